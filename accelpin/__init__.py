@@ -1,0 +1,3 @@
+"""pip install for non-NVIDIA accelerators. The command line is the only public interface."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,5 @@
+"""`python -m accelpin`."""
+
+from accelpin.cli.main import run
+
+run()

@@ -1,0 +1,115 @@
+"""The terminal: data on stdout, everything else on stderr."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from accelpin.formats.text import clean, count, finding_lines
+from accelpin.model.files import IndexFile
+from accelpin.model.findings import Finding, Severity
+
+_COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "36"}
+_BIG = 5_000_000  # bytes from which a download has a bar of its own
+
+
+class Console:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        interactive = sys.stderr.isatty() and environ.get("TERM") != "dumb"
+        self.verbosity = 0
+        self.colour = interactive and not environ.get("NO_COLOR")
+        self.animate = interactive
+        self.told: list[Finding] = []
+        self.changed: bool | None = None  # whether pip has started; None if it never would
+        self._live = False
+
+    def data(self, lines: Iterable[str]) -> None:
+        sys.stdout.write("".join(f"{clean(line)}\n" for line in lines))
+        sys.stdout.flush()
+
+    def say(self, *lines: str, level: int = 0) -> None:
+        """Print at this verbosity or above: -1 survives one -q, and 1 takes a -v."""
+        if self.verbosity >= level:
+            sys.stderr.write("".join(f"{clean(line)}\n" for line in lines))
+
+    def tell(self, *findings: Finding) -> None:
+        """Print findings and keep them for the report. Errors are never silenced."""
+        for finding in findings:
+            if finding in self.told:
+                continue
+            self.told.append(finding)
+            level = {Severity.ERROR: -99, Severity.WARNING: -1, Severity.NOTE: 0}[finding.severity]
+            if self.verbosity >= level:
+                text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
+                if self.colour:
+                    text = re.sub(r"^\S+", f"\033[{_COLOURS[finding.severity]}m\\g<0>\033[0m", text)
+                sys.stderr.write(text)
+
+    def say_state(self) -> None:
+        """After a failure, say what became of the environment."""
+        if self.changed:
+            self.say("The environment may be partly changed; run the command again.", level=-1)
+        elif self.changed is not None:
+            self.say("Nothing was installed.", level=-1)
+
+    @contextmanager
+    def busy(self, what: str) -> Iterator[None]:
+        """Show a spinner on a terminal."""
+        with self._display(bars=False) as display:
+            if display:
+                display.add_task(clean(what), total=None)
+            yield
+
+    @contextmanager
+    def downloads(
+        self, files: Sequence[IndexFile]
+    ) -> Iterator[Callable[[IndexFile], Callable[[int, int | None], None]]]:
+        """Show one bar for all files on a terminal, and one for each large file in flight."""
+        with self._display(bars=True) as display:
+            if display is None:
+                yield lambda file: lambda done, size: None
+                return
+            total = display.add_task(
+                f"Fetching and inspecting {count(len(files), 'file')}", total=None
+            )
+            done_of: dict[IndexFile, int] = {}
+            bars: dict[IndexFile, Any] = {}
+
+            def advance(file: IndexFile, done: int, size: int | None) -> None:
+                display.advance(total, done - done_of.get(file, 0))
+                done_of[file] = done
+                if size and size >= _BIG:
+                    if file not in bars:
+                        bars[file] = display.add_task(f"  {file.name}", total=size)
+                    display.update(bars[file], completed=done, visible=done < size)
+
+            yield lambda file: partial(advance, file)
+
+    @contextmanager
+    def _display(self, bars: bool) -> Iterator[Any]:
+        if not self.animate or self.verbosity < 0 or self._live:
+            yield None
+            return
+        from rich import console, progress  # slow to import, and only a terminal needs it
+
+        columns = [
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+        ]
+        if bars:
+            columns += [
+                progress.BarColumn(),
+                progress.DownloadColumn(),
+                progress.TransferSpeedColumn(),
+            ]
+        terminal = console.Console(stderr=True, no_color=not self.colour)
+        self._live = True
+        try:
+            with progress.Progress(*columns, console=terminal, transient=True) as display:
+                yield display
+        finally:
+            self._live = False

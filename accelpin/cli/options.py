@@ -1,0 +1,249 @@
+"""The options of `install`, as one table. It serves the command line and pip's settings alike."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from accelpin.model.errors import BadInput
+from accelpin.model.findings import COMMAND_LINE, Code, Origin, error
+from accelpin.model.requirements import Option
+
+
+@dataclass(frozen=True)
+class Spec:
+    flags: str  # the first long one is its name
+    value: str = ""  # what its value is called; none for a switch
+    help: str = ""  # without one it is accepted, for pip's sake, but not listed
+    many: bool = False
+    choices: tuple[str, ...] = ()
+    refusal: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return [flag[2:] for flag in self.flags.split() if flag.startswith("--")]
+
+
+# accelpin's own. Each is also a variable and a key of the rule files.
+SHARED = (
+    Spec("--accel", "NAME", "the platform: musa, ascend, cpu or cuda (default: detected)"),
+    Spec("--sdk", "VERSION", "the SDK release, which selects the row (default: detected)"),
+    Spec(
+        "--source",
+        "NAME=WHERE",
+        "move a source or a pinned package to an index, a page of links, a folder or `public`",
+        many=True,
+    ),
+    Spec("--python", "PATH", "the target (default: the active environment, else python on PATH)"),
+    Spec(
+        "--allow", "NAME", "let one refused package through; it does not unpin a source", many=True
+    ),
+    Spec("--rules", "FILE", "use this file in place of the project's rules"),
+)
+OWN_INSTALL = (
+    Spec("--upgrade-stack", "", "permit a change to the installed vendor stack"),
+    Spec("--offline", "", "send no request; use the cache and local folders"),
+    Spec("--cache-dir", "DIR", "where to keep pages and downloads"),
+)
+OUTPUT = (
+    Spec("-v --verbose", "", "say more"),
+    Spec("-q --quiet", "", "say less; twice for errors only"),
+    Spec("--no-color", "", "no colour"),
+)
+_NOT_YET = "accelpin does not support it"
+PIP = {
+    "what to install": (
+        Spec("-r --requirement", "FILE", "install from a requirements file", many=True),
+        Spec("-c --constraint", "FILE", "constrain versions with a file", many=True),
+        Spec("-e --editable", "PATH", "install a project in editable mode", many=True),
+        Spec("--no-deps --no-dependencies", "", "leave out dependencies and companions"),
+        Spec("--require-hashes", "", "require a hash for every file"),
+        Spec("--no-require-hashes", "", "do not let one hash require all the others"),
+        Spec("--dry-run", "", "resolve and show the plan; change nothing"),
+        Spec("--report", "FILE", "write pip's JSON report, or - for stdout"),
+    ),
+    "which releases": (
+        Spec("-U --upgrade", "", "upgrade the named packages, but not the stack"),
+        Spec(
+            "--upgrade-strategy",
+            "HOW",
+            "eager also upgrades dependencies",
+            choices=("only-if-needed", "eager"),
+        ),
+        Spec("--force-reinstall", "", "install again what is installed, but not the stack"),
+        Spec("-I --ignore-installed", "", "likewise, without removing the old files first"),
+        Spec("--pre", "", "allow pre-releases"),
+        Spec("--all-releases", "NAMES", "allow pre-releases of these, or :all:", many=True),
+        Spec("--only-final", "NAMES", "never take pre-releases of these, or :all:", many=True),
+        Spec("--no-binary", "NAMES", "build these from source, or :all:", many=True),
+        Spec("--only-binary", "NAMES", "take only wheels of these, or :all:", many=True),
+        Spec("--prefer-binary", "", "prefer an older wheel to a newer sdist"),
+        Spec("--ignore-requires-python", "", "ignore Requires-Python"),
+    ),
+    "where from (for packages that no rule pins)": (
+        Spec(
+            "-i --index-url --pypi-url", "URL", "the public index (default: the one pip would use)"
+        ),
+        Spec("--extra-index-url", "URL", "another index", many=True),
+        Spec("-f --find-links", "WHERE", "a folder or a page of links", many=True),
+        Spec("--no-index", "", "use no remote index, a vendor's included"),
+    ),
+    "network": (
+        Spec("--proxy", "URL", "the proxy"),
+        Spec("--no-proxy-env", "", "ignore the proxy variables"),
+        Spec("--retries", "N", "further tries for each request (default: 5)"),
+        Spec("--timeout --default-timeout", "SECONDS", "the socket time-out (default: 15)"),
+        Spec("--trusted-host", "HOST", "do not verify this host's certificate", many=True),
+        Spec("--cert", "PATH", "a CA bundle"),
+        Spec("--client-cert", "PATH", "a client certificate with its key"),
+        Spec(
+            "--keyring-provider",
+            "HOW",
+            "import or subprocess asks the keyring command",
+            choices=("auto", "disabled", "import", "subprocess"),
+        ),
+        Spec("--no-cache-dir", "", "keep nothing after this run"),
+        Spec(
+            "--refresh-package",
+            "NAMES",
+            "do not trust the cached pages of these, or :all:",
+            many=True,
+        ),
+    ),
+    "building and installing": (
+        Spec("--no-build-isolation", "", "build in the target itself"),
+        Spec("-C --config-settings", "KEY=VALUE", "a setting for build backends", many=True),
+        Spec("--src --source-dir --source-directory", "DIR", "where editable repositories go"),
+        Spec("--user", "", "install into the user's site folder"),
+        Spec("--no-user"),
+        Spec("--break-system-packages", "", "install into a system-managed Python"),
+        Spec(
+            "--require-virtualenv --require-venv", "", "refuse to run outside a virtual environment"
+        ),
+        Spec("--no-compile", "", "do not compile bytecode"),
+        Spec("--compile"),
+        Spec("--isolated", "", "ignore PIP_* variables and the user's pip.conf"),
+        Spec(
+            "--progress-bar",
+            "WHEN",
+            "off hides the progress display",
+            choices=("auto", "on", "off", "raw"),
+        ),
+        Spec("--no-warn-conflicts", "", "do not warn about installed packages that break"),
+        Spec("--no-warn-script-location"),
+        Spec("--root-user-action", "HOW", choices=("warn", "ignore")),
+        Spec("--no-input"),
+        Spec("--use-pep517"),
+        Spec("--exists-action", "HOW", many=True),
+        Spec("--resume-retries", "N"),
+        Spec("--disable-pip-version-check"),
+        Spec("--no-python-version-warning"),
+        Spec("-t --target", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
+        Spec("--prefix", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
+        Spec("--root", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
+        Spec("--platform", "TAG", refusal=f"{_NOT_YET}; the accelerator is chosen with --accel"),
+        Spec("--python-version", "VERSION", refusal=f"{_NOT_YET}; name the target with --python"),
+        Spec("--implementation", "NAME", refusal=f"{_NOT_YET}; name the target with --python"),
+        Spec("--abi", "ABI", refusal=f"{_NOT_YET}; name the target with --python"),
+        Spec("--group", "NAME", refusal=f"{_NOT_YET}; list the group in a file for -r"),
+        Spec("--requirements-from-script", "FILE", refusal=f"{_NOT_YET}; use -r"),
+        Spec("--only-deps --only-dependencies", refusal=_NOT_YET),
+        Spec("--build-constraint", "FILE", refusal=_NOT_YET),
+        Spec("--uploaded-prior-to", "WHEN", refusal=_NOT_YET),
+    ),
+}
+_PIP_SPECS = {name: spec for specs in PIP.values() for spec in specs for name in spec.names}
+# pip reads this one setting backwards: PIP_NO_BUILD_ISOLATION=0 turns isolation off.
+_INVERTED = {"no-build-isolation", "no-compile"}
+
+
+class _Record(argparse.Action):
+    """Keeps every option in the order given."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        value = values if isinstance(values, str) else ""
+        namespace.options = [*namespace.options, Option(self.const, value, COMMAND_LINE)]
+
+
+def add_options(parser: argparse.ArgumentParser, title: str, specs: Sequence[Spec]) -> None:
+    group = parser.add_argument_group(title)
+    parser.set_defaults(options=[])
+    for spec in specs:
+        group.add_argument(
+            *spec.flags.split(),
+            action=_Record,
+            const=spec.names[0],
+            nargs=None if spec.value else 0,
+            metavar=spec.value or None,
+            choices=spec.choices or None,
+            help=spec.help or argparse.SUPPRESS,
+        )
+
+
+def from_pip_settings(settings: Mapping[str, tuple[str, Origin]]) -> list[Option]:
+    """Turn pip's configuration into options. Keys of other commands are passed over."""
+    options = []
+    for key, (value, origin) in settings.items():
+        spec = _PIP_SPECS.get(key)
+        if spec is None:
+            continue
+        name = spec.names[0]
+        if spec.value:
+            options += [
+                Option(name, item, origin) for item in (value.split() if spec.many else [value])
+            ]
+        # As in pip, any valid value of no-cache-dir turns the cache off.
+        elif truth(value, key, origin) != (name in _INVERTED) or name == "no-cache-dir":
+            options.append(Option(name, "", origin))
+    return options
+
+
+def truth(value: str, key: str, origin: Origin) -> bool:
+    word = value.strip().lower()
+    if word not in ("y", "yes", "t", "true", "on", "1", "n", "no", "f", "false", "off", "0"):
+        message = f"{key} is set to {value!r}"
+        raise BadInput(error(Code.USAGE, message, origin=origin, hint="write true or false"))
+    return word in ("y", "yes", "t", "true", "on", "1")
+
+
+class Given:
+    """Options in rising priority."""
+
+    def __init__(self, options: Sequence[Option]) -> None:
+        self.options = options
+        refused = [
+            error(Code.USAGE, f"--{option.name} cannot be used", origin=option.origin, hint=refusal)
+            for option in options
+            if option.name in _PIP_SPECS and (refusal := _PIP_SPECS[option.name].refusal)
+        ]
+        if refused:
+            raise BadInput(*refused)
+
+    def all(self, *names: str) -> list[Option]:
+        return [option for option in self.options if option.name in names]
+
+    def has(self, name: str, unless: str = "") -> bool:
+        """Whether a switch is on. `unless` is its opposite; the later of the two wins."""
+        return [option.name for option in self.all(name, unless)][-1:] == [name]
+
+    def last(self, name: str) -> str | None:
+        return next((option.value for option in reversed(self.all(name))), None)
+
+    def number(self, name: str, default: float, least: float) -> float:
+        for option in reversed(self.all(name)):
+            try:
+                if least <= float(option.value) <= 1e6:
+                    return float(option.value)
+            except ValueError:
+                pass
+            message, hint = f"--{name} is {option.value!r}", f"give a number, {least:g} or more"
+            raise BadInput(error(Code.USAGE, message, origin=option.origin, hint=hint))
+        return default

@@ -1,0 +1,1 @@
+"""Findings, plans and rules as text."""

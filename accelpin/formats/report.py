@@ -1,0 +1,108 @@
+"""--report: pip's installation report, with the real origins and an `accelpin` key."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from email.parser import HeaderParser
+from typing import Any
+
+from accelpin import __version__
+from accelpin.model.findings import Finding
+from accelpin.model.plan import Action, Plan, Step
+from accelpin.model.target import Environment
+from accelpin.model.urls import redact
+
+FORMAT = 1
+_REPEATED = {
+    "classifier", "dynamic", "import_name", "import_namespace", "license_file", "obsoletes_dist",
+    "platform", "project_url", "provides_dist", "provides_extra", "requires_dist",
+    "requires_external", "supported_platform",
+}  # fmt: skip
+
+
+def report(
+    plan: Plan,
+    findings: Sequence[Finding],
+    origins: Mapping[str, Mapping[str, Any]],
+    environment: Environment,
+    accel: str,
+    markers: Mapping[str, str],
+    pip_version: str,
+) -> str:
+    """`origins` holds each incoming package's PEP 610 description."""
+    resolution = plan.resolution
+    install = [
+        {
+            "download_info": origins[pin.name],
+            "is_direct": file.direct is not None,
+            "is_yanked": file.yanked is not None,
+            "requested": pin.requested,
+            **({"requested_extras": sorted(pin.extras)} if pin.extras else {}),
+            "metadata": _metadata(pin.metadata.headers),
+        }
+        for pin, file in plan.incoming
+    ]
+    packages = [
+        {
+            "name": step.name,
+            "action": step.action.value,
+            "version": str(step.pin.version) if step.pin else None,
+            "previous_version": str(step.old.version) if step.old else None,
+            "source": _source(step),
+            "standing": member.standing.value
+            if (member := environment.stack.get(step.name))
+            else None,
+        }
+        for step in plan.steps
+    ]
+    document = {
+        "version": "1",
+        "pip_version": pip_version,
+        "install": install,
+        "environment": dict(markers),
+        "accelpin": {
+            "version": FORMAT,
+            "accelpin_version": __version__,
+            "accel": accel,
+            "sdk": resolution.sdk,
+            "row": resolution.row.id if resolution.row else None,
+            "packages": packages,
+            "findings": [finding_json(finding, accel) for finding in findings],
+        },
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def finding_json(finding: Finding, accel: str) -> dict[str, Any]:
+    origin = finding.origin
+    return {
+        "code": finding.code.value,
+        "severity": finding.severity.value,
+        "file": redact(origin.file) if origin else None,
+        "line": origin.line if origin else None,
+        "package": finding.package,
+        "accel": accel,
+        "message": redact("\n".join((finding.message, *finding.details))),
+        "hint": redact(finding.hint) if finding.hint else None,
+    }
+
+
+def _source(step: Step) -> str | None:
+    if step.action is not Action.KEEP and step.pin and step.pin.file:
+        return step.pin.file.source
+    return step.old.receipt.source if step.old and step.old.receipt else None
+
+
+def _metadata(headers: str) -> dict[str, Any]:
+    """The JSON form of core metadata (PEP 566)."""
+    fields: dict[str, Any] = {}
+    for header, value in HeaderParser().parsestr(headers).items():
+        key = header.lower().replace("-", "_")
+        if key in _REPEATED:
+            fields.setdefault(key, []).append(redact(value) if key == "requires_dist" else value)
+        elif key == "keywords":
+            fields[key] = [word.strip() for word in value.split("," if "," in value else None)]
+        else:
+            fields[key] = value
+    return fields

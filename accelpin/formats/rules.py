@@ -1,0 +1,103 @@
+"""The merged rules of one platform, each with its layer."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from accelpin.model.files import PUBLIC
+from accelpin.model.rules import DenyRule, NameRule, PinRule, Row, Rule, Rules
+from accelpin.model.urls import SafeUrl
+
+R = TypeVar("R", bound=Rule)
+
+
+def rules_lines(
+    rules: Rules, places: Mapping[str, str], rows: Iterable[Row], verbose: bool
+) -> Iterator[str]:
+    """`places` has each source's address for the SDK in use. `verbose` adds the evidence."""
+
+    def section(
+        title: str, items: Iterable[R], describe: Callable[[R], list[str]]
+    ) -> Iterator[str]:
+        active = [r for r in items if not isinstance(r, NameRule) or r.build not in native]
+        if active:
+            yield from ("", title)
+        for rule in active:
+            yield f"  {rule.id}  [{rule.place}]"
+            grounds = (
+                [f"evidence: {rule.evidence} ({rule.date})"] if verbose and rule.evidence else []
+            )
+            for text in filter(None, (*describe(rule), *grounds)):
+                yield from _wrapped(text)
+
+    native = rules.stack.native
+    yield from section("Sources", rules.sources, lambda s: [_place(places[s.id])])
+    yield from section("Pinned", rules.pinned, _pin)
+    yield from section("Stack", [rules.stack] if rules.stack.id else [], lambda _: _stack(rules))
+    yield from section("Provided", rules.provides, lambda p: [f"by {', '.join(p.by)}"])
+    yield from section("Denied", rules.denied, _denial)
+    yield from section("Allowed", rules.allowed, _named)
+    yield from section(
+        "Optional dependencies", rules.optional, lambda o: [f"of {o.parents}: {o.names}", o.reason]
+    )
+    yield from section("Kept once installed", rules.protected, _named)
+    yield from section("Needed by the system", rules.system, _named)
+    yield from section("Advice", rules.advice, _named)
+    yield from section("Rows, in order of preference", rows, _row)
+    if rules.stack.query:
+        yield from ("", f"To see what the source has today: {rules.stack.query}")
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        text,
+        100,
+        initial_indent="    ",
+        subsequent_indent="      ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _place(place: str) -> str:
+    return "the public index" if place == PUBLIC else SafeUrl.of_place(place).shown
+
+
+def _named(rule: NameRule) -> list[str]:
+    return [str(rule.names), rule.reason]
+
+
+def _pin(rule: PinRule) -> list[str]:
+    label = f", labelled +{' or +'.join(rule.labels.items)}" if rule.labels else ""
+    if rule.labels and rule.unlabelled:
+        label += " or unlabelled" + ("" if rule.unlabelled is True else f" if {rule.unlabelled}")
+    return [f"{rule.names} from {rule.source}{label}", rule.reason]
+
+
+def _denial(rule: DenyRule) -> list[str]:
+    extras = f" with the extra {rule.extras}" if rule.extras else ""
+    instead = f"instead: {rule.instead}" if rule.instead else ""
+    return [f"{rule.names}{extras}", rule.reason, instead, rule.advice]
+
+
+def _stack(rules: Rules) -> list[str]:
+    stack = rules.stack
+    return [
+        f"native builds: {', '.join(stack.native) or 'none'}",
+        f"{stack.anchor} brings {', '.join(stack.plugins)}" if stack.plugins else "",
+        *(f"{name} brings {', '.join(needs)}" for name, needs in stack.companions.items()),
+    ]
+
+
+def _row(row: Row) -> list[str]:
+    facts = [
+        f"SDK {', '.join(row.sdk)}" if row.sdk else "",
+        f"Python {', '.join(row.python)}" if row.python else "",
+        f"limits {', '.join(map(str, row.limits))}" if row.limits else "",
+        "preferred" if row.preferred else "",
+        ("verified" if row.verified else "not verified") + (f" ({row.date})" if row.date else ""),
+    ]
+    members = (f"{name} {' or '.join(releases)}" for name, releases in row.members.items())
+    return [", ".join(members), "; ".join(filter(None, facts))]

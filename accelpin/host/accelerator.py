@@ -1,0 +1,122 @@
+"""Which platform and SDK this machine has, from the hints in the rules. Never imports torch."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from accelpin.model.errors import BadInput
+from accelpin.model.findings import Code, error
+from accelpin.model.rules import DetectRule, Rules, VersionRule
+
+
+@dataclass(frozen=True)
+class Machine:
+    environ: Mapping[str, str]
+    root: Path = Path("/")
+
+    def platform(
+        self, platforms: Sequence[Rules], installed: Mapping[str, str | None]
+    ) -> tuple[str, str]:
+        """Return a platform and the reason. `installed` maps each package to its label."""
+        on_machine = {r.platform: s for r in platforms if (s := next(self._signs(r.detect), None))}
+        in_target = {r.platform: s for r in platforms if (s := _installed_sign(r, installed))}
+        found = on_machine or in_target
+        if len(found) == 1:
+            return next(iter(found.items()))
+        fallback = next((rules.platform for rules in platforms if rules.detect.fallback), None)
+        if not found and fallback:
+            return fallback, "no accelerator found"
+        raise BadInput(
+            error(
+                Code.AMBIGUOUS_PLATFORM,
+                "cannot tell which platform this is",
+                *(f"{name}: {sign}" for name, sign in found.items()),
+                hint=f"pass --accel {' or --accel '.join(found or ['NAME'])}",
+            )
+        )
+
+    def sdk(self, rules: Rules) -> tuple[str, str] | None:
+        """Return the SDK's version and where it was read."""
+        # All ways are tried in one root before the next: several SDKs can be installed.
+        for root in [*self._roots(rules.detect), None]:
+            for way in rules.sdk_version:
+                for text, place in self._readings(way, root):
+                    version = _version_in(text, way)
+                    if version:
+                        return version, place
+        return None
+
+    def _glob(self, pattern: str, below: Path | None = None) -> list[str]:
+        base = glob.escape(str(below or self.root))
+        return sorted(glob.glob(os.path.join(base, pattern.lstrip("/"))))
+
+    def _which(self, program: str) -> str | None:
+        return shutil.which(program, path=self.environ.get("PATH", ""))
+
+    def _roots(self, detect: DetectRule) -> Iterator[Path]:
+        for root in detect.roots:
+            if all(self.environ.get(name) for name in re.findall(r"\$(\w+)", root)):
+                expanded = re.sub(r"\$(\w+)", lambda match: self.environ[match[1]], root)
+                if (folder := self.root / expanded.lstrip("/")).is_dir():
+                    yield folder
+
+    def _signs(self, detect: DetectRule) -> Iterator[str]:
+        for pattern in detect.paths:
+            yield from (f"found {path}" for path in self._glob(pattern))
+        yield from (f"found {root}" for root in self._roots(detect))
+        yield from (f"{name} is set" for name in detect.variables if self.environ.get(name))
+        yield from (f"{name} is on PATH" for name in detect.programs if self._which(name))
+        for path in self._glob("/sys/bus/pci/devices/*/vendor") if detect.pci_vendors else ():
+            if (vendor := _read(path).strip()) in detect.pci_vendors:
+                yield f"found a PCI device of vendor {vendor}"
+
+    def _readings(self, way: VersionRule, root: Path | None) -> Iterator[tuple[str, str]]:
+        if way.path and (root is None) == way.path.startswith("/"):
+            yield from ((_read(path), path) for path in self._glob(way.path, root))
+        if way.command and root is None and (program := self._which(way.command[0])):
+            try:
+                done = subprocess.run(
+                    [program, *way.command[1:]],
+                    capture_output=True,
+                    stdin=subprocess.DEVNULL,
+                    env=self.environ,
+                    timeout=10,
+                )
+            except (OSError, subprocess.TimeoutExpired):
+                return
+            yield done.stdout.decode(errors="replace"), way.command[0]
+
+
+def _installed_sign(rules: Rules, installed: Mapping[str, str | None]) -> str | None:
+    for name in installed:
+        if name in rules.detect.packages:
+            return f"{name} is installed"
+    # A public build proves nothing: plain pip puts CUDA torch on any machine.
+    label = installed.get(rules.stack.anchor or "")
+    native: Collection[str] = rules.stack.native
+    if any(b.id in native and not b.public_labels and label in b.labels for b in rules.builds):
+        return f"the installed {rules.stack.anchor} has the label +{label}"
+    return None
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as stream:
+            return stream.read(1 << 20)
+    except OSError:
+        return ""
+
+
+def _version_in(text: str, way: VersionRule) -> str | None:
+    match = way.pattern.search(text) if way.pattern else None
+    if match is None or not way.at_least:
+        return match[1] if match else None
+    reached = [key for key in way.at_least if match[1].isdigit() and int(match[1]) >= int(key)]
+    return way.at_least[max(reached, key=int)] if reached else None

@@ -1,0 +1,151 @@
+"""What the target can import: dist-info folders, their RECORD, and accelpin's own record."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import NormalizedName
+
+from accelpin.model.errors import BadInput, BadMetadata
+from accelpin.model.files import Contents, CoreMetadata, Library
+from accelpin.model.findings import Code, error
+from accelpin.model.metadata import headers_of, parse_metadata
+from accelpin.model.target import RECORD_FILE, RECORD_FORMAT, Installed, Receipt
+from accelpin.wheels.contents import contents_of, is_library
+
+
+def scan(folders: Iterable[Path]) -> dict[NormalizedName, Installed]:
+    """Read the installed distributions. Of two with one name, the first on the path wins."""
+    found: dict[NormalizedName, Installed] = {}
+    for folder in folders:
+        try:
+            names = sorted(os.listdir(folder))
+        except OSError:
+            continue
+        receipts = read_record(folder)
+        for name in names:
+            # A leading ~ marks what an interrupted pip left behind.
+            is_info = name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")
+            if is_info or name == "EGG-INFO":
+                package = _read(folder / name, receipts)
+                if package:
+                    found.setdefault(package.name, package)
+    return found
+
+
+def read_record(site: Path) -> dict[str, Any]:
+    """Return the raw receipts kept in a site folder. A damaged record proves nothing."""
+    record = _json(site / RECORD_FILE) or {}
+    version, packages = record.get("format", RECORD_FORMAT), record.get("packages")
+    if isinstance(version, int) and version > RECORD_FORMAT:
+        message = f"{site / RECORD_FILE} has format {version}; this accelpin reads {RECORD_FORMAT}"
+        raise BadInput(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
+    return packages if isinstance(packages, dict) else {}
+
+
+def record_digest(info: Path) -> str:
+    """Identify one installation: any reinstall of other files changes its RECORD."""
+    return hashlib.sha256(_bytes(info / "RECORD")).hexdigest()
+
+
+def recorded_files(package: Installed) -> dict[str, str]:
+    """Return the paths in RECORD, relative to the site folder, each with its hash."""
+    lines = _bytes(package.info / "RECORD").decode(errors="replace").splitlines()
+    try:
+        return {row[0]: row[1] for row in csv.reader(lines) if len(row) > 1}
+    except csv.Error:
+        return {}
+
+
+def _bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
+def _json(path: Path) -> dict[str, Any] | None:
+    try:
+        data = json.loads(_bytes(path))
+    except ValueError:
+        return None
+    return data if isinstance(data, dict) else None
+
+
+def _read(info: Path, receipts: Mapping[str, Any]) -> Installed | None:
+    data = _bytes(info / "METADATA") or _bytes(info / "PKG-INFO") or _bytes(info)
+    metadata = _metadata(headers_of(data), info)
+    if metadata is None:
+        return None
+    if not metadata.requires and (info / "requires.txt").is_file():
+        from importlib.metadata import PathDistribution  # slow to import, and seldom needed
+
+        metadata = replace(metadata, requires=tuple(PathDistribution(info).requires or ()))
+    installer = _bytes(info / "INSTALLER").decode(errors="replace").strip()
+    receipt = _receipt(receipts.get(metadata.name), info)
+    return Installed(metadata, info, installer, _json(info / "direct_url.json"), receipt)
+
+
+def _metadata(headers: str, info: Path) -> CoreMetadata | None:
+    """Fall back on the folder's name: a vendor's package counts even if its metadata is faulty."""
+    name, _, rest = info.stem.partition("-")
+    for text in (headers, f"Name: {name}\nVersion: {rest.partition('-')[0]}"):
+        try:
+            return parse_metadata(text)
+        except BadMetadata:
+            continue
+    return None
+
+
+def _receipt(raw: Any, info: Path) -> Receipt | None:
+    if not isinstance(raw, dict) or raw.get("record_sha256") != record_digest(info):
+        return None
+    try:
+        return Receipt(**{field.name: raw[field.name] for field in fields(Receipt)})
+    except KeyError:
+        return None
+
+
+class InstalledFiles:
+    """The evidence that installed packages have on disk."""
+
+    def contents(self, installed: Installed) -> Contents:
+        site = installed.info.parent
+        return contents_of(self._paths(installed), lambda path: _bytes(site / path))
+
+    def libraries(self, installed: Installed) -> Sequence[Library]:
+        paths = list(filter(is_library, self._paths(installed)))
+        if not paths:
+            return []
+        from accelpin.wheels.elf import read_library  # pyelftools is slow to import
+
+        libraries = (read_library(path, installed.info.parent / path) for path in paths)
+        return [library for library in libraries if library]
+
+    def overwrote(self, winner: Installed, loser: Installed) -> bool:
+        """Whether a file that both own, with different bytes, holds the winner's."""
+        theirs = recorded_files(loser)
+        if winner.info.parent != loser.info.parent:
+            return False
+        for path, digest in recorded_files(winner).items():
+            if digest.startswith("sha256=") and theirs.get(path, digest) not in (digest, ""):
+                actual = hashlib.sha256(_bytes(winner.info.parent / path)).digest()
+                return digest[7:] == base64.urlsafe_b64encode(actual).rstrip(b"=").decode()
+        return False
+
+    def _paths(self, installed: Installed) -> list[str]:
+        """Without a RECORD (conda, setup.py install), look at the package's own folder."""
+        paths = list(recorded_files(installed))
+        if paths:
+            return paths
+        site = installed.info.parent
+        below = (site / installed.name.replace("-", "_")).rglob("*")
+        return [path.relative_to(site).as_posix() for path in below]

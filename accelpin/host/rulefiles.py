@@ -1,0 +1,73 @@
+"""Find and read the files of each layer of rules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from accelpin.model.errors import BadInput
+from accelpin.model.findings import Code, Origin, error
+
+NAME = "accelpin.toml"
+_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class RuleFile:
+    name: str
+    text: str
+    table: tuple[str, ...] = ()
+
+
+def built_in() -> list[RuleFile]:
+    """Read the packaged rules or, in a checkout, the ones beside the package.
+
+    In that order: beside an installed package, `rules` could be someone else's.
+    """
+    packaged = _PACKAGE / "_rules"
+    folder = packaged if packaged.is_dir() else _PACKAGE.parent / "rules"
+    return [RuleFile(p.name, p.read_text(encoding="utf-8")) for p in sorted(folder.glob("*.toml"))]
+
+
+def of_host(environ: Mapping[str, str]) -> list[RuleFile]:
+    """Read the machine's file and then the user's, or else the one that is named."""
+    if named := environ.get("ACCELPIN_HOST_RULES"):
+        return [read(named)]
+    home = environ.get("HOME") or os.path.expanduser("~")
+    folders = ("/etc", environ.get("XDG_CONFIG_HOME") or os.path.join(home, ".config"))
+    paths = (os.path.join(folder, "accelpin", NAME) for folder in folders)
+    return [read(path) for path in paths if os.path.exists(path)]
+
+
+def of_project(start: Path) -> list[RuleFile]:
+    """Read the nearest project file at or above `start`, not looking beyond a repository."""
+    for folder in (start, *start.parents):
+        for path in (folder / NAME, folder / "pyproject.toml"):
+            file = read(os.path.relpath(path, start)) if os.path.isfile(path) else None
+            if file and (not file.table or "tool.accelpin" in file.text):
+                return [file]
+        if os.path.exists(folder / ".git"):
+            break
+    return []
+
+
+def read(path: str) -> RuleFile:
+    try:
+        data = Path(path).read_bytes()
+    except OSError as problem:
+        message = f"cannot read the rules in {path}: {problem.strerror}"
+        raise BadInput(error(Code.UNREADABLE_FILE, message, hint="check the path")) from None
+    table = ("tool", "accelpin") if os.path.basename(path) == "pyproject.toml" else ()
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as problem:
+        if table and b"tool.accelpin" not in data:
+            return RuleFile(path, "", table)
+        origin = Origin(path, data.count(b"\n", 0, problem.start) + 1)
+        message = "this line is not UTF-8, as TOML must be"
+        finding = error(Code.UNREADABLE_FILE, message, origin=origin, hint="save the file as UTF-8")
+        raise BadInput(finding) from None
+    return RuleFile(path, text.replace("\r\n", "\n").replace("\r", "\n"), table)

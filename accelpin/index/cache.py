@@ -1,0 +1,59 @@
+"""The disk cache. Entries appear atomically, and a damaged one is a miss."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        """Raises OSError if the folder cannot be used."""
+        self._root = root / "v1"
+        self._incoming = self._root / "incoming"
+        self._incoming.mkdir(parents=True, exist_ok=True)
+        if not os.access(self._incoming, os.W_OK):
+            raise PermissionError(13, "Permission denied")
+
+    def load(self, area: str, key: str) -> Any:
+        """Return what was stored, or None."""
+        try:
+            checksum, _, body = self._entry(area, key).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        return json.loads(body) if checksum == _checksum(body) else None
+
+    def store(self, area: str, key: str, value: Any) -> None:
+        """Keep a JSON value. The key must hold no credentials."""
+        body = json.dumps(value, separators=(",", ":")).encode()
+        draft = self.draft()
+        with contextlib.suppress(OSError):  # a full disk costs time, not the run
+            try:
+                draft.write_bytes(_checksum(body) + b"\n" + body)
+                self.publish(draft, self._entry(area, key))
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def file(self, sha256: str, filename: str) -> Path:
+        """Return where a download belongs. It keeps its name, which pip needs."""
+        return self._root / "files" / sha256[:2] / sha256 / filename
+
+    def draft(self) -> Path:
+        """Return a fresh name on the cache's file system."""
+        return self._incoming / uuid.uuid4().hex
+
+    def publish(self, draft: Path, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.replace(draft, path)
+
+    def _entry(self, area: str, key: str) -> Path:
+        return self._root / area / hashlib.sha256(key.encode(errors="replace")).hexdigest()[:40]
+
+
+def _checksum(body: bytes) -> bytes:
+    return hashlib.sha256(body).hexdigest().encode()

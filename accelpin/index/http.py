@@ -1,0 +1,224 @@
+"""The only user of httpx: TLS, proxies, redirects, retries and deadlines."""
+
+from __future__ import annotations
+
+import os
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import TypeVar
+from urllib.parse import urljoin
+
+import httpx
+
+from accelpin import __version__
+from accelpin.index.network import Keychain, Network, origin_of
+from accelpin.index.tasks import Once
+from accelpin.model.errors import BadInput, Failed
+from accelpin.model.findings import Code, Finding, error, warning
+from accelpin.model.urls import SafeUrl
+
+T = TypeVar("T")
+
+_PASSING = {408, 429, 500, 502, 503, 504, 520, 527}
+_PATIENCE = 60.0  # seconds for one URL, unless the user's time-out is longer
+_QUIET = 8.0  # seconds after which a silent source is named
+_NETWORK_HINT = "check the address and the network; --retries, --timeout and --proxy work as in pip"
+
+
+class _Passing(Exception):
+    """A failure that another try may cure."""
+
+    def __init__(self, cause: str, wait: float = 0.0) -> None:
+        self.cause, self.wait = cause, wait
+
+
+class Reply:
+    def __init__(self, response: httpx.Response, url: SafeUrl, deadline: float) -> None:
+        self._response = response
+        self._deadline = deadline
+        self.url = url  # after redirects
+        self.status = response.status_code
+        self.headers: Mapping[str, str] = response.headers
+        self.had_login = "authorization" in response.request.headers
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the bytes as sent: some servers label a .tar.gz as gzip-encoded."""
+        return self._response.iter_raw()
+
+    def read(self, limit: int) -> bytes:
+        """Return the decoded body, cut off one byte after `limit`."""
+        body = bytearray()
+        for chunk in self._response.iter_bytes():
+            body += chunk
+            if len(body) > limit:
+                return bytes(body[: limit + 1])
+            if time.monotonic() > self._deadline:
+                raise _Passing("the reply comes too slowly")
+        return bytes(body)
+
+    def failure(self) -> Failed:
+        """Word an unexpected status."""
+        tried = "the login that was sent" if self.had_login else "no login was sent"
+        hints = {
+            401: f"check {tried}" if self.had_login else f"{tried}; put one in the URL or ~/.netrc",
+            403: f"that means no access ({tried}) or, on some servers, no such name",
+        }
+        return failure(self.url, _status(self.status), hints.get(self.status, _NETWORK_HINT))
+
+
+def failure(url: SafeUrl, cause: str, hint: str = _NETWORK_HINT) -> Failed:
+    return Failed(error(Code.SOURCE_FAILED, f"cannot read {url}: {cause}", hint=hint))
+
+
+def _status(status: int) -> str:
+    phrase = next((known.phrase for known in HTTPStatus if known == status), "")
+    return f"the server answered {status} {phrase}".strip()
+
+
+class Http:
+    """Safe to share between threads."""
+
+    def __init__(self, network: Network, keychain: Keychain, tell: Callable[[Finding], None]):
+        self._network = network
+        self._keychain = keychain
+        self._tell = tell
+        self._clients: Once[httpx.Client] = Once()
+        self._opened: list[httpx.Client] = []
+        self._waiting: dict[int, tuple[float, SafeUrl]] = {}
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        for client in self._opened:
+            client.close()
+
+    def get(self, url: SafeUrl, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
+        """Request a URL and `consume` the reply, trying both again on a passing failure."""
+        deadline = time.monotonic() + max(_PATIENCE, self._network.timeout)
+        attempt = 0
+        while True:
+            try:
+                with self._open(url, headers, deadline) as reply:
+                    return consume(reply)
+            except _Passing as problem:
+                pause = max(problem.wait, 0.25 * 2**attempt)
+                attempt += 1
+                spent = attempt > self._network.retries or time.monotonic() + pause > deadline
+                if spent or self._closed.wait(pause):
+                    tries = f" ({attempt} tries)" if attempt > 1 else ""
+                    raise failure(url, problem.cause + tries) from None
+
+    @contextmanager
+    def _open(self, url: SafeUrl, headers: Mapping[str, str], deadline: float) -> Iterator[Reply]:
+        try:
+            response, final = self._follow(url, headers)
+            try:
+                if response.status_code in _PASSING:
+                    delay = response.headers.get("retry-after", "")
+                    wait = int(delay) if delay.isdecimal() else 0
+                    asked = f" and asks for a pause of {wait} s" if wait else ""
+                    raise _Passing(_status(response.status_code) + asked, wait)
+                yield Reply(response, final, deadline)
+            finally:
+                response.close()
+        except httpx.TimeoutException:
+            raise _Passing(f"no answer within {self._network.timeout:g} s") from None
+        except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.DecodingError) as problem:
+            raise failure(url, str(problem)) from None
+        except httpx.TransportError as problem:
+            if "CERTIFICATE_VERIFY_FAILED" in str(problem):
+                hint = "pass --cert with your organisation's CA bundle, or --trusted-host"
+                raise failure(url, str(problem), hint) from None
+            raise _Passing(str(problem).rstrip(".") or type(problem).__name__) from None
+
+    def _follow(self, url: SafeUrl, headers: Mapping[str, str]) -> tuple[httpx.Response, SafeUrl]:
+        """Follow redirects here, so that each hop gets its own proxy and login."""
+        for _ in range(20):
+            response = self._send(url, headers)
+            if response.status_code == 401 and self._network.keyring:
+                response.close()
+                response = self._send(url, headers, insist=True)
+            if not response.has_redirect_location:
+                return response, url
+            response.close()
+            url = SafeUrl.parse(urljoin(url.address, response.headers["location"]))
+        raise failure(url, "too many redirects")
+
+    def _send(
+        self, url: SafeUrl, headers: Mapping[str, str], insist: bool = False
+    ) -> httpx.Response:
+        try:
+            origin = origin_of(url)
+            origin[1].encode("idna")
+        except ValueError:
+            raise failure(
+                url, "the address is malformed", "percent-encode a login's / : @ #"
+            ) from None
+        proxy = self._network.proxy_for(origin)
+        verify = origin[0] == "https" and not self._network.trusts(origin)
+        client = self._clients.get((proxy, verify), lambda: self._client(proxy, verify))
+        login = self._keychain.authorization(url, insist)
+        headers = {**headers, "Authorization": login} if login else headers
+        self._waiting[threading.get_ident()] = time.monotonic(), url
+        try:
+            return client.send(
+                client.build_request("GET", url.address, headers=headers), stream=True
+            )
+        except RuntimeError:
+            if self._closed.is_set():
+                raise failure(url, "the run has ended") from None
+            raise
+        finally:
+            del self._waiting[threading.get_ident()]
+
+    def _client(self, proxy: str | None, verify: bool) -> httpx.Client:
+        try:
+            client = httpx.Client(
+                verify=self._tls(verify),
+                proxy=proxy,
+                trust_env=False,
+                timeout=self._network.timeout,
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
+                headers={"User-Agent": f"accelpin/{__version__}"},
+            )
+        except ImportError:
+            message, hint = "a SOCKS proxy needs socksio", "install httpx[socks] beside accelpin"
+            raise BadInput(error(Code.USAGE, message, hint=hint)) from None
+        except (ValueError, httpx.InvalidURL):
+            hint = "write it as http://HOST:PORT"
+            raise BadInput(error(Code.USAGE, f"the proxy {proxy} is invalid", hint=hint)) from None
+        self._opened.append(client)
+        return client
+
+    def _tls(self, verify: bool) -> ssl.SSLContext:
+        """Trust pip's `cert` if it is set, else the system's store and certifi, as pip does."""
+        network, context = self._network, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+        path = network.cert or next(filter(None, map(network.environ.get, variables)), None)
+        try:
+            if not verify:
+                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+            elif path:
+                context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+            else:
+                context = httpx.create_ssl_context(trust_env=False)
+                context.load_default_certs()
+            if path := network.client_cert:
+                context.load_cert_chain(path)
+        except OSError as problem:
+            message = f"cannot use the certificate {path}: {problem.strerror or problem}"
+            raise BadInput(error(Code.USAGE, message, hint="give a PEM file")) from None
+        return context
+
+    def _watch(self) -> None:
+        named: set[object] = set()
+        while not self._closed.wait(1):
+            for since, url in list(self._waiting.values()):
+                if time.monotonic() - since > _QUIET and origin_of(url) not in named:
+                    named.add(origin_of(url))
+                    self._tell(warning(Code.SLOW_SOURCE, f"still waiting for {url}"))

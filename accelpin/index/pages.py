@@ -1,0 +1,233 @@
+"""An index page, JSON or HTML → the files that fit the target. Pure.
+
+Large projects list thousands of wheels for other machines. Those are dropped by their names,
+before anything is parsed, and the cache keeps only what is left.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple, TypedDict
+from urllib.parse import unquote, urljoin
+
+from packaging.utils import BuildTag, NormalizedName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from accelpin.model.files import SDIST_SUFFIXES, IndexFile, Kind, Listing
+from accelpin.model.urls import SafeUrl
+
+_ELEMENT = re.compile(r"""<(a|base)\s((?:[^<>"']|"[^"]*"|'[^']*')*)>""", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
+_HREF = re.compile(r"""(?:^|\s)href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""", re.IGNORECASE)
+_TITLE = re.compile(r"<title[^>]*>([^<]*)", re.IGNORECASE)
+_HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
+_HEX = re.compile(r"[0-9a-f]{32,128}")
+_SDIST_FIT = 1 << 20
+
+
+class Link(NamedTuple):
+    """What a page says about one file, besides its name."""
+
+    url: str
+    hash: Sequence[str] | None = None
+    requires_python: str | None = None
+    yanked: str | None = None
+    size: int | None = None
+    sidecar: str | None = None
+
+
+class Shelved(TypedDict):
+    """One project's share of a page. It is JSON, so that the cache can hold it."""
+
+    files: list[tuple[str, int, str, Link]]  # version, fit, build tag
+    unfit_versions: list[str]
+    unfit_tags: list[str]
+
+
+Digest = dict[str, Shelved]
+
+
+class NotAnIndex(Exception):
+    """The reply is something else, such as a login portal."""
+
+
+class Digester:
+    """Reads pages for one list of supported tags."""
+
+    def __init__(self, tags: Sequence[str]) -> None:
+        self._positions = {tag: position for position, tag in enumerate(tags)}
+        self._fits: dict[str, int | None] = {}
+        self.fingerprint = hashlib.sha256(" ".join(tags).encode()).hexdigest()[:16]
+
+    def fit(self, compressed: str) -> int | None:
+        """Return the best position of a file name's tags, or None if it cannot be installed."""
+        if compressed not in self._fits:
+            tags = product(*(part.split(".") for part in compressed.lower().split("-")))
+            found = (self._positions.get("-".join(tag)) for tag in tags)
+            self._fits[compressed] = min((n for n in found if n is not None), default=None)
+        return self._fits[compressed]
+
+    def page(self, body: bytes, media_type: str, url: SafeUrl, project: str = "") -> Digest:
+        if "json" in media_type:
+            try:
+                entries = [(str(e["url"]), e) for e in json.loads(body)["files"]]
+                return self._digest(entries, url.address)
+            except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+                raise NotAnIndex("it is not the JSON of a package index") from None
+        text = body.decode("utf-8", "replace")
+        base, anchors = url.address, []
+        for element, attributes in _ELEMENT.findall(text):
+            href = _HREF.search(attributes)
+            target = html.unescape(href[1] or href[2] or href[3] or "") if href else ""
+            if element.lower() == "base":
+                base = urljoin(base, target)
+            elif target:
+                anchors.append((target, attributes))
+        digest = self._digest(anchors, base)
+        title = _TITLE.search(text)
+        expected = rf"links|index|simple|{project.replace('-', '[-_.]')}"
+        if project and not digest and title and not re.search(expected, title[1], re.IGNORECASE):
+            raise NotAnIndex(f"it is a page titled {' '.join(title[1].split())[:80]!r}")
+        return digest
+
+    def files(self, urls: Iterable[SafeUrl]) -> Digest:
+        """Digest plain file URLs, such as those in a folder."""
+        return self._digest(((f"{url.address}#{url.fragment}", "") for url in urls), "")
+
+    def _digest(self, entries: Iterable[tuple[str, Any]], base: str) -> Digest:
+        digest: Digest = {}
+        for href, details in entries:
+            filename = unquote(href.partition("#")[0].partition("?")[0].rpartition("/")[2])
+            parts = _split_name(filename)
+            if parts is None:
+                continue
+            name, version, build, tags = parts
+            shelved = digest.get(name) or digest.setdefault(
+                name, Shelved(files=[], unfit_versions=[], unfit_tags=[])
+            )
+            fit = self.fit(tags) if tags else _SDIST_FIT
+            if fit is None:
+                shelved["unfit_versions"].append(version)
+                shelved["unfit_tags"].append(tags)
+            elif link := _link(href, details, base):
+                shelved["files"].append((version, fit, build, link))
+        for shelved in digest.values():
+            shelved["unfit_versions"] = list(dict.fromkeys(shelved["unfit_versions"]))
+            shelved["unfit_tags"] = list(dict.fromkeys(shelved["unfit_tags"]))
+        return digest
+
+
+_canonical = cache(canonicalize_name)
+
+
+@cache
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except (InvalidVersion, ValueError):
+        return None
+
+
+def _split_name(filename: str) -> tuple[str, str, str, str] | None:
+    """Return the project, version, build tag and wheel tags in a file's name."""
+    if "/" in filename or "\0" in filename:
+        return None
+    if filename.endswith(".whl"):
+        parts = filename[:-4].split("-")
+        if len(parts) not in (5, 6):
+            return None
+        return _canonical(parts[0]), parts[1], "".join(parts[2:-3]), "-".join(parts[-3:])
+    suffix = next((s for s in SDIST_SUFFIXES if filename.endswith(s)), None)
+    stem = filename.removesuffix(suffix) if suffix else ""
+    for dash in re.finditer("-", stem):
+        if _version(stem[dash.end() :]):
+            return _canonical(stem[: dash.start()]), stem[dash.end() :], "", ""
+    return None
+
+
+def _link(href: str, details: Any, base: str) -> Link | None:
+    try:
+        absolute = href if href.startswith(("https://", "http://")) else urljoin(base, href)
+    except ValueError:
+        return None
+    url, _, fragment = absolute.partition("#")
+    if not url.startswith(("http", "file:") if base.startswith("file:") or not base else "http"):
+        return None  # a remote page may not point into this machine
+    if isinstance(details, str):
+        return _from_anchor(url, fragment, details)
+    sidecar = details.get("core-metadata", details.get("dist-info-metadata"))
+    yanked, size, python = (details.get(key) for key in ("yanked", "size", "requires-python"))
+    return Link(
+        url,
+        _best_hash(details.get("hashes") or {}),
+        python if isinstance(python, str) else None,
+        (yanked if isinstance(yanked, str) else "") if yanked else None,
+        size if isinstance(size, int) else None,
+        (str(sidecar.get("sha256", "")) if isinstance(sidecar, dict) else "") if sidecar else None,
+    )
+
+
+def _from_anchor(url: str, fragment: str, attributes: str) -> Link:
+    found = {
+        name.lower(): html.unescape("".join(value))
+        for name, *value in _ATTRIBUTE.findall(attributes)
+    }
+    sidecar = found.get("data-core-metadata", found.get("data-dist-info-metadata"))
+    if sidecar is not None:
+        sidecar = None if sidecar == "false" else sidecar.partition("sha256=")[2]
+    python, yanked = found.get("data-requires-python"), found.get("data-yanked")
+    return Link(url, hash_in(fragment), python, yanked, None, sidecar)
+
+
+def hash_in(fragment: str) -> tuple[str, str] | None:
+    """Return the best hash that a URL's fragment gives."""
+    return _best_hash(dict(part.partition("=")[::2] for part in fragment.split("&")))
+
+
+def _best_hash(hashes: Any) -> tuple[str, str] | None:
+    given = ((name, str(hashes[name]).lower()) for name in _HASHES if name in hashes)
+    return next((found for found in given if _HEX.fullmatch(found[1])), None)
+
+
+def urls_in(digest: Digest) -> Iterator[str]:
+    return (link[0] for shelved in digest.values() for *_, link in shelved["files"])
+
+
+def listing_of(name: NormalizedName, source: str, digests: Iterable[Digest]) -> Listing:
+    """Turn what several pages say about one project into values."""
+    shares = [digest[name] for digest in digests if name in digest]
+    files = []
+    for text, fit, build, raw in (entry for share in shares for entry in share["files"]):
+        link, version = Link(*raw), _version(text)
+        if version is not None:
+            file = IndexFile(
+                name,
+                version,
+                SafeUrl.parse(link.url),
+                source,
+                Kind.SDIST if fit == _SDIST_FIT else Kind.WHEEL,
+                fit,
+                _build_tag(build),
+                link.requires_python,
+                link.yanked,
+                (link.hash[0], link.hash[1]) if link.hash else None,
+                link.size,
+                link.sidecar,
+            )
+            files.append(file)
+    return Listing(
+        tuple(files),
+        tuple(dict.fromkeys(version for share in shares for version in share["unfit_versions"])),
+        tuple(dict.fromkeys(tag for share in shares for tag in share["unfit_tags"])),
+    )
+
+
+def _build_tag(text: str) -> BuildTag:
+    match = re.fullmatch(r"(\d{1,18})(.*)", text) if text else None
+    return (int(match[1]), match[2]) if match else ()

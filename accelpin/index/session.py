@@ -1,0 +1,74 @@
+"""What the readers of pages, metadata and files share in one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from accelpin.index.cache import Cache
+from accelpin.index.network import Keychain, Network
+from accelpin.index.tasks import Once
+from accelpin.model.errors import Failed
+from accelpin.model.findings import Code, Finding, error
+from accelpin.model.urls import SafeUrl
+
+if TYPE_CHECKING:
+    from accelpin.index.http import Http, Reply
+
+T = TypeVar("T")
+
+
+class Session:
+    """Opens the network on the first request: a warm run never pays for importing httpx."""
+
+    def __init__(self, network: Network, cache: Cache, tell: Callable[[Finding], None]) -> None:
+        self.network = network
+        self.cache = cache
+        self.tell = tell
+        self._keychain = Keychain(network)
+        self._once: Once[Http] = Once()
+        self._http: Http | None = None
+
+    def get(self, url: SafeUrl, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
+        if self.network.offline:
+            message = f"{url} is not in the cache, and --offline forbids a request"
+            raise Failed(error(Code.SOURCE_FAILED, message, hint="run once without --offline"))
+        self.remember(url)
+        return self._once.get(None, self._connect).get(url, headers, consume)
+
+    def remember(self, url: SafeUrl) -> None:
+        """Keep a URL's login for later requests to its origin."""
+        try:
+            self._keychain.remember(url)
+        except ValueError:
+            return  # malformed; the request itself says so
+
+    def read(self, url: SafeUrl, limit: int) -> bytes:
+        """Return a small document, cut off one byte after `limit`."""
+
+        def consume(reply: Reply) -> bytes:
+            if reply.status != 200:
+                raise reply.failure()
+            return reply.read(limit)
+
+        return self.get(url, {}, consume)
+
+    def close(self) -> None:
+        if self._http:
+            self._http.close()
+
+    def _connect(self) -> Http:
+        from accelpin.index.http import Http
+
+        self._http = Http(self.network, self._keychain, self.tell)
+        return self._http
+
+
+def revalidation(entry: Mapping[str, object]) -> dict[str, str]:
+    """Return the headers that ask whether a cached reply still holds."""
+    names = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
+    return {header: str(entry[key]) for key, header in names.items() if entry.get(key)}
+
+
+def validators(reply: Reply) -> dict[str, str | None]:
+    return {key: reply.headers.get(key) for key in ("etag", "last-modified")}

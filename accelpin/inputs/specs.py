@@ -1,0 +1,178 @@
+"""One requirement: a name, a URL, a path, a repository or an editable."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from packaging.markers import InvalidMarker, Marker
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
+
+from accelpin.model.errors import BadInput
+from accelpin.model.files import SDIST_SUFFIXES
+from accelpin.model.findings import Code, Origin, error
+from accelpin.model.requirements import Wanted
+from accelpin.model.urls import SafeUrl, is_url
+
+_EXTRAS = re.compile(r"(.+?)(?:\[([^\]]*)\])?", re.DOTALL)
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+_VCS = ("git+", "hg+", "svn+", "bzr+")
+_LOOKALIKES = str.maketrans(
+    {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2013": "--", "\u2014": "--"}
+    | {"\u2265": ">=", "\u2264": "<=", "\u200b": "", "\ufeff": "", "\u3002": "."}
+)
+
+
+class _Invalid(Exception):
+    def __init__(self, cause: str, hint: str | None = None) -> None:
+        self.cause, self.hint = cause, hint
+
+
+def parse_wanted(text: str, written: str, origin: Origin, editable: bool = False) -> Wanted:
+    """Parse a requirement. `written` is its text before variables were expanded."""
+    try:
+        wanted = _parse(text.strip(), Wanted(None, written, origin, editable=editable))
+        if editable and not (wanted.url and (wanted.url.is_local or is_vcs(wanted.url))):
+            raise _Invalid("it is neither a folder nor a repository", "remove the -e")
+        if editable and wanted.url and is_vcs(wanted.url) and not wanted.name:
+            raise _Invalid("an editable repository needs a name", 'write -e "NAME @ URL"')
+    except _Invalid as problem:
+        cause, hint = explain_typo(written) or (problem.cause, problem.hint)
+        finding = error(
+            Code.INVALID_REQUIREMENT,
+            f"cannot read the requirement {written!r}",
+            cause,
+            origin=origin,
+            hint=hint or "write it as NAME, NAME>=1.0, NAME @ URL or ./PATH",
+        )
+        raise BadInput(finding) from None
+    return wanted
+
+
+def is_vcs(url: SafeUrl) -> bool:
+    return url.scheme.startswith(_VCS)
+
+
+def _parse(text: str, wanted: Wanted) -> Wanted:
+    if "\0" in text:
+        raise _Invalid("it holds a NUL character")
+    body, _, marker = text.partition("; " if is_url(text) else ";")
+    body = body.strip()
+    try:
+        wanted = replace(wanted, marker=Marker(marker.strip()) if marker.strip() else None)
+    except (InvalidMarker, RecursionError, ValueError, SyntaxError) as problem:
+        hint = 'values are quoted, as in python_version < "3.12"'
+        raise _Invalid(f"its marker is invalid: {_first_line(problem)}", hint) from None
+    if is_url(body):
+        return _at(_url(body), wanted)
+    match = _EXTRAS.fullmatch(body)
+    if match and _is_path(match[1], wanted.editable):
+        extras = frozenset(filter(None, (extra.strip() for extra in (match[2] or "").split(","))))
+        return _at(SafeUrl.of_path(match[1]), replace(wanted, extras=extras))
+    try:
+        requirement = Requirement(body)
+    except (InvalidRequirement, ValueError) as problem:
+        raise _Invalid(_first_line(problem), _respelling(body)) from None
+    if requirement.url and not is_url(requirement.url):
+        raise _Invalid("what follows the @ is not a URL", "give a path alone, without NAME @")
+    return replace(
+        wanted,
+        name=canonicalize_name(requirement.name),
+        specifier=requirement.specifier,
+        extras=frozenset(requirement.extras),
+        url=_url(requirement.url) if requirement.url else None,
+    )
+
+
+def _url(text: str) -> SafeUrl:
+    url = SafeUrl.parse(text)
+    try:
+        parts = urlsplit(url.address)
+    except ValueError:
+        raise _Invalid("its URL is malformed") from None
+    if url.is_local and not parts.path.startswith("/"):
+        return replace(SafeUrl.of_path(url.path), fragment=url.fragment)
+    return url
+
+
+def _is_path(text: str, editable: bool) -> bool:
+    if "@" in text and not _looks_like_path(text.partition("@")[0]):
+        return False
+    path = os.path.expanduser(text)
+    if (editable or _looks_like_path(text)) and os.path.isdir(path):
+        if not any(os.path.isfile(os.path.join(path, name)) for name in _PROJECT_FILES):
+            raise _Invalid(
+                "that folder has neither pyproject.toml nor setup.py",
+                "for a folder of wheels use --find-links or --source",
+            )
+        return True
+    if text.lower().endswith((".whl", *SDIST_SUFFIXES)):
+        return True
+    if _looks_like_path(text):
+        if os.path.isfile(path):
+            raise _Invalid("that file is no wheel or archive", f"to read it, pass -r {text}")
+        raise _Invalid("there is no such path", "paths start at the working folder, as in pip")
+    return False
+
+
+def _looks_like_path(text: str) -> bool:
+    return os.sep in text or text.startswith(".")
+
+
+def _at(url: SafeUrl, wanted: Wanted) -> Wanted:
+    """Fill in what a bare URL or path tells about the project."""
+    wanted = replace(wanted, url=url)
+    if url.filename.endswith(".whl"):
+        try:
+            name, version, _, _ = parse_wheel_filename(url.filename)
+        except ValueError as problem:
+            hint = "rename it to NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
+            raise _Invalid(str(problem), hint) from None
+        return replace(wanted, name=name, specifier=SpecifierSet(f"=={version}"))
+    egg = url.parameter("egg")
+    try:
+        return replace(wanted, name=canonicalize_name(egg, validate=True)) if egg else wanted
+    except InvalidName:
+        raise _Invalid("#egg= takes a bare name", "write NAME[EXTRA] @ URL") from None
+
+
+def _first_line(problem: BaseException) -> str:
+    return str(problem).partition("\n")[0]
+
+
+def _respelling(body: str) -> str | None:
+    """Recognise the other notations that end up in requirements files."""
+    if match := re.match(r"(?:python3? -m |[!%])?pip3? install\s+(.*)", body):
+        return f"write one requirement a line, without the command: {match[1]}"
+    if match := re.match(r"([\w.-]+)(?:=|\s+)(\d[\w.+!*]*)(?:[=\s]|$)", body):
+        return f"write {match[1]}=={match[2]}"
+    if match := re.fullmatch(r"([\w.-]+)\s*[\^~](\d[\w.]*)", body):
+        return f"write {match[1]}>={match[2]}"
+    if match := re.fullmatch(r"([\w.-]+\s*[<>~]=?\s*[\d.]*\d)(?:\.\*|\+[\w.]+)", body):
+        return f"write {match[1]}"
+    if "#" in body:
+        return "put a space before the # of a comment"
+    if body.endswith("\\"):
+        return "remove the space after the backslash"
+    if "--" in body:
+        return "put a plain space before each option"
+    return None
+
+
+def explain_typo(written: str) -> tuple[str, str] | None:
+    """Name a character that an editor would not show, with the cause and the way out."""
+    if "\0" in written:
+        return "it holds NUL bytes, so it is UTF-16 without a mark", "save the file as UTF-8"
+    if "\ufffd" in written:
+        return "it holds bytes that are not UTF-8", "save the file as UTF-8"
+    fixed = unicodedata.normalize("NFKC", written.translate(_LOOKALIKES))
+    for char in written:
+        if not char.isascii() and char not in fixed:
+            name = unicodedata.name(char, "character")
+            return f"it holds U+{ord(char):04X} {name}", f"write {fixed}"
+    return None

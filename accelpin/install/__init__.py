@@ -1,0 +1,1 @@
+"""The only code that builds a project or changes an environment."""

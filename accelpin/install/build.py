@@ -1,0 +1,175 @@
+"""Building a source project, in an environment that was filled under the same rules.
+
+pip's own isolation would take its build requirements, CUDA torch included, from any index.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyproject_hooks
+
+from accelpin.host.interpreter import interpreter_in
+from accelpin.host.pipconfig import without_pip_settings
+from accelpin.index.download import Download
+from accelpin.install.pip import Pip
+from accelpin.model.errors import Failed
+from accelpin.model.findings import Code, error
+from accelpin.model.metadata import headers_of
+from accelpin.model.requirements import BuildSettings
+from accelpin.model.target import Target
+from accelpin.wheels.project import Project
+
+_LOG_LINES = 25
+
+
+@dataclass(frozen=True)
+class Provisions:
+    """What a build needs: checked wheels, and perhaps the stack that the target already has."""
+
+    wheels: tuple[Download, ...]
+    borrows_stack: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    project: Project
+    label: str
+    provide: Callable[[Sequence[str]], Provisions]  # resolves and fetches build requirements
+    settings: BuildSettings = ()
+    editable: bool = False
+
+
+class Builder:
+    def __init__(
+        self, target: Target, pip: Pip, environ: Mapping[str, str], scratch: Path, isolated: bool
+    ) -> None:
+        self._target = target
+        self._pip = pip
+        self._environ = environ
+        self._scratch = scratch
+        self._isolated = isolated
+        self._environments: dict[Provisions, str] = {}
+
+    def headers(self, job: Job) -> str:
+        """Ask the backend for the project's metadata."""
+        out = self._folder()
+        name = self._hook(job, "prepare_metadata_for_build_{}", str(out))
+        try:
+            return headers_of((out / name / "METADATA").read_bytes())
+        except OSError:
+            raise self._failure(job, "its backend wrote no metadata") from None
+
+    def wheel(self, job: Job) -> Path:
+        out = self._folder()
+        wheel: Path = out / self._hook(job, "build_{}", str(out))
+        if not wheel.is_file():
+            raise self._failure(job, "its backend wrote no wheel")
+        return wheel
+
+    def _hook(self, job: Job, hook: str, *arguments: str) -> Any:
+        python = self._target.python
+        if self._isolated:
+            python = self._environment(job.provide(job.project.requires))
+            if more := self._call(job, python, "get_requires_for_build_{}"):
+                python = self._environment(job.provide([*job.project.requires, *more]))
+        return self._call(job, python, hook, *arguments)
+
+    def _call(self, job: Job, python: str, hook: str, *arguments: str) -> Any:
+        def run(
+            cmd: Sequence[str],
+            cwd: str | None = None,
+            extra_environ: Mapping[str, str] | None = None,
+        ) -> None:
+            self._run(job, cmd, cwd, {**self._variables(python), **(extra_environ or {})})
+
+        project, settings = job.project, _grouped(job.settings)
+        try:
+            caller = pyproject_hooks.BuildBackendHookCaller(
+                str(project.folder), project.backend, project.backend_path, run, python
+            )
+            call = getattr(caller, hook.format("editable" if job.editable else "wheel"))
+            return call(*arguments, config_settings=settings or None)
+        except pyproject_hooks.BackendUnavailable as problem:
+            cause = f"its build backend, {project.backend}, cannot be imported"
+            raise self._failure(job, cause, problem.traceback) from None
+        except pyproject_hooks.HookMissing as problem:
+            raise self._failure(job, f"its build backend lacks {problem.hook_name}") from None
+        except (pyproject_hooks.UnsupportedOperation, ValueError, OSError) as problem:
+            raise self._failure(job, str(problem) or "its backend cannot do that") from None
+
+    def _variables(self, python: str) -> dict[str, str]:
+        # A build that runs pip itself must not fetch around the rules.
+        variables = {**without_pip_settings(self._environ), "PIP_NO_INDEX": "1"}
+        variables["PATH"] = os.pathsep.join((os.path.dirname(python), variables.get("PATH", "")))
+        if self._isolated:
+            variables.pop("PYTHONPATH", None)
+        return variables
+
+    def _run(
+        self, job: Job, command: Sequence[str], cwd: str | None, environ: Mapping[str, str]
+    ) -> None:
+        done = subprocess.run(
+            command,
+            cwd=cwd,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        if done.returncode:
+            log = done.stdout.decode(errors="replace")
+            raise self._failure(job, f"its build ended with status {done.returncode}", log)
+
+    def _failure(self, job: Job, cause: str, log: str = "") -> Failed:
+        hint = "the lines above are the project's own; try a release that has a wheel"
+        if "No module named" in log:
+            hint = (
+                "it imports what it does not declare: install that, then pass --no-build-isolation"
+                if self._isolated
+                else "with --no-build-isolation, install its build requirements first"
+            )
+        lines = [f"| {line}" for line in log.splitlines()[-_LOG_LINES:]]
+        return Failed(
+            error(Code.BUILD_FAILED, f"cannot build {job.label}: {cause}", *lines, hint=hint)
+        )
+
+    def _environment(self, provisions: Provisions) -> str:
+        """Return the interpreter of a virtual environment with exactly these packages."""
+        if provisions not in self._environments:
+            folder = self._folder()
+            command = [self._target.python, "-I", "-m", "venv", "--without-pip", str(folder)]
+            done = subprocess.run(command, capture_output=True, env=self._environ)
+            python = interpreter_in(folder)
+            if done.returncode or python is None:
+                said = (done.stderr + done.stdout).decode(errors="replace").splitlines()[-5:]
+                message = "cannot create a build environment"
+                raise Failed(
+                    error(Code.BUILD_FAILED, message, *said, hint="try --no-build-isolation")
+                )
+            if provisions.wheels:
+                self._pip.install(python, provisions.wheels, ["--no-compile"])
+            if provisions.borrows_stack:
+                # After the environment's own packages. addsitedir also follows editables.
+                calls = "".join(f"; site.addsitedir({str(p)!a})" for p in self._target.search_path)
+                site = next(folder.glob("[lL]ib/**/site-packages"))
+                (site / "accelpin-stack.pth").write_text(f"import site{calls}\n", encoding="ascii")
+            self._environments[provisions] = python
+        return self._environments[provisions]
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+
+def _grouped(settings: BuildSettings) -> dict[str, str | list[str]]:
+    """As in pip, a key that is given twice has a list."""
+    lists: dict[str, list[str]] = {}
+    for key, value in settings:
+        lists.setdefault(key, []).append(value)
+    return {key: values[0] if len(values) == 1 else values for key, values in lists.items()}

@@ -1,0 +1,140 @@
+"""Get a source project onto the disk: a folder, an archive or a git repository."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit, urlunsplit
+
+from accelpin.index.download import Download, Downloads, mismatch
+from accelpin.index.metadata import damaged
+from accelpin.model.errors import BadInput, Failed
+from accelpin.model.files import Kind
+from accelpin.model.findings import Code, error
+from accelpin.model.requirements import Hash
+from accelpin.model.urls import SafeUrl
+from accelpin.wheels.archive import BadArchive
+from accelpin.wheels.project import Project, read_project, unpack
+
+
+@dataclass(frozen=True)
+class Checkout:
+    project: Project
+    archive: Download | None = None
+    commit: str | None = None
+
+
+def kind_of(url: SafeUrl) -> Kind:
+    if url.scheme.startswith("git+"):
+        return Kind.GIT
+    if url.scheme not in ("http", "https", "file"):
+        message = f"cannot fetch {url}: only http, https, file and git+ URLs are supported"
+        raise BadInput(error(Code.USAGE, message, hint="check it out yourself and give the folder"))
+    if url.filename.endswith(".whl"):
+        return Kind.WHEEL
+    return Kind.FOLDER if url.is_local and url.path.is_dir() else Kind.SDIST
+
+
+def split_revision(url: SafeUrl) -> tuple[str, str | None]:
+    """Split git+URL@REVISION into the repository, without a password, and the revision."""
+    parts = urlsplit(url.address.removeprefix("git+"))
+    path, mark, revision = parts.path.rpartition("@")
+    user = f"{url.login}@" if url.login and parts.scheme == "ssh" and ":" not in url.login else ""
+    repository = parts._replace(netloc=user + parts.netloc, path=path if mark else parts.path)
+    return urlunsplit(repository), unquote(revision) if mark else None
+
+
+def check_hashes(url: SafeUrl, download: Download, hashes: frozenset[Hash], by: str) -> None:
+    """Hold a file to the hashes that the user gave, if any."""
+    digests = {(algorithm, download.digest(algorithm)) for algorithm in {a for a, _ in hashes}}
+    if hashes and not digests & hashes:
+        raise mismatch(url, hashes, download, by)
+
+
+class Checkouts:
+    def __init__(
+        self, downloads: Downloads, environ: Mapping[str, str], scratch: Path, offline: bool
+    ) -> None:
+        self._downloads = downloads
+        self._environ = environ
+        self._scratch = scratch
+        self._offline = offline
+        self._done: dict[SafeUrl, Checkout] = {}
+
+    def get(
+        self,
+        url: SafeUrl,
+        stated: Hash | None,
+        hashes: frozenset[Hash],
+        keep_in: Path | None = None,
+    ) -> Checkout:
+        """`hashes` are the user's, checked before any code can run. An editable is kept."""
+        if url not in self._done:
+            try:
+                self._done[url] = self._fetch(url, stated, hashes, keep_in)
+            except BadArchive as problem:
+                raise damaged(url, problem) from None
+        return self._done[url]
+
+    def _fetch(
+        self, url: SafeUrl, stated: Hash | None, hashes: frozenset[Hash], keep_in: Path | None
+    ) -> Checkout:
+        kind, archive, commit = kind_of(url), None, None
+        folder = url.path if kind is Kind.FOLDER else Path(tempfile.mkdtemp(dir=self._scratch))
+        if kind is Kind.GIT:
+            folder = keep_in or folder
+            commit = self._clone(url, folder)
+        elif kind is Kind.SDIST:
+            archive = self._downloads.get(url, stated)
+            check_hashes(url, archive, hashes, "the requirement")
+            folder = unpack(archive.path, folder)
+        below = url.parameter("subdirectory")
+        project = read_project(folder / below if below else folder, is_sdist=archive is not None)
+        return Checkout(project, archive, commit)
+
+    def _clone(self, url: SafeUrl, folder: Path) -> str:
+        repository, revision = split_revision(url)
+        if self._offline and not repository.startswith("file:"):
+            message = f"--offline forbids cloning {url}"
+            raise Failed(error(Code.SOURCE_FAILED, message, hint="run it without --offline"))
+        if revision and revision.startswith("-"):
+            message = f"{url} names the invalid revision {revision!r}"
+            raise BadInput(error(Code.INVALID_REQUIREMENT, message, hint="correct the URL"))
+        environ = {**self._environ, "GIT_TERMINAL_PROMPT": "0"}
+        if url.login and repository.startswith("http"):
+            # Through the environment, so that it is in no process list and no .git/config.
+            scheme, _, rest = repository.partition("://")
+            host = rest.partition("/")[0]
+            environ["GIT_CONFIG_COUNT"] = "1"
+            environ["GIT_CONFIG_KEY_0"] = f"url.{scheme}://{url.login}@{host}/.insteadOf"
+            environ["GIT_CONFIG_VALUE_0"] = f"{scheme}://{host}/"
+
+        def git(*arguments: str, check: bool = True) -> str | None:
+            return _git(url, ["-C", str(folder), *arguments], environ, check)
+
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / ".git").exists():
+            git("clone", "--quiet", "--", repository, ".")
+        if revision and git("checkout", "--quiet", revision, "--", check=False) is None:
+            git("fetch", "--quiet", "origin", revision)
+            git("checkout", "--quiet", "FETCH_HEAD")
+        git("submodule", "update", "--quiet", "--init", "--recursive")
+        return git("rev-parse", "HEAD") or ""
+
+
+def _git(url: SafeUrl, arguments: list[str], environ: Mapping[str, str], check: bool) -> str | None:
+    try:
+        done = subprocess.run(
+            ["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL, env=environ
+        )
+    except OSError:
+        message = f"cannot fetch {url}: git is not installed"
+        raise Failed(error(Code.SOURCE_FAILED, message, hint="install git")) from None
+    if done.returncode and check:
+        said = done.stderr.decode(errors="replace").splitlines()[-5:]
+        hint = "check the address, the revision and your access"
+        raise Failed(error(Code.SOURCE_FAILED, f"git cannot fetch {url}", *said, hint=hint))
+    return None if done.returncode else done.stdout.decode().strip()

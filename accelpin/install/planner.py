@@ -1,0 +1,110 @@
+"""A resolution and what is installed → the steps. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+
+from packaging.utils import NormalizedName, canonicalize_name
+
+from accelpin.model.errors import Refused
+from accelpin.model.files import IndexFile, Kind
+from accelpin.model.findings import Code, Finding, error, note, some, warning
+from accelpin.model.metadata import requirements_of, spelled
+from accelpin.model.plan import Action, Pin, Plan, Resolution, Step
+from accelpin.model.target import Environment, Installed, Standing
+from accelpin.policy.rules import Policy
+from accelpin.policy.versions import admits
+
+Unchanged = Callable[[IndexFile, Installed], bool]  # whether a URL still holds what was installed
+
+
+def make_plan(
+    policy: Policy, resolution: Resolution, environment: Environment, unchanged: Unchanged
+) -> Plan:
+    steps = {name: _step(pin, environment, unchanged) for name, pin in resolution.pins.items()}
+    incoming = {name: step for name, step in steps.items() if step.action is not Action.KEEP}
+    for name, step in incoming.items():
+        for rival in sorted(policy.rivals(name)):
+            if rival in resolution.pins or environment.kept(rival) or environment.blocker(rival):
+                assert step.pin
+                raise Refused(_clash(step.pin, rival, rival in environment.installed))
+            if rival in environment.installed:
+                steps[rival] = Step(rival, Action.REMOVE, None, environment.installed[rival])
+    findings = [
+        *resolution.findings,
+        *_about_foreign(policy, environment, steps),
+        *(_breakage(policy, environment, steps) if incoming else ()),
+    ]
+    return Plan(resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
+
+
+def _step(pin: Pin, environment: Environment, unchanged: Unchanged) -> Step:
+    old = environment.installed.get(pin.name)
+    if old is None:
+        return Step(pin.name, Action.INSTALL, pin, None)
+    file = pin.file
+    same = file is None or (
+        file.direct is not None
+        and file.kind is not Kind.FOLDER  # as in pip, a folder is always built again
+        and environment.own(pin.name) is not None
+        and unchanged(file, old)
+    )
+    return Step(pin.name, Action.KEEP if same else Action.REPLACE, pin, old)
+
+
+def _clash(pin: Pin, rival: str, installed: bool) -> Finding:
+    way = "; or pass --upgrade-stack to replace it" if installed else ""
+    return error(
+        Code.STACK_PROTECTED,
+        f"{pin} and {'the installed ' if installed else ''}{rival} own the same files",
+        *pin.chain,
+        origin=pin.origin,
+        package=pin.name,
+        hint=f"ask for only one of them{way}",
+    )
+
+
+def _about_foreign(
+    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, Step]
+) -> Iterator[Finding]:
+    replaced = False
+    for name, member in sorted(environment.stack.items()):
+        if member.standing is not Standing.FOREIGN:
+            continue
+        covered = any(environment.own(rival) for rival in policy.rivals(name))
+        if name in steps:
+            replaced = True
+            verb = "removed" if steps[name].action is Action.REMOVE else "replaced"
+            message = f"the installed {member.installed} is {verb}: {member.reason}"
+            yield note(Code.FOREIGN_INSTALLED, message, package=name)
+        elif not covered:
+            message = f"the installed {member.installed} is left alone, but {member.reason}"
+            yield warning(Code.FOREIGN_INSTALLED, message, package=name)
+    leftovers = [
+        name
+        for name in sorted(environment.installed)
+        if name not in steps and name not in environment.stack and policy.denial(name)
+    ]
+    if replaced and leftovers:
+        message = f"packages of another platform are still installed: {some(leftovers, 3)}"
+        hint = f"pip uninstall {' '.join(leftovers)}"
+        yield note(Code.FOREIGN_INSTALLED, message, hint=hint)
+
+
+def _breakage(
+    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, Step]
+) -> Iterator[Finding]:
+    """Warn, as pip does, about installed packages whose requirements stop being met."""
+    for name, package in sorted(environment.installed.items()):
+        if name in steps:
+            continue
+        for need in requirements_of(package.metadata, policy.markers)[0]:
+            step = steps.get(canonicalize_name(need.name))
+            if step is None or step.pin is None or step.action is Action.KEEP:
+                continue
+            version = step.pin.version
+            met = need.specifier.contains(version, prereleases=True)
+            if not met and not (policy.pin(step.name) and admits(need.specifier, version)):
+                message = f"the installed {package} needs {spelled(need)}, but gets {version}"
+                hint = f"add {name} to the request, so that it is resolved with the rest"
+                yield warning(Code.BREAKS_INSTALLED, message, package=name, hint=hint)

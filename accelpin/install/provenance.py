@@ -1,0 +1,79 @@
+"""Where an installed package came from: PEP 610's file for pip, and accelpin's own record."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from accelpin.host.installed import read_record
+from accelpin.install.checkout import split_revision
+from accelpin.model.files import IndexFile, Kind
+from accelpin.model.target import RECORD_FILE, RECORD_FORMAT, Receipt
+from accelpin.model.urls import SafeUrl, redact
+
+
+def direct_url(file: IndexFile, sha256: str | None, checkout: Path | None = None) -> dict[str, Any]:
+    """Describe a file's origin as PEP 610 and pip's report do. `checkout` is an editable's."""
+    editable = file.direct is not None and file.direct.editable
+    below = file.url.parameter("subdirectory")
+    origin: dict[str, Any] = {"url": str(file.url), **({"subdirectory": below} if below else {})}
+    if editable and checkout:
+        return {"url": str(SafeUrl.of_path(checkout)), "dir_info": {"editable": True}}
+    if file.kind is Kind.FOLDER:
+        return {**origin, "dir_info": {"editable": True} if editable else {}}
+    if file.kind is Kind.GIT:
+        repository, revision = split_revision(file.url)
+        asked = {"requested_revision": revision} if revision else {}
+        url = repository if repository.startswith("ssh:") else redact(repository)
+        return {**origin, "url": url, "vcs_info": {"vcs": "git", "commit_id": file.commit, **asked}}
+    digest = ("sha256", sha256) if sha256 else file.hash
+    info = {"hash": "=".join(digest), "hashes": dict([digest])} if digest else {}
+    return {**origin, "archive_info": info}
+
+
+def mend_dist_info(info: Path, origin: Mapping[str, Any] | None, requested: bool) -> None:
+    """Leave a dist-info as if pip had been asked what accelpin was.
+
+    pip got a path, so it recorded the cache as the origin, which `pip freeze` would print, and
+    marked every package as requested.
+    """
+    changes: dict[str, bytes | None] = {
+        "direct_url.json": json.dumps(origin, sort_keys=True).encode() if origin else None,
+        "REQUESTED": b"" if requested else None,
+    }
+    lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
+    paths = {f"{info.name}/{name}" for name in changes}
+    rows = [row for row in csv.reader(lines) if row and row[0] not in paths]
+    for name, data in changes.items():
+        if data is None:
+            (info / name).unlink(missing_ok=True)
+            continue
+        _write(info / name, data)
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+        rows.append([f"{info.name}/{name}", f"sha256={digest}", str(len(data))])
+    text = io.StringIO()
+    csv.writer(text).writerows(sorted(rows))
+    _write(info / "RECORD", text.getvalue().encode())
+
+
+def write_receipts(site: Path, receipts: Mapping[str, Receipt], present: set[str]) -> None:
+    """Add to a site folder's record, and forget the packages that are gone."""
+    packages = {name: raw for name, raw in read_record(site).items() if name in present}
+    packages.update({name: asdict(receipt) for name, receipt in receipts.items()})
+    record = {"format": RECORD_FORMAT, "packages": dict(sorted(packages.items()))}
+    (site / RECORD_FILE).parent.mkdir(exist_ok=True)
+    _write(site / RECORD_FILE, json.dumps(record, indent=1).encode() + b"\n")
+
+
+def _write(path: Path, data: bytes) -> None:
+    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
+    draft.write_bytes(data)
+    os.replace(draft, path)

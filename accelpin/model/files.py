@@ -1,0 +1,114 @@
+"""Sources, the files that they list, and what is inside a file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from packaging.utils import BuildTag, NormalizedName
+from packaging.version import Version
+
+from accelpin.model.requirements import Hash, Wanted
+from accelpin.model.urls import SafeUrl
+
+PUBLIC = "public"
+DIRECT = "direct"  # the source of a file that a requirement names by URL or path
+
+SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tbz", ".txz", ".tar")
+
+
+class Layout(Enum):
+    INDEX = "index"  # one page per project
+    LINKS = "links"  # one page, or folder, for all
+    EITHER = "either"
+
+
+@dataclass(frozen=True)
+class Place:
+    url: SafeUrl
+    layout: Layout
+    extra: bool = False  # an addition to the public index; it need not know every name
+
+
+@dataclass(frozen=True)
+class Source:
+    """A named set of places. Only the public source has more than one."""
+
+    name: str
+    places: tuple[Place, ...]
+    user_named: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name} ({', '.join(p.url.shown for p in self.places) or 'no index'})"
+
+
+class Kind(Enum):
+    WHEEL = "wheel"
+    SDIST = "sdist"
+    FOLDER = "folder"
+    GIT = "git"
+
+
+@dataclass(frozen=True, eq=False)
+class IndexFile:
+    """Something installable. The catalog makes each one once, so identity is equality."""
+
+    name: NormalizedName
+    version: Version
+    url: SafeUrl
+    source: str
+    kind: Kind
+    fit: int = 0  # position of a wheel's best tag among the target's; lower is better
+    build: BuildTag = ()
+    requires_python: str | None = None
+    yanked: str | None = None  # the reason, possibly empty
+    hash: Hash | None = None
+    size: int | None = None
+    sidecar: str | None = None  # PEP 658 file: its sha256, or empty if none is given
+    direct: Wanted | None = None
+    commit: str | None = None
+
+    @property
+    def filename(self) -> str:
+        return self.url.filename
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What a source has for one project. Wheels for other machines are only summarised."""
+
+    files: tuple[IndexFile, ...] = ()
+    unfit_versions: tuple[str, ...] = ()
+    unfit_tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CoreMetadata:
+    """The fields that resolving needs. Requirements stay text until they are asked for."""
+
+    name: NormalizedName
+    version: Version
+    requires: tuple[str, ...] = ()
+    requires_python: str | None = None
+    extras: frozenset[str] = frozenset()
+    headers: str = ""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The paths that a distribution installs, and what its `version.py` files say."""
+
+    paths: tuple[str, ...]
+    versions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Library:
+    """One ELF shared library."""
+
+    path: str
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    sections: tuple[str, ...] = ()
+    readable: bool = True

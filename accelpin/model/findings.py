@@ -1,0 +1,121 @@
+"""What accelpin has to tell: the one input of every reporter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+
+
+class Severity(Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Code(Enum):
+    """Stable words. Each is listed in docs/messages.md."""
+
+    USAGE = "usage"
+    UNREADABLE_FILE = "unreadable-file"
+    INVALID_REQUIREMENT = "invalid-requirement"
+    INVALID_OPTION = "invalid-option"
+    INVALID_RULE = "invalid-rule"
+    INCLUDE_CYCLE = "include-cycle"
+    MISSING_PATH = "missing-path"
+    LIMIT_EXCEEDED = "limit-exceeded"
+    AMBIGUOUS_LINE = "ambiguous-line"
+    BAD_TARGET = "bad-target"
+    AMBIGUOUS_PLATFORM = "ambiguous-platform"
+
+    DENIED_PACKAGE = "denied-package"
+    DENIED_DEPENDENCY = "denied-dependency"
+    FOREIGN_BUILD = "foreign-build"
+    FOREIGN_INDEX = "foreign-index"
+    WRONG_SOURCE = "wrong-source"
+    NOT_AT_SOURCE = "not-at-source"
+    STACK_PROTECTED = "stack-protected"
+    NO_SOLUTION = "no-solution"
+    HASH_REQUIRED = "hash-required"
+
+    SOURCE_FAILED = "source-failed"
+    HASH_MISMATCH = "hash-mismatch"
+    BAD_ARCHIVE = "bad-archive"
+    BUILD_FAILED = "build-failed"
+    INSTALL_FAILED = "install-failed"
+
+    EDGE_DROPPED = "edge-dropped"
+    PROVIDED = "provided"
+    COMPANION = "companion"
+    BASE_RELEASE = "base-release"
+    HELD_BACK = "held-back"
+    LIMIT_OVERRIDDEN = "limit-overridden"
+    UNLISTED = "unlisted"
+    ALLOWED = "allowed"
+    ADVICE = "advice"
+    OPTIONAL_GPU_CODE = "optional-gpu-code"
+    FOREIGN_INSTALLED = "foreign-installed"
+    BREAKS_INSTALLED = "breaks-installed"
+    BAD_METADATA = "bad-metadata"
+    YANKED = "yanked"
+    UNKNOWN_EXTRA = "unknown-extra"
+    INDEX_IGNORED = "index-ignored"
+    SOURCE_MOVED = "source-moved"
+    RULE_LOCKED = "rule-locked"
+    SLOW_SOURCE = "slow-source"
+    CACHE_UNUSABLE = "cache-unusable"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where something was written: a file and line, or a place such as the command line."""
+
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+COMMAND_LINE = Origin("the command line")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What happened, where it came from, which rule decided, and what to do."""
+
+    severity: Severity
+    code: Code
+    message: str
+    details: tuple[str, ...] = ()
+    origin: Origin | None = None
+    package: str | None = None
+    hint: str | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity is Severity.ERROR
+
+
+def _finding(
+    severity: Severity,
+    code: Code,
+    message: str,
+    *details: str,
+    origin: Origin | None = None,
+    package: str | None = None,
+    hint: str | None = None,
+) -> Finding:
+    return Finding(severity, code, message, details, origin, package, hint)
+
+
+error = partial(_finding, Severity.ERROR)
+warning = partial(_finding, Severity.WARNING)
+note = partial(_finding, Severity.NOTE)
+
+
+def some(items: Sequence[str], most: int = 6) -> str:
+    """Join the first few items for a message, and count the rest."""
+    rest = len(items) - most
+    return ", ".join(items[:most]) + (f" and {rest} more" if rest > 0 else "")

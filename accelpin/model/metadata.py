@@ -1,0 +1,90 @@
+"""Core metadata: from text to values, and from values to the requirements that apply."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cache
+
+from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
+from packaging.metadata import parse_email
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from accelpin.model.errors import BadMetadata
+from accelpin.model.files import CoreMetadata
+
+MAX_METADATA = 16 << 20
+
+_BODY = re.compile(rb"\r?\n\r?\n")
+# Most lines belong to an extra. One of this shape is valid, so it need not be parsed to tell.
+_CLAUSE = r" *(?:[=!<>]=|[<>]) *\d+(?:\.\d+)* *"
+_NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
+_PLAIN_EXTRA = re.compile(
+    rf"{_NAME}(?:\[{_NAME}\])?(?:{_CLAUSE}(?:,{_CLAUSE})*)? *; *extra *== *(['\"])({_NAME})\1",
+    re.ASCII,
+)
+
+
+def headers_of(data: bytes) -> str:
+    """Return the headers of a METADATA file without its long description."""
+    return _BODY.split(data, maxsplit=1)[0].decode("utf-8", "replace")
+
+
+def parse_metadata(headers: str) -> CoreMetadata:
+    """Read the headers. Only a missing or invalid name or version is an error here."""
+    raw, _ = parse_email(headers)
+    if "name" not in raw or "version" not in raw:
+        raise BadMetadata("its metadata has no name or no version")
+    try:
+        version = Version(raw["version"])
+    except InvalidVersion:
+        raise BadMetadata(f"its metadata has the invalid version {raw['version']!r}") from None
+    return CoreMetadata(
+        name=canonicalize_name(raw["name"]),
+        version=version,
+        requires=tuple(" ".join(line.split()) for line in raw.get("requires_dist", ())),
+        requires_python=raw.get("requires_python"),
+        extras=frozenset(canonicalize_name(extra) for extra in raw.get("provides_extra", ())),
+        headers=headers,
+    )
+
+
+@cache
+def _parse(line: str) -> Requirement:
+    return Requirement(line)
+
+
+def applies(marker: Marker | None, environment: Mapping[str, str], extra: str = "") -> bool:
+    """Evaluate a marker for the target. Raises ValueError if it cannot be evaluated."""
+    try:
+        return marker is None or marker.evaluate({**environment, "extra": extra})
+    except (UndefinedComparison, UndefinedEnvironmentName, InvalidVersion, KeyError) as problem:
+        raise ValueError(f"its marker cannot be evaluated: {problem}") from None
+
+
+def requirements_of(
+    metadata: CoreMetadata, environment: Mapping[str, str], extra: str = ""
+) -> tuple[list[Requirement], list[str]]:
+    """Return what a release, or one of its extras, adds; and the lines that are invalid."""
+    found, invalid = [], []
+    for line in metadata.requires:
+        plain = _PLAIN_EXTRA.fullmatch(line)
+        if plain and canonicalize_name(plain[2]) != extra:
+            continue
+        try:
+            requirement = _parse(line)
+            marker = requirement.marker
+            if applies(marker, environment, extra) and not (extra and applies(marker, environment)):
+                found.append(requirement)
+        except (InvalidRequirement, ValueError):
+            invalid.append(line)
+    return found, invalid
+
+
+def spelled(requirement: Requirement) -> str:
+    """Return a requirement without its marker, for messages."""
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    rest = f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
+    return f"{requirement.name}{extras}{rest}"

@@ -1,0 +1,78 @@
+"""A resolution, which a lock can hold, and the plan that brings one environment to it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.files import CoreMetadata, IndexFile
+from accelpin.model.findings import Finding, Origin
+from accelpin.model.requirements import BuildSettings, Hash
+from accelpin.model.rules import Row
+from accelpin.model.target import Installed
+
+
+@dataclass(frozen=True)
+class Pin:
+    """One chosen package: a file, or else what is installed."""
+
+    name: NormalizedName
+    version: Version
+    metadata: CoreMetadata
+    file: IndexFile | None
+    chain: tuple[str, ...]  # from the user's line down to this package
+    origin: Origin | None  # of that line
+    requested: bool = False
+    extras: frozenset[str] = frozenset()
+    hashes: frozenset[Hash] = frozenset()  # the user's; the file must have one of them
+    build_settings: BuildSettings = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class Resolution:
+    pins: Mapping[NormalizedName, Pin]
+    row: Row | None  # None if no member of a row is among the pins
+    sdk: str | None
+    findings: tuple[Finding, ...]
+
+
+class Action(Enum):
+    KEEP = "keep"
+    INSTALL = "install"
+    REPLACE = "replace"
+    REMOVE = "remove"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: NormalizedName
+    action: Action
+    pin: Pin | None
+    old: Installed | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    resolution: Resolution
+    steps: tuple[Step, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def incoming(self) -> list[tuple[Pin, IndexFile]]:
+        """The packages that will be installed, each with its file."""
+        return [
+            (step.pin, step.pin.file)
+            for step in self.steps
+            if step.pin and step.pin.file and step.action is not Action.KEEP
+        ]
+
+    @property
+    def removals(self) -> list[NormalizedName]:
+        return [step.name for step in self.steps if step.action is Action.REMOVE]

@@ -1,0 +1,126 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from packaging.markers import Marker
+from packaging.specifiers import SpecifierSet
+from packaging.utils import NormalizedName, canonicalize_name
+
+from accelpin.model.findings import Finding, Origin
+from accelpin.model.urls import SafeUrl
+
+Hash = tuple[str, str]  # algorithm and hex digest
+BuildSettings = tuple[tuple[str, str], ...]  # a key may repeat
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One requirement. A folder or an archive may have no name until it is read."""
+
+    name: NormalizedName | None
+    text: str  # as written, variables unexpanded
+    origin: Origin
+    specifier: SpecifierSet = field(default_factory=SpecifierSet)
+    extras: frozenset[str] = frozenset()
+    marker: Marker | None = None
+    url: SafeUrl | None = None
+    editable: bool = False
+    hashes: frozenset[Hash] = frozenset()
+    build_settings: BuildSettings = ()
+
+
+@dataclass(frozen=True)
+class Option:
+    """One use of a pip option, by its long name. Their order matters, as in pip."""
+
+    name: str
+    value: str
+    origin: Origin
+    inline: bool = False  # on a requirement's own line, where it has no effect
+
+
+@dataclass(frozen=True)
+class Request:
+    """Requirements, constraints and options, with what was wrong or odd in them."""
+
+    wanted: tuple[Wanted, ...] = ()
+    constraints: tuple[Wanted, ...] = ()
+    options: tuple[Option, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Either:
+    """Two exclusive sets of names, such as --no-binary and --only-binary."""
+
+    first: frozenset[str] = frozenset()
+    second: frozenset[str] = frozenset()
+
+    @classmethod
+    def fold(cls, options: Iterable[Option], first: str, second: str) -> Either:
+        sets: dict[str, set[str]] = {first: set(), second: set()}
+        for option in options:
+            if option.name not in sets or option.inline:
+                continue
+            mine, other = sets[option.name], sets[second if option.name == first else first]
+            names = [name.strip() for name in option.value.split(",")]
+            if ":all:" in names:
+                other.clear()
+                mine.clear()
+                mine.add(":all:")
+                names = names[names.index(":all:") + 1 :]
+                names = names if ":none:" in names else []
+            for name in names:
+                if name == ":none:":
+                    mine.clear()
+                else:
+                    other.discard(canonicalize_name(name))
+                    mine.add(canonicalize_name(name))
+        return cls(frozenset(sets[first]), frozenset(sets[second]))
+
+    def side(self, name: str) -> bool | None:
+        """True if the name is in the first set, False if in the second, else None."""
+        for key in (name, ":all:"):
+            if key in self.second or key in self.first:
+                return key in self.first
+        return None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """pip's options for choosing among releases and files."""
+
+    source_only: Either = Either()  # --no-binary, --only-binary
+    prereleases: Either = Either()  # --all-releases, --only-final
+    prefer_binary: bool = False
+    require_hashes: bool = False
+    upgrade: bool = False
+    eager: bool = False
+    reinstall: bool = False
+    no_deps: bool = False
+    ignore_requires_python: bool = False
+
+    @classmethod
+    def of(cls, request: Request) -> Selection:
+        options = [
+            Option("all-releases", ":all:", option.origin) if option.name == "pre" else option
+            for option in request.options
+            if not option.inline
+        ]
+        given = {option.name: option.value for option in options}
+        hashed = any(line.hashes for line in (*request.wanted, *request.constraints))
+        return cls(
+            source_only=Either.fold(options, "no-binary", "only-binary"),
+            prereleases=Either.fold(options, "all-releases", "only-final"),
+            prefer_binary="prefer-binary" in given,
+            require_hashes="require-hashes" in given
+            or (hashed and "no-require-hashes" not in given),
+            upgrade="upgrade" in given,
+            eager="upgrade" in given and given.get("upgrade-strategy") == "eager",
+            reinstall="force-reinstall" in given or "ignore-installed" in given,
+            no_deps="no-deps" in given,
+            ignore_requires_python="ignore-requires-python" in given,
+        )

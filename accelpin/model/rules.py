@@ -1,0 +1,209 @@
+"""The rules as values. docs/rules.md describes each field."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.utils import NormalizedName
+
+
+class Layer(IntEnum):
+    """The later wins."""
+
+    BUILT_IN = 0
+    HOST = 1
+    PROJECT = 2
+    LOCKED_HOST = 3
+    ENVIRONMENT = 4
+    COMMAND_LINE = 5
+
+    def __str__(self) -> str:
+        return "built-in" if self is Layer.BUILT_IN else self.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Shell-style patterns."""
+
+    items: tuple[str, ...] = ()
+
+    @cached_property
+    def _regex(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(fnmatch.translate, self.items)) or "(?!)")
+
+    def __contains__(self, text: str | None) -> bool:
+        return text is not None and self._regex.match(text) is not None
+
+    def __bool__(self) -> bool:
+        return bool(self.items)
+
+    def __str__(self) -> str:
+        return ", ".join(self.items)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What every rule has: a name, a place among the layers, and its grounds."""
+
+    id: str = ""
+    layer: Layer = Layer.BUILT_IN
+    file: str = ""
+    platform: str | None = None
+    evidence: str = ""
+    date: str = ""
+
+    @property
+    def rank(self) -> tuple[Layer, bool]:
+        """Within a layer, a platform's own rule beats a common one."""
+        return self.layer, self.platform is not None
+
+    @property
+    def place(self) -> str:
+        return f"{self.layer!s}, {self.file}" if self.file else str(self.layer)
+
+    def __str__(self) -> str:
+        return f"rule {self.id} ({self.place})"
+
+
+@dataclass(frozen=True)
+class SourceRule(Rule):
+    url: str = ""
+    by_sdk: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class NameRule(Rule):
+    names: Patterns = Patterns()
+    reason: str = ""
+    build: str | None = None  # the rule is off on platforms where this build is native
+
+
+@dataclass(frozen=True)
+class PinRule(NameRule):
+    source: str = ""
+    labels: Patterns = Patterns()
+    unlabelled: bool | Marker = False
+    sdk_label: re.Pattern[str] | None = None
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class DenyRule(NameRule):
+    extras: Patterns = Patterns()
+    instead: str = ""
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class AllowRule(NameRule):
+    contents: bool = False
+
+
+@dataclass(frozen=True)
+class OptionalRule(NameRule):
+    parents: Patterns = Patterns()
+
+
+@dataclass(frozen=True)
+class ProvidesRule(Rule):
+    by: tuple[NormalizedName, ...] = ()
+
+
+@dataclass(frozen=True)
+class Build(Rule):
+    """A kind of binary build, and the signs by which it is known."""
+
+    title: str = ""
+    labels: Patterns = Patterns()
+    public_labels: Patterns = Patterns()
+    portable: bool = False
+    files: Patterns = Patterns()
+    backend_folder: str = ""
+    backends: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    sections: tuple[str, ...] = ()
+    indexes: Patterns = Patterns()
+    build_backends: Patterns = Patterns()
+
+
+@dataclass(frozen=True)
+class Row(Rule):
+    """Releases that belong together."""
+
+    sdk: tuple[str, ...] = ()
+    python: tuple[str, ...] = ()
+    members: Mapping[NormalizedName, tuple[str, ...]] = field(default_factory=dict)
+    limits: tuple[Requirement, ...] = ()
+    preferred: bool = False
+    verified: bool = False
+
+
+@dataclass(frozen=True)
+class StackRule(Rule):
+    title: str = ""
+    native: tuple[str, ...] = ()
+    anchor: NormalizedName | None = None
+    plugins: tuple[NormalizedName, ...] = ()
+    exact: tuple[NormalizedName, ...] = ()
+    companions: Mapping[NormalizedName, tuple[str, ...]] = field(default_factory=dict)
+    default_sdk: str | None = None
+    query: str = ""
+
+
+@dataclass(frozen=True)
+class DetectRule(Rule):
+    paths: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+    pci_vendors: tuple[str, ...] = ()
+    packages: Patterns = Patterns()
+    roots: tuple[str, ...] = ()
+    fallback: bool = False
+
+
+@dataclass(frozen=True)
+class VersionRule(Rule):
+    """One way to learn the SDK's version."""
+
+    path: str = ""
+    command: tuple[str, ...] = ()
+    pattern: re.Pattern[str] | None = None
+    at_least: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All layers merged, for one platform. Each tuple is in rising order of rank."""
+
+    platform: str
+    stack: StackRule
+    detect: DetectRule
+    sdk_version: tuple[VersionRule, ...]
+    sources: tuple[SourceRule, ...]
+    pinned: tuple[PinRule, ...]
+    denied: tuple[DenyRule, ...]
+    allowed: tuple[AllowRule, ...]
+    optional: tuple[OptionalRule, ...]
+    provides: tuple[ProvidesRule, ...]
+    protected: tuple[NameRule, ...]
+    advice: tuple[NameRule, ...]
+    system: tuple[NameRule, ...]
+    builds: tuple[Build, ...]
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
+class Platform:
+    """The platform and SDK of a run, and why."""
+
+    name: str
+    reason: str
+    sdk: str | None = None
+    sdk_reason: str = ""

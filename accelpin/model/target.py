@@ -1,0 +1,114 @@
+"""The environment that is being installed into."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.files import CoreMetadata
+
+RECORD_FILE = ".accelpin/record.json"  # below each site folder
+RECORD_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Target:
+    """An interpreter, as it describes itself."""
+
+    python: str
+    chosen_by: str
+    version: Version
+    markers: Mapping[str, str]
+    tags: tuple[str, ...]  # best first
+    search_path: tuple[Path, ...]
+    site: Path
+    user_site: Path | None
+    prefix: Path
+    is_virtual: bool
+    managed_notice: str | None  # PEP 668
+    pip_home: Path | None  # the folder from which it imports pip
+    bundled_pip: Path | None  # ensurepip's wheel
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Where accelpin took an installed package from. Void once its RECORD has changed."""
+
+    version: str
+    source: str
+    url: str
+    sha256: str | None
+    accel: str
+    row: str | None
+    record_sha256: str
+
+
+@dataclass(frozen=True, eq=False)
+class Installed:
+    """A distribution that the target can import."""
+
+    metadata: CoreMetadata
+    info: Path  # its dist-info or egg-info
+    installer: str = ""
+    direct_url: Mapping[str, Any] | None = None
+    receipt: Receipt | None = None
+
+    @property
+    def name(self) -> NormalizedName:
+        return self.metadata.name
+
+    @property
+    def version(self) -> Version:
+        return self.metadata.version
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class Standing(Enum):
+    VERIFIED = "verified"
+    UNKNOWN = "unknown"
+    FOREIGN = "foreign"
+
+
+@dataclass(frozen=True)
+class Member:
+    """An installed package that belongs to the stack, and what it was shown to be."""
+
+    installed: Installed
+    standing: Standing
+    reason: str
+    replaceable: bool = False  # foreign, and to be had again from a public place
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What is installed, and how much of it may change."""
+
+    installed: Mapping[NormalizedName, Installed]
+    stack: Mapping[NormalizedName, Member]
+    upgrade_stack: bool = False
+
+    def own(self, name: NormalizedName) -> Installed | None:
+        """Return the installed package unless it is another platform's build."""
+        member = self.stack.get(name)
+        if member and member.standing is Standing.FOREIGN:
+            return None
+        return self.installed.get(name)
+
+    def kept(self, name: NormalizedName) -> Installed | None:
+        """Return the installed package if it is a fixed point."""
+        return self.own(name) if name in self.stack and not self.upgrade_stack else None
+
+    def blocker(self, name: NormalizedName) -> Member | None:
+        """Return a foreign build of this name that may not be replaced."""
+        member = self.stack.get(name)
+        if member and member.standing is Standing.FOREIGN:
+            return None if member.replaceable or self.upgrade_stack else member
+        return None

@@ -1,0 +1,96 @@
+"""URLs that cannot leak their credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+# The last "@" of the authority ends the login, since passwords often hold an unquoted one.
+_LOGIN = re.compile(r"^([a-z][a-z0-9+.-]*://)([^/]*)@", re.IGNORECASE)
+# In free text, also a password with an unquoted "/", which no URL parser would find.
+_LOGIN_IN_TEXT = re.compile(r"(://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@")
+_QUERY_IN_TEXT = re.compile(r"(://[^\s?]*\?)([^\s#]*)")
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
+
+
+def is_url(text: str) -> bool:
+    """Tell a URL from a path or a name."""
+    return _SCHEME.match(text) is not None
+
+
+def redact(text: str) -> str:
+    """Mask the logins and query values of every URL in a text."""
+    text = _LOGIN_IN_TEXT.sub(r"\1****@", text)
+    return _QUERY_IN_TEXT.sub(lambda m: m[1] + re.sub(r"=[^&]*", "=****", m[2]), text)
+
+
+@dataclass(frozen=True)
+class SafeUrl:
+    """A URL with its login kept apart. `str()` is fit for output, records and cache keys."""
+
+    address: str = field(repr=False)  # what to request; its query may hold a token
+    fragment: str = ""
+    login: str | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def parse(cls, text: str) -> SafeUrl:
+        address, _, fragment = text.partition("#")
+        match = _LOGIN.match(address) if "@" in address else None
+        if match is None:
+            return cls(address, fragment)
+        return cls(match[1] + address[match.end() :], fragment, match[2])
+
+    @classmethod
+    def of_path(cls, path: str | Path) -> SafeUrl:
+        return cls(Path(os.path.abspath(os.path.expanduser(path))).as_uri())
+
+    @classmethod
+    def of_place(cls, text: str) -> SafeUrl:
+        """Read what may be either a URL or a path."""
+        return cls.parse(text) if is_url(text) else cls.of_path(text)
+
+    def __str__(self) -> str:
+        return redact(self.address) if "?" in self.address or "@" in self.address else self.address
+
+    @property
+    def shown(self) -> str:
+        """The path of a local URL, else the URL."""
+        return str(self.path) if self.is_local else str(self)
+
+    @property
+    def scheme(self) -> str:
+        return self.address.partition(":")[0].lower()
+
+    @property
+    def is_local(self) -> bool:
+        return self.scheme == "file"
+
+    @property
+    def has_secret(self) -> bool:
+        return self.login is not None or "?" in self.address
+
+    @property
+    def path(self) -> Path:
+        return Path(os.fsdecode(unquote(urlsplit(self.address).path, errors="surrogateescape")))
+
+    @property
+    def filename(self) -> str:
+        return unquote(self.address.partition("?")[0].rstrip("/").rpartition("/")[2])
+
+    def parameter(self, key: str) -> str | None:
+        """Return a value from the fragment, such as `egg` or `sha256`."""
+        values = parse_qs(self.fragment.replace("+", "%2B")).get(key)
+        return values[0] if values else None
+
+    def join(self, name: str) -> SafeUrl:
+        """Return the URL of a folder below this one."""
+        base, mark, query = self.address.partition("?")
+        return SafeUrl(f"{base.rstrip('/')}/{name}/{mark}{query}", login=self.login)
+
+    def holds(self, other: SafeUrl) -> bool:
+        """Whether `other` is this place or lies below it."""
+        mine, theirs = (unquote(u.address).rstrip("/") + "/" for u in (self, other))
+        return theirs.startswith(mine) and "/../" not in theirs

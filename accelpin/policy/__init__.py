@@ -1,0 +1,1 @@
+"""Decisions that follow from the rules. No I/O."""

@@ -1,0 +1,202 @@
+"""Merge the layers: built-in, host, project, environment, command line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from accelpin.model.errors import BadInput
+from accelpin.model.files import PUBLIC
+from accelpin.model.findings import Code, Finding, Origin, error, note, warning
+from accelpin.model.rules import AllowRule, Layer, Patterns, Rules, SourceRule
+from accelpin.model.urls import SafeUrl
+from accelpin.policy.schema import KINDS, Document, Entry, suggest
+
+
+class Layers:
+    """The documents of one run, in rising order."""
+
+    def __init__(self, documents: Sequence[Document]) -> None:
+        self._documents = documents
+        self._locked = {key for d in documents if d.layer is Layer.HOST for key in d.locked}
+        self._entries = sorted(
+            (entry for document in documents for entry in document.entries),
+            key=lambda entry: (entry.layer, entry.platform is not None),
+        )
+        self._locked_rules = [e for e in self._entries if e.layer is Layer.LOCKED_HOST]
+        self.platforms = sorted({e.platform for e in self._entries if e.platform})
+
+    def setting(self, key: str) -> tuple[Any, str] | None:
+        """Return a setting's winning value and where it was given."""
+        for document in reversed(list(self._saying(key))):
+            return document.settings[key], _where(document, key)
+        return None
+
+    def value(self, key: str) -> Any:
+        """Return a setting's winning value, or None."""
+        found = self.setting(key)
+        return found[0] if found else None
+
+    def rules(self, platform: str) -> Rules:
+        """Return the rule tables of one platform, before --source and --allow."""
+        merged: dict[tuple[str, str], Entry] = {}
+        for entry in self._applying(platform):
+            if not self._overruled(entry):
+                earlier = merged.get((entry.kind, entry.id))
+                fields = {**_inherited(earlier, entry), **entry.fields}
+                merged[entry.kind, entry.id] = replace(entry, fields=fields)
+        tables: dict[str, Any] = {}
+        for name, kind in KINDS.items():
+            entries = [e for e in merged.values() if e.kind == name]
+            made = sorted(
+                (_make(e) for e in entries if e.fields.get("enabled", True)), key=lambda r: r.rank
+            )
+            single = made[0] if made else kind.make()
+            tables[name.replace("-", "_")] = single if kind.single else tuple(made)
+        return Rules(platform=platform, **tables)
+
+    def effective(self, platform: str) -> tuple[Rules, list[Finding]]:
+        """Return the rules with --source and --allow applied, and what a user should know."""
+        rules, findings = self.rules(platform), list(self._remarks(platform))
+        for document in self._saying("source"):
+            for name, place in document.settings["source"].items():
+                rules = self._move(rules, name, place, document, findings)
+        allowed = [
+            AllowRule("allow", d.layer, d.file, names=Patterns(d.settings["allow"]), contents=True)
+            for d in self._saying("allow")
+        ]
+        self._check_references(rules)
+        ordered = sorted((*rules.allowed, *allowed), key=lambda rule: rule.rank)
+        return replace(rules, allowed=tuple(ordered)), findings
+
+    def _saying(self, key: str) -> Iterator[Document]:
+        for document in self._documents:
+            barred = document.layer is Layer.PROJECT and key in self._locked
+            if key in document.settings and not barred:
+                yield document
+
+    def _applying(self, platform: str) -> Iterator[Entry]:
+        return (entry for entry in self._entries if entry.platform in (None, platform))
+
+    def _overruled(self, entry: Entry) -> bool:
+        return entry.layer is Layer.PROJECT and any(
+            (lock.kind, lock.id) == (entry.kind, entry.id) for lock in self._locked_rules
+        )
+
+    def _remarks(self, platform: str) -> Iterator[Finding]:
+        for entry in self._applying(platform):
+            if self._overruled(entry):
+                yield _locked(f"[{entry.kind}.{entry.id}]", entry.origin)
+            elif entry.layer is Layer.PROJECT and "url" in entry.fields:
+                yield _moved(f"the source {entry.id}", entry.fields["url"], entry.origin)
+            elif entry.layer is Layer.PROJECT and entry.kind == "pinned":
+                message = f"the project changes which packages are pinned (rule {entry.id})"
+                yield note(Code.SOURCE_MOVED, message, origin=entry.origin)
+        for document in self._documents:
+            if document.layer is not Layer.PROJECT:
+                continue
+            for key in sorted(self._locked & set(document.settings)):
+                yield _locked(key, Origin(document.file))
+            if self.setting("index-url") == (document.settings.get("index-url"), document.file):
+                yield _moved("the public index", self.value("index-url"), Origin(document.file))
+
+    def _move(
+        self, rules: Rules, name: str, place: str, document: Document, findings: list[Finding]
+    ) -> Rules:
+        """Apply one `source` setting: to a source, or else to one pinned package."""
+        package, origin = canonicalize_name(name), Origin(_where(document, "source"))
+        source = next((s for s in rules.sources if s.id == name), None)
+        pin = next((p for p in reversed(rules.pinned) if package in p.names), None)
+        if source is None and pin is None:
+            self._check_known_elsewhere(name, origin, rules)
+            return rules
+        if document.layer is Layer.PROJECT:
+            held = source or next((s for s in rules.sources if pin and s.id == pin.source), None)
+            if any(rule and rule.layer is Layer.LOCKED_HOST for rule in (held, pin)):
+                findings.append(_locked(f"source.{name}", origin))
+                return rules
+            findings.append(_moved(f"the source of {name}", place, origin))
+        moved = SourceRule(name if source else package, document.layer, document.file, url=place)
+        sources = (*(s for s in rules.sources if s.id != moved.id), moved)
+        if source or pin is None:
+            return replace(rules, sources=sources)
+        # Of the same rank as the rule that it narrows, so that it cannot outvote a denial.
+        own = replace(pin, names=Patterns((package,)), source=moved.id)
+        pinned = sorted((*rules.pinned, own), key=lambda rule: rule.rank)
+        return replace(rules, sources=sources, pinned=tuple(pinned))
+
+    def _check_known_elsewhere(self, name: str, origin: Origin, rules: Rules) -> None:
+        """One file of settings may serve several platforms; but a typo must not pass."""
+        for entry in self._entries:
+            if entry.kind == "sources" and entry.id == name:
+                return
+            if entry.kind == "pinned" and canonicalize_name(name) in entry.fields.get("names", ()):
+                return
+        known = [s.id for s in rules.sources] + [n for p in rules.pinned for n in p.names.items]
+        message = f"{name} is neither a source nor a pinned package"
+        raise BadInput(error(Code.USAGE, message, origin=origin, hint=suggest(name, set(known))))
+
+    def _check_references(self, rules: Rules) -> None:
+        sources = [PUBLIC, *(source.id for source in rules.sources)]
+        builds = [build.id for build in rules.builds]
+        named = (*rules.pinned, *rules.denied, *rules.allowed, *rules.optional, *rules.protected)
+        references = [
+            *((pin, pin.source, "source", sources) for pin in rules.pinned),
+            *((rule, rule.build, "build", builds) for rule in named if rule.build),
+            *((rules.stack, name, "build", builds) for name in rules.stack.native),
+        ]
+        problems = [
+            error(
+                Code.INVALID_RULE,
+                f"rule {rule.id} names the {what} {name!r}, which is not defined",
+                origin=Origin(rule.file),
+                hint=suggest(name, known),
+            )
+            for rule, name, what, known in references
+            if name not in known
+        ]
+        if problems:
+            raise BadInput(*problems)
+
+
+def _inherited(earlier: Entry | None, later: Entry) -> dict[str, Any]:
+    fields = dict(earlier.fields) if earlier else {}
+    if "url" in later.fields:
+        fields.pop("by-sdk", None)  # or the old addresses would still win
+    return fields
+
+
+def _make(entry: Entry) -> Any:
+    kind = KINDS[entry.kind]
+    for key in kind.required:
+        if key not in entry.fields:
+            message = f"{entry.kind}.{entry.id} lacks the key {key}"
+            hint = "add it, or check the rule's name if it is meant to amend an earlier one"
+            raise BadInput(error(Code.INVALID_RULE, message, origin=entry.origin, hint=hint))
+    fields = {k.replace("-", "_"): v for k, v in entry.fields.items() if k != "enabled"}
+    return kind.make(entry.id, entry.layer, entry.origin.file, entry.platform, **fields)
+
+
+def _where(document: Document, key: str) -> str:
+    if document.layer is Layer.COMMAND_LINE:
+        return f"--{key}"
+    if document.layer is Layer.ENVIRONMENT:
+        return variable_for(key)
+    return document.file
+
+
+def variable_for(key: str) -> str:
+    """Return the environment variable of a setting."""
+    return "ACCELPIN_" + key.upper().replace("-", "_")
+
+
+def _locked(what: str, origin: Origin) -> Finding:
+    return warning(Code.RULE_LOCKED, f"{what} is ignored: the host has locked it", origin=origin)
+
+
+def _moved(what: str, place: str, origin: Origin) -> Finding:
+    shown = place if place == PUBLIC else SafeUrl.of_place(place).shown
+    return warning(Code.SOURCE_MOVED, f"the project sets {what} to {shown}", origin=origin)

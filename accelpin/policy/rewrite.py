@@ -1,0 +1,112 @@
+"""Keep, drop, redirect or refuse one requirement: a user's line or a dependency."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Union
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import NormalizedName
+
+from accelpin.model.findings import Code
+from accelpin.model.rules import DenyRule
+from accelpin.model.target import Environment
+from accelpin.policy.rows import Lineup
+from accelpin.policy.rules import Policy
+from accelpin.policy.verdict import Evidence
+from accelpin.policy.versions import pinned_label
+
+
+@dataclass(frozen=True)
+class Drop:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Redirect:
+    provider: NormalizedName
+
+
+@dataclass(frozen=True)
+class Refusal:
+    code: Code
+    reason: str
+    hint: str
+
+
+Ruling = Union[Drop, Redirect, Refusal, None]
+
+
+def judge(
+    lineup: Lineup,
+    environment: Environment,
+    name: NormalizedName,
+    specifier: SpecifierSet,
+    extras: frozenset[str],
+    parent: NormalizedName | None,
+) -> Ruling:
+    """Return what becomes of a requirement; None keeps it as it is."""
+    policy = lineup.policy
+    provider = provider_of(lineup, environment, name)
+    if provider:
+        return Drop(f"{parent} itself provides it") if provider == parent else Redirect(provider)
+    # An image's own build of a denied name is part of the stack.
+    denial = None if environment.kept(name) else policy.denial(name, extras)
+    if denial:
+        optional = policy.optional(parent, name) if parent else None
+        return Drop(f"{optional.reason}; {optional}") if optional else denied(name, denial, parent)
+    label = pinned_label(specifier)
+    build = policy.foreign_label(name, label)
+    # A dependency's pin on the stack is a plain conflict, which another release may not have.
+    if build and not (parent and policy.pin(name)):
+        plain = str(specifier).partition("+")[0]
+        hint = f"write {name}{plain}, without the label" if not parent else _allow(name)
+        return Refusal(Code.FOREIGN_BUILD, f"+{label} is the label of a {build.title} build", hint)
+    blocker = environment.blocker(name)
+    if blocker:
+        reason = f"it would replace the installed {blocker.installed}; {blocker.reason}"
+        hint = "check --accel; if that build really is to go, pass --upgrade-stack"
+        return Refusal(Code.STACK_PROTECTED, reason, hint)
+    return None
+
+
+def provider_of(
+    lineup: Lineup, environment: Environment, name: NormalizedName
+) -> NormalizedName | None:
+    """Return the distribution that stands in for `name`: the installed one, else the vendor's."""
+    policy = lineup.policy
+    providers = policy.providers(name)
+    for provider in providers:
+        if environment.own(provider):
+            return provider
+    if not providers or environment.kept(name):
+        return None
+    pinned = [provider for provider in providers if policy.pin(provider)]
+    listed = [provider for provider in pinned if provider in lineup.row.members]
+    return next(iter(listed or ([] if policy.pin(name) else pinned)), None)
+
+
+def denied(name: str, rule: DenyRule, parent: str | None = None) -> Refusal:
+    """Word a denial, with what to do about it."""
+    if parent:
+        first = f"do without {parent}"
+    else:
+        first = f"use {rule.instead} instead" if rule.instead else "remove this requirement"
+    ways = [first, rule.advice, _allow(name)]
+    reason = f"{name} is denied by {rule}" + (f": {rule.reason}" if rule.reason else "")
+    code = Code.DENIED_DEPENDENCY if parent else Code.DENIED_PACKAGE
+    return Refusal(code, reason, "; ".join(filter(None, ways)))
+
+
+def foreign(policy: Policy, name: str, filename: str, evidence: Evidence) -> Refusal:
+    """Word the verdict on a file."""
+    reason = f"{filename} is a {evidence.build.title} build: {evidence.reason}"
+    if policy.pin(name):
+        return Refusal(Code.FOREIGN_BUILD, reason, f"ask for plain {name}, to get this platform's")
+    return Refusal(
+        Code.FOREIGN_BUILD, reason, f"do without it, or use another build; {_allow(name)}"
+    )
+
+
+def _allow(name: str) -> str:
+    return f"--allow {name} installs it all the same"

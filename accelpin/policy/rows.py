@@ -1,0 +1,151 @@
+"""Which rows fit, in which order, and which versions belong to one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.rules import Row
+from accelpin.policy.rules import Policy
+from accelpin.policy.versions import base_of, first_of, in_release, nearest_sdk, same_sdk
+
+UNLISTED = 100  # the rank of a version that the row tolerates without listing it
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """A row, applied to one SDK. A derived one stands for a release that no row lists."""
+
+    policy: Policy
+    row: Row
+    sdk: str | None
+    derived: bool = False
+
+    def _means(self, name: NormalizedName, release: str, version: Version) -> bool:
+        return in_release(release, version, exact=name in self.policy.rules.stack.exact)
+
+    def _lists(self, row: Row, name: NormalizedName, version: Version) -> bool:
+        return any(self._means(name, release, version) for release in row.members.get(name, ()))
+
+    def other_sdk(self, name: NormalizedName, version: Version) -> str | None:
+        """Return the SDK that a version's label names, if it is not this lineup's."""
+        labelled = self.policy.sdk_of(name, version)
+        return labelled if labelled and self.sdk and not same_sdk(labelled, self.sdk) else None
+
+    def rank(self, name: NormalizedName, version: Version, demanded: bool = False) -> int | None:
+        """Say how well a version fits, 0 being best, or None if it does not belong.
+
+        `demanded` means that the user pinned this very version.
+        """
+        if self.other_sdk(name, version):
+            return None
+        releases = self.row.members.get(name, ())
+        for position, release in enumerate(releases):
+            if self._means(name, release, version):
+                return position
+        if name == self.policy.anchor:
+            return None if releases else 0
+        owners = [row for row in self.policy.rules.rows if self._lists(row, name, version)]
+        if owners and demanded and any(self._same_anchor(row) for row in owners):
+            return UNLISTED
+        if not releases:
+            # The number of an exact member names an SDK, which would be another one.
+            foreign = owners and self.sdk and name in self.policy.rules.stack.exact
+            return None if foreign else 0
+        return UNLISTED if not owners and self._nearest(name, version) in releases else None
+
+    def _same_anchor(self, other: Row) -> bool:
+        anchor = self.policy.anchor
+        return anchor is None or other.members.get(anchor) == self.row.members.get(anchor)
+
+    def _nearest(self, name: NormalizedName, version: Version) -> str:
+        """Tables lag: an unlisted version belongs where the listed one just below it does."""
+        listed = {
+            r for row in (*self.policy.rules.rows, self.row) for r in row.members.get(name, ())
+        }
+        below = [release for release in listed if first_of(release) <= version]
+        return max(below, key=first_of) if below else min(listed, key=first_of)
+
+    def pairs(self, anchor: Version, name: NormalizedName, plugin: Version) -> bool:
+        """Whether a plugin's version goes with the anchor's."""
+        sdks = (
+            self.policy.sdk_of(self.policy.anchor or "", anchor),
+            self.policy.sdk_of(name, plugin),
+        )
+        if sdks[0] and sdks[1] and not same_sdk(sdks[0], sdks[1]):
+            return False
+        return self._lists(self.row, name, plugin) or base_of(anchor) == base_of(plugin)
+
+
+class Rows:
+    """The lineups for one SDK, or for any if it is not known."""
+
+    def __init__(self, policy: Policy, sdk: str | None) -> None:
+        self._policy = policy
+        self.sdk = sdk
+        self._all = sorted(
+            policy.rules.rows, key=lambda row: (row.preferred, self._release(row)), reverse=True
+        )
+        self.basis = nearest_sdk(sdk, (s for row in self._all for s in row.sdk)) if sdk else None
+
+    def _release(self, row: Row) -> Version:
+        releases = row.members.get(self._policy.anchor) if self._policy.anchor else None
+        return first_of(releases[0]) if releases else Version("0")
+
+    def _for(self, sdk: str | None) -> list[Row]:
+        basis = nearest_sdk(sdk, (s for row in self._all for s in row.sdk)) if sdk else None
+        return [row for row in self._all if not basis or not row.sdk or basis in row.sdk]
+
+    def listed(self) -> list[Lineup]:
+        """Return the rows of this SDK, or of the nearest: the preferred, then the newest."""
+        return [
+            Lineup(self._policy, row, self.sdk or next(iter(row.sdk), None))
+            for row in self._for(self.sdk)
+        ]
+
+    def bare(self) -> Lineup:
+        """Return a lineup that holds the stack to its labels and nothing else."""
+        return Lineup(self._policy, Row("none"), self.sdk, derived=True)
+
+    def holding(self, versions: Sequence[Version]) -> Iterator[Lineup]:
+        """Yield a lineup for these versions of the anchor: listed ones, then derived ones."""
+        anchor = self._policy.anchor
+        assert anchor
+        left = sorted(set(versions), reverse=True)
+        for lineup in self.listed():
+            held = [v for v in versions if lineup.rank(anchor, v) is not None]
+            if held:
+                left = [version for version in left if version not in held]
+                yield lineup
+        while left:
+            lineup = self._derive(anchor, left[0])
+            if lineup.rank(anchor, left[0]) is not None:
+                yield lineup
+            left = [version for version in left[1:] if lineup.rank(anchor, version) is None]
+
+    def _derive(self, anchor: NormalizedName, version: Version) -> Lineup:
+        """Borrow the members of another SDK's row for that release, and the nearest limits."""
+        sdk = self.sdk or self._policy.sdk_of(anchor, version)
+        base = base_of(version)
+        twins = (
+            row.members
+            for row in self._all
+            if any(in_release(release, version) for release in row.members.get(anchor, ()))
+        )
+        exact = self._policy.rules.stack.exact
+        members = {name: found for name, found in next(twins, {}).items() if name not in exact}
+        neighbour = self._closest(self._for(sdk), base) or Row()
+        for name, releases in neighbour.members.items():
+            if self._policy.rivals(name):  # a compiler follows the SDK more than the anchor
+                members[name] = (*releases, *members.get(name, ()))
+        members[anchor] = (str(base),)
+        row = Row(f"{anchor}-{base}", members=members, limits=neighbour.limits)
+        return Lineup(self._policy, row, sdk, derived=True)
+
+    def _closest(self, rows: Iterable[Row], version: Version) -> Row | None:
+        ordered = sorted(rows, key=self._release)
+        below = [row for row in ordered if self._release(row) <= version]
+        return below[-1] if below else next(iter(ordered), None)

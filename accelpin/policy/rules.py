@@ -1,0 +1,150 @@
+"""The merged rules, asked about names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
+
+from accelpin.model.files import PUBLIC, Layout, Place, Source
+from accelpin.model.metadata import applies
+from accelpin.model.rules import (
+    AllowRule,
+    Build,
+    DenyRule,
+    Layer,
+    NameRule,
+    OptionalRule,
+    PinRule,
+    Rules,
+    SourceRule,
+)
+from accelpin.model.urls import SafeUrl
+from accelpin.policy.versions import nearest_sdk
+
+R = TypeVar("R", bound=NameRule)
+
+
+class Policy:
+    """Answers for one platform and one target."""
+
+    def __init__(self, rules: Rules, markers: Mapping[str, str]) -> None:
+        self.rules = rules
+        self.platform = rules.platform
+        self.markers = markers
+        self.anchor = rules.stack.anchor
+        self.foreign_builds = [b for b in rules.builds if b.id not in rules.stack.native]
+        self.row_members = frozenset(name for row in rules.rows for name in row.members)
+        self._providers = {canonicalize_name(rule.id): rule.by for rule in rules.provides}
+        self._pins: dict[str, PinRule | None] = {}
+        self._denials: dict[tuple[str, frozenset[str]], DenyRule | None] = {}
+
+    def _matching(self, rules: Iterable[R], name: str) -> list[R]:
+        native = self.rules.stack.native
+        return [rule for rule in rules if name in rule.names and rule.build not in native]
+
+    def pin(self, name: str) -> PinRule | None:
+        """Return the rule that ties a name to a source."""
+        if name not in self._pins:
+            self._pins[name] = next(reversed(self._matching(self.rules.pinned, name)), None)
+        return self._pins[name]
+
+    def denial(self, name: str, extras: frozenset[str] = frozenset()) -> DenyRule | None:
+        """Return the rule that refuses a name, unless one of equal or higher rank lifts it."""
+        if (name, extras) not in self._denials:
+            denial = self._strongest_denial(name, extras)
+            lifting = [*self._matching(self.rules.allowed, name), self.pin(name)]
+            if denial and any(rule and rule.rank >= denial.rank for rule in lifting):
+                denial = None
+            self._denials[name, extras] = denial
+        return self._denials[name, extras]
+
+    def _strongest_denial(self, name: str, extras: frozenset[str]) -> DenyRule | None:
+        for rule in reversed(self._matching(self.rules.denied, name)):
+            if not rule.extras or any(canonicalize_name(extra) in rule.extras for extra in extras):
+                return rule
+        return None
+
+    def waiver(self, name: str) -> AllowRule | None:
+        """Return the rule by which a package's files pass, whatever is in them."""
+        waivers = [rule for rule in self._matching(self.rules.allowed, name) if rule.contents]
+        return waivers[-1] if waivers else None
+
+    def user_allowance(self, name: str) -> AllowRule | None:
+        """Return the user's own exception for a name, if there is one."""
+        own = [r for r in self._matching(self.rules.allowed, name) if r.layer > Layer.BUILT_IN]
+        return own[-1] if own else None
+
+    def optional(self, parent: str, name: str) -> OptionalRule | None:
+        """Return the rule by which `parent` does without a denied dependency."""
+        rules = self._matching(self.rules.optional, name)
+        return next((rule for rule in reversed(rules) if parent in rule.parents), None)
+
+    def advice(self, name: str) -> list[NameRule]:
+        return self._matching(self.rules.advice, name)
+
+    def providers(self, name: NormalizedName) -> tuple[NormalizedName, ...]:
+        """Return the other distributions that install the same import package."""
+        return self._providers.get(name, ())
+
+    def rivals(self, name: NormalizedName) -> set[NormalizedName]:
+        """Return the distributions that cannot be installed beside this one."""
+        groups = [{provided, *by} for provided, by in self._providers.items()]
+        return {other for group in groups if name in group for other in group} - {name}
+
+    def in_stack(self, name: NormalizedName) -> bool:
+        """Whether a package is kept once it is installed."""
+        return bool(
+            self.pin(name) or self.rivals(name) or self._matching(self.rules.protected, name)
+        )
+
+    def build_of(self, label: str | None) -> Build | None:
+        """Return the kind of build that a local version label names."""
+        named = [build for build in self.rules.builds if label in build.labels]
+        return next((b for b in named if self.is_native(b)), named[0] if named else None)
+
+    def is_native(self, build: Build) -> bool:
+        return build.id in self.rules.stack.native
+
+    def foreign_label(self, name: str, label: str | None) -> Build | None:
+        """Return the build that a label names, if this package may not be such a build."""
+        build, pin = self.build_of(label), self.pin(name)
+        if build is None or self.is_native(build) or self.waiver_by_user(name):
+            return None
+        if pin and label in pin.labels:
+            return None
+        return None if build.portable and pin is None else build
+
+    def waiver_by_user(self, name: str) -> bool:
+        """Whether the user has let this package through, label and contents included."""
+        allowance = self.user_allowance(name)
+        return allowance is not None and allowance.contents
+
+    def sdk_of(self, name: str, version: Version) -> str | None:
+        """Return the SDK that a pinned package's label names."""
+        pin = self.pin(name)
+        match = pin.sdk_label.search(version.local or "") if pin and pin.sdk_label else None
+        return ".".join(filter(None, match.groups())) if match else None
+
+    def expects_label(self, pin: PinRule) -> bool:
+        """Whether this target's files from the rule's own source always carry a label."""
+        if isinstance(pin.unlabelled, bool):
+            return bool(pin.labels) and not pin.unlabelled
+        return bool(pin.labels) and not applies(pin.unlabelled, self.markers)
+
+    def source(self, pin: PinRule, sdk: str | None, public: Source) -> Source:
+        """Return where a pinned package lives. `public` is the public index alone."""
+        rule = next((rule for rule in self.rules.sources if rule.id == pin.source), None)
+        place = url_for(rule, sdk) if rule else PUBLIC
+        if rule is None or place == PUBLIC:
+            return Source(PUBLIC, public.places, user_named=True)
+        places = (Place(SafeUrl.of_place(place), Layout.EITHER),)
+        return Source(rule.id, places, user_named=rule.layer > Layer.BUILT_IN)
+
+
+def url_for(source: SourceRule, sdk: str | None) -> str:
+    """Return a source's address for an SDK."""
+    nearest = nearest_sdk(sdk, source.by_sdk) if sdk else None
+    return source.by_sdk[nearest] if nearest else source.url

@@ -1,0 +1,137 @@
+"""Is an installed stack member verified, unknown or foreign?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from packaging.utils import NormalizedName, canonicalize_name
+
+from accelpin.model.files import PUBLIC, Contents, Library
+from accelpin.model.metadata import requirements_of
+from accelpin.model.rules import Build, Patterns
+from accelpin.model.target import Installed, Member, Standing
+from accelpin.policy import verdict
+from accelpin.policy.rules import Policy
+from accelpin.policy.versions import is_exact
+
+
+class Disk(Protocol):
+    """Reads what installed packages have on disk."""
+
+    def contents(self, installed: Installed) -> Contents: ...
+
+    def libraries(self, installed: Installed) -> Sequence[Library]: ...
+
+    def overwrote(self, winner: Installed, loser: Installed) -> bool: ...
+
+
+def classify(
+    policy: Policy,
+    installed: Mapping[NormalizedName, Installed],
+    disk: Disk,
+    other_stacks: Mapping[str, Patterns],
+) -> dict[NormalizedName, Member]:
+    """Judge every installed stack member. `other_stacks` holds each other platform's packages."""
+    members = {
+        name: _judge(policy, package, disk)
+        for name, package in installed.items()
+        if policy.in_stack(name) and not _is_ordinary(policy, package)
+    }
+    _judge_by_company(policy, members)
+    _judge_overwritten(policy, members, disk)
+    for platform, packages in other_stacks.items():
+        plugin = next((name for name in installed if name in packages), None)
+        for name, member in members.items():
+            if plugin and member.replaceable:
+                reason = f"{member.reason}, and {plugin} ({platform}) is installed beside it"
+                members[name] = Member(member.installed, Standing.FOREIGN, reason)
+    return members
+
+
+def _is_ordinary(policy: Policy, package: Installed) -> bool:
+    """A protected name that we took from the public index is no vendor's build."""
+    from_public = package.receipt is not None and package.receipt.source == PUBLIC
+    return from_public and not policy.pin(package.name) and not policy.rivals(package.name)
+
+
+def _judge(policy: Policy, package: Installed, disk: Disk) -> Member:
+    name, label, receipt = package.name, package.version.local, package.receipt
+    if receipt and receipt.accel == policy.platform:
+        return Member(package, Standing.VERIFIED, f"accelpin took it from {receipt.source}")
+    if build := policy.foreign_label(name, label):
+        return _foreign(package, build, f"its label is +{label}")
+    if (build := policy.build_of(label)) and policy.is_native(build):
+        return Member(package, Standing.VERIFIED, f"its label is +{label}")
+    contents = disk.contents(package)
+    evidence = verdict.identify(policy, contents)
+    if evidence and policy.is_native(evidence.build):
+        return Member(package, Standing.VERIFIED, evidence.reason)
+    if evidence and evidence.build.portable and not policy.pin(name):
+        evidence = None
+    if evidence is None and policy.pin(name):
+        requirements, _ = requirements_of(package.metadata, policy.markers)
+        evidence = verdict.by_requirements(policy, name, requirements)
+    evidence = evidence or verdict.by_libraries(policy, disk.libraries(package))
+    if evidence and evidence.conclusive and not policy.waiver(name):
+        return _foreign(package, evidence.build, evidence.reason)
+    if receipt and policy.pin(name) and not policy.waiver_by_user(name):
+        return Member(package, Standing.FOREIGN, f"accelpin installed it for {receipt.accel}")
+    return Member(package, Standing.UNKNOWN, "it shows no sign of another platform")
+
+
+def _foreign(package: Installed, build: Build, reason: str) -> Member:
+    label = package.version.local
+    public = bool(build.public_labels) and (label is None or label in build.public_labels)
+    text = f"it is a {build.title} build ({reason})"
+    return Member(package, Standing.FOREIGN, text, public and _came_from_an_index(package))
+
+
+def _came_from_an_index(package: Installed) -> bool:
+    """Whether it could be had again: not from conda, a local file or a development build."""
+    local = str((package.direct_url or {}).get("url", "")).startswith(("file:", "git"))
+    return package.installer != "conda" and not local and not package.version.is_prerelease
+
+
+def _judge_by_company(policy: Policy, members: dict[NormalizedName, Member]) -> None:
+    """An unmarked package that a public foreign anchor pins, or that pins it, came with it."""
+    anchor = members.get(policy.anchor) if policy.anchor else None
+    if anchor is None or not anchor.replaceable:
+        return
+    for name, member in members.items():
+        package = member.installed
+        plain = package.version.local is None and _came_from_an_index(package)
+        if member.standing is not Standing.UNKNOWN or not plain:
+            continue
+        if name in policy.rules.stack.plugins:
+            continue
+        if _pins(policy, anchor.installed, package) or _pins(policy, package, anchor.installed):
+            reason = f"it came with {anchor.installed}, which is another platform's build"
+            members[name] = Member(package, Standing.FOREIGN, reason, replaceable=True)
+
+
+def _pins(policy: Policy, parent: Installed, child: Installed) -> bool:
+    requirements, _ = requirements_of(parent.metadata, policy.markers)
+    return any(
+        canonicalize_name(requirement.name) == child.name
+        and is_exact(requirement.specifier)
+        and requirement.specifier.contains(child.version, prereleases=True)
+        for requirement in requirements
+    )
+
+
+def _judge_overwritten(policy: Policy, members: dict[NormalizedName, Member], disk: Disk) -> None:
+    """Of two distributions that own the same files, the one whose bytes are on disk counts."""
+    before = dict(members)
+    for name, loser in before.items():
+        for winner in (before[rival] for rival in sorted(policy.rivals(name) & set(before))):
+            if not disk.overwrote(winner.installed, loser.installed):
+                continue
+            reason = f"{winner.installed} has overwritten its files"
+            members[name] = Member(loser.installed, Standing.FOREIGN, reason, replaceable=True)
+            intruder = winner.standing is Standing.UNKNOWN and loser.standing is Standing.VERIFIED
+            if intruder and _came_from_an_index(winner.installed):
+                reason = f"it was installed over {loser.installed}"
+                members[winner.installed.name] = Member(
+                    winner.installed, Standing.FOREIGN, reason, replaceable=True
+                )

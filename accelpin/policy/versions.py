@@ -1,0 +1,85 @@
+"""How vendor versions and SDK names compare. Neither follows PEP 440."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from packaging.specifiers import Specifier, SpecifierSet
+from packaging.version import Version
+
+
+@cache
+def base_of(version: Version) -> Version:
+    """Return the release that a vendor's build was made from: 2.9.1 for 2.9.1.post1+musa."""
+    return Version(version.base_version)
+
+
+def _is_literal(clause: Specifier) -> bool:
+    if clause.operator == "===":
+        return True
+    named = Version(clause.version.removesuffix(".*"))
+    return named.is_prerelease or named.is_postrelease
+
+
+def admits(specifier: SpecifierSet, version: Version) -> bool:
+    """Compare a stack member as its base release, unless a clause asks for more detail."""
+    base = Version(f"{version.base_version}+{version.local}") if version.local else base_of(version)
+    return all(
+        clause.contains(version if _is_literal(clause) else base, prereleases=True)
+        for clause in specifier
+    )
+
+
+def is_exact(specifier: SpecifierSet) -> bool:
+    """Whether a specifier names one version."""
+    return any(c.operator in ("==", "===") and not c.version.endswith(".*") for c in specifier)
+
+
+def pinned_label(specifier: SpecifierSet) -> str | None:
+    """Return the local label that a specifier demands, such as cu121."""
+    for clause in specifier:
+        if clause.operator in ("==", "===") and "+" in clause.version:
+            return re.sub(r"[-_]", ".", clause.version.partition("+")[2].lower())
+    return None
+
+
+def first_of(release: str) -> Version:
+    """Return the lowest version that a row's entry stands for."""
+    return Version(release.removesuffix(".*"))
+
+
+def in_release(release: str, version: Version, exact: bool = False) -> bool:
+    """Whether a version is what a row's entry means: `2.9.*`, `2.9.1` or `2.7.1.post8`."""
+    listed = first_of(release)
+    if release.endswith(".*"):
+        return (*version.release, 0, 0)[: len(listed.release)] == listed.release
+    if exact or listed.is_prerelease or listed.is_postrelease:
+        return Version(version.public) == listed
+    return base_of(version) == listed
+
+
+def sdk_key(sdk: str) -> tuple[int, ...]:
+    """Order SDK names by their numbers; 8.3.RC1 comes before 8.3.0, and 5.2 is 5.2.0."""
+    key: list[int] = []
+    for word, digits in re.findall(r"([a-z]*)(\d{1,9})", sdk.lower()):
+        key += [-1, int(digits)] if word and key else [int(digits)]
+    return (*key, *[0] * (6 - len(key)))
+
+
+def same_sdk(one: str, other: str) -> bool:
+    return sdk_key(one) == sdk_key(other)
+
+
+def nearest_sdk(sdk: str, known: Iterable[str]) -> str | None:
+    """Return the known SDK that shares most leading numbers; of those, the closest below."""
+    wanted = sdk_key(sdk)
+
+    def closeness(other: str) -> tuple[int, bool, tuple[int, ...]]:
+        key = sdk_key(other)
+        shared = next((n for n, (a, b) in enumerate(zip(key, wanted)) if a != b), len(key))
+        below = key <= wanted
+        return shared, below, key if below else tuple(-part for part in key)
+
+    return max(known, key=closeness, default=None)

@@ -1,0 +1,1 @@
+"""From a request to one release per package. All I/O goes through a Catalog."""

@@ -1,0 +1,95 @@
+"""What holds for a package whoever asks for it: the user's lines, limits, the kept stack."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import NormalizedName, canonicalize_name
+
+from accelpin.model.findings import Code, Finding, warning
+from accelpin.model.metadata import applies, requirements_of, spelled
+from accelpin.model.rules import Row
+from accelpin.model.target import Standing
+from accelpin.resolve.problem import Problem
+
+
+class Cause(Enum):
+    USER = "user"
+    LIMIT = "limit"
+    KEPT = "kept"
+
+
+@dataclass(frozen=True)
+class Bound:
+    specifier: SpecifierSet
+    cause: Cause
+    text: str
+
+
+class Bounds:
+    """`row` is None until the stack is known to be needed: limits bind only then."""
+
+    def __init__(self, problem: Problem, row: Row | None) -> None:
+        self._bounds: dict[NormalizedName, list[Bound]] = {}
+        self.overridden: dict[NormalizedName, Finding] = {}
+        for lines, verb in ((problem.wanted, "asks for"), (problem.constraints, "allows only")):
+            for line in lines:
+                if line.name and line.specifier:
+                    text = f"{line.origin} {verb} {line.text}"
+                    self._add(line.name, Bound(line.specifier, Cause.USER, text))
+        if row:
+            self._add_limits(problem, row)
+        if not problem.borrowed_stack:
+            self._add_kept(problem)
+
+    def of(self, name: NormalizedName) -> list[Bound]:
+        return self._bounds.get(name, [])
+
+    def is_ruled(self, name: NormalizedName) -> bool:
+        """Whether anything but the user bounds this name."""
+        return any(bound.cause is not Cause.USER for bound in self.of(name))
+
+    def _add(self, name: NormalizedName, bound: Bound) -> None:
+        known = self._bounds.setdefault(name, [])
+        if all(bound.specifier != other.specifier for other in known):
+            known.append(bound)
+
+    def _add_limits(self, problem: Problem, row: Row) -> None:
+        for limit in row.limits:
+            if not applies(limit.marker, problem.policy.markers):
+                continue
+            name, text = canonicalize_name(limit.name), f"the row {row.id} limits {spelled(limit)}"
+            against = [
+                b for b in self.of(name) if (b.specifier & limit.specifier).is_unsatisfiable()
+            ]
+            if against:
+                message = f"{against[0].text}, which wins although {text}"
+                hint = "the stack may fail with that release; remove the pin to stay in the limit"
+                self.overridden[name] = warning(
+                    Code.LIMIT_OVERRIDDEN, message, package=name, hint=hint
+                )
+            else:
+                self._add(name, Bound(limit.specifier, Cause.LIMIT, text))
+
+    def _add_kept(self, problem: Problem) -> None:
+        """Nothing may break what a kept member needs, even if nobody asked for that member."""
+        environment = problem.environment
+        for name, member in environment.stack.items():
+            if not environment.kept(name):
+                continue
+            for need in requirements_of(member.installed.metadata, problem.policy.markers)[0]:
+                needed = canonicalize_name(need.name)
+                present = environment.own(needed)
+                # An image often runs on other versions than its packages declare.
+                holds = present and need.specifier.contains(present.version, prereleases=True)
+                trusted = member.standing is Standing.VERIFIED and not environment.kept(needed)
+                limited = any(
+                    (bound.specifier & need.specifier).is_unsatisfiable()
+                    for bound in self.of(needed)
+                    if bound.cause is not Cause.USER
+                )
+                if need.specifier and (holds or trusted) and not limited:
+                    text = f"the installed {member.installed} needs {spelled(need)}"
+                    self._add(needed, Bound(need.specifier, Cause.KEPT, text))

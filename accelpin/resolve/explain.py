@@ -1,0 +1,218 @@
+"""A failed search → errors, each with the chain from the user's line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from accelpin.model.errors import AccelpinError
+from accelpin.model.files import IndexFile, Kind
+from accelpin.model.findings import Code, Finding, error
+from accelpin.model.target import Installed
+from accelpin.policy.versions import pinned_label
+from accelpin.resolve import inventory
+from accelpin.resolve.bounds import Cause
+from accelpin.resolve.nodes import Candidate, Need, Violation
+from accelpin.resolve.provider import UNUSABLE
+from accelpin.resolve.solver import Deadlock, Solution, Solver
+
+_NEAR = 8  # older releases to try for one that does without a denied package
+
+
+def errors(solver: Solver, outcome: Solution | Deadlock) -> list[Finding]:
+    """Word everything that stands against this outcome."""
+    found = [_violation(solver, [v.need], [v]) for v in solver.roots.violations]
+    if isinstance(outcome, Solution):
+        for candidate in outcome.reached:
+            groups: dict[Code, list[Violation]] = {}
+            for violation in solver.edges.known[candidate].violations:
+                if violation.refusal.code is Code.DENIED_DEPENDENCY:
+                    groups.setdefault(violation.refusal.code, []).append(violation)
+                else:
+                    found.append(_violation(solver, outcome.chain(violation.need), [violation]))
+            found += [_violation(solver, outcome.chain(g[0].need), g) for g in groups.values()]
+    else:
+        found.append(_deadlock(solver, outcome.needs))
+    bases = {need.name: need for need in reversed(solver.hopeless)}
+    found += [_hopeless(solver, need) for need in bases.values()]
+    return sorted(found, key=lambda f: (f.origin.file, f.origin.line or 0) if f.origin else ("", 0))
+
+
+def lines_of(chain: Sequence[Need]) -> list[str]:
+    """Word a chain, without the steps from an extra to its own package."""
+    return [str(n) for n in chain if not (n.parent and n.parent.name == n.name and n.exact)]
+
+
+def _headline(solver: Solver, root: Need) -> str:
+    return f"{root.name} cannot be installed on {solver.problem.policy.platform}"
+
+
+def _violation(solver: Solver, chain: Sequence[Need], group: Sequence[Violation]) -> Finding:
+    first, parent = group[0], group[0].need.parent
+    lines, hint = lines_of(chain), first.refusal.hint
+    if len(group) > 1:
+        lines[-1] += f", and {len(group) - 1} more denied packages"
+    if parent and first.refusal.code is Code.DENIED_DEPENDENCY:
+        older = _release_without(solver, parent)
+        if older:
+            hint = f"{older} does without it: ask for {older.name}=={older.version}; or {hint}"
+    return error(
+        first.refusal.code,
+        _headline(solver, chain[0]),
+        *lines,
+        first.refusal.reason,
+        *first.details,
+        origin=chain[0].origin,
+        package=first.need.name,
+        hint=hint,
+    )
+
+
+def _release_without(solver: Solver, parent: Candidate) -> Candidate | None:
+    if parent.file is None or parent.file.direct:
+        return None
+    wheels = {
+        file.version: file
+        for file in reversed(solver.shelf.files(parent.name))
+        if file.kind is Kind.WHEEL and file.yanked is None and not file.version.is_prerelease
+    }
+    older = (wheels[v] for v in sorted(wheels, reverse=True) if v < parent.version)
+    try:
+        for file in islice(older, _NEAR):
+            candidate = solver.finder.candidate(file, parent.extra)
+            if solver.shelf.vet(file) and not solver.edges.is_denied(candidate):
+                return candidate
+    except AccelpinError:
+        return None  # only a hint is lost
+    return None
+
+
+def _hopeless(solver: Solver, root: Need) -> Finding:
+    """Follow the deaths down to the need that nothing can meet."""
+    lines, need = [str(root)], root
+    while dead := _dead_candidates(solver, need):
+        cause = solver.ledger.dead[dead[0]]
+        lines += lines_of([cause])
+        alike = [c.version for c in dead[1:] if solver.ledger.dead[c].name == cause.name]
+        others = [c.version for c in dead[1:] if c.version not in alike]
+        if alike:
+            lines.append(f"{need.name} {inventory.span(alike)} cannot have its {cause.name} either")
+        if others:
+            lines.append(f"{need.name} {inventory.span(others)} fails on other requirements")
+        need = cause
+    details, hint, code = _unmet(solver, need, root)
+    return error(
+        code,
+        _headline(solver, root),
+        *lines,
+        *details,
+        origin=root.origin,
+        package=need.name,
+        hint=hint,
+    )
+
+
+def _dead_candidates(solver: Solver, need: Need) -> list[Candidate]:
+    """A candidate dies only after those that it blames, so following these always ends."""
+    finder, dead = solver.finder, solver.ledger.dead
+    options = finder.find(need.name, [need], everything=True)
+    nodes = ((finder.candidate(what, need.extra), finder.candidate(what)) for what in options)
+    return [c for pair in nodes if (c := next((node for node in pair if node in dead), None))]
+
+
+def _unmet(solver: Solver, need: Need, root: Need) -> tuple[list[str], str, Code]:
+    """Say why a need has no candidate at all: the details, the way out and the code."""
+    finder, environment = solver.finder, solver.problem.environment
+    loosen = f"change {root.origin}" if root.origin and root.origin.line else "change the request"
+    way = f"loosen {need.text}" if need is root else f"ask for another release of {root.name}"
+    kept = environment.kept(need.name)
+    fixed = kept or finder.direct.get(need.name) or need.exact
+    offers: list[IndexFile | Installed] = [fixed] if fixed else [*solver.shelf.files(need.name)]
+    wanted = [offer for offer in offers if finder.satisfies(need, offer)]
+    wanted = [offer for offer in wanted if offer not in solver.shelf.rejected]
+    against = [
+        bound
+        for bound in finder.bounds.of(need.name)
+        if any(not finder.admits(need.name, bound.specifier, offer.version) for offer in wanted)
+    ]
+    lines = [bound.text for bound in against if bound.text != str(need)]
+    if kept:
+        reason = environment.stack[need.name].reason
+        lines.append(f"the installed {kept} is part of the stack and stays ({reason})")
+        return lines, f"{way}; or pass --upgrade-stack to let it change", Code.STACK_PROTECTED
+    causes = {bound.cause for bound in against}
+    if Cause.LIMIT in causes:
+        return (
+            lines,
+            f"{way}; or beat the limit by asking for {need.text} yourself",
+            Code.NO_SOLUTION,
+        )
+    if Cause.KEPT in causes:
+        return lines, f"{way}: the installed stack depends on it", Code.STACK_PROTECTED
+    if against:
+        return lines, f"these cannot both hold; {loosen} or the other line", Code.NO_SOLUTION
+    if isinstance(fixed, IndexFile):
+        return [f"{fixed.url.shown} is {fixed.name} {fixed.version}"], way, Code.NO_SOLUTION
+    return _absent(solver, need, way)
+
+
+def _absent(solver: Solver, need: Need, way: str) -> tuple[list[str], str, Code]:
+    finder, shelf, name = solver.finder, solver.shelf, need.name
+    listing = shelf.listing(name)
+    rejected = [f for f in listing.files if f in shelf.rejected and finder.satisfies(need, f)]
+    lines = [*inventory.rejections(shelf, rejected), *inventory.unfit(finder, need)]
+    codes = {shelf.rejected[file].code for file in rejected}
+    if listing.files or not listing.unfit_versions:
+        lines.append(inventory.stock(shelf, name))
+    if Code.HASH_MISMATCH in codes:
+        hint = f"the hashes are those of other files; put in the ones of this source's {name}"
+        return lines, hint, Code.HASH_MISMATCH
+    if not solver.problem.policy.pin(name):
+        known = listing.files or listing.unfit_versions
+        return lines, way if known else "check its spelling, and the index", Code.NO_SOLUTION
+    if (label := pinned_label(need.specifier)) and need.parent is None:
+        way = f"if the label +{label} is the obstacle, leave it out"
+    lines += inventory.row_lines(shelf, name)
+    lines.append(f"{name} comes from no other source, by {solver.problem.policy.pin(name)}")
+    return lines, f"{way}; {inventory.source_hint(shelf, need)}", Code.NOT_AT_SOURCE
+
+
+def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
+    if not needs:
+        hint = "give lower bounds for the large packages, to narrow the search"
+        return error(Code.NO_SOLUTION, "the search for a solution was given up", hint=hint)
+    real = [n for n in needs if n.name != UNUSABLE] or [solver.ledger.chain(needs[0])[-2]]
+    # Of the many releases of one parent that were tried, the newest speaks for all.
+    telling = {(n.name, n.parent.name if n.parent else n): n for n in reversed(real)}
+    chains = [solver.ledger.chain(need) for need in reversed(telling.values())]
+    names = list(dict.fromkeys(need.name for need in real))
+    lines = [line for chain in chains[:8] for line in lines_of(chain)]
+    hint = "loosen one of these requirements, or remove it"
+    for need in {need.name: need for need in real}.values():
+        lines += [bound.text for bound in solver.finder.bounds.of(need.name)]
+        lines += inventory.row_lines(solver.shelf, need.name)
+        for line, way in _held_back(solver, need):
+            lines.append(line)
+            hint = way
+    return error(
+        Code.NO_SOLUTION,
+        f"no release of {' or '.join(names[:3])} meets every requirement",
+        *dict.fromkeys(lines),
+        origin=chains[0][0].origin,
+        package=names[0],
+        hint=hint,
+    )
+
+
+def _held_back(solver: Solver, need: Need) -> Iterator[tuple[str, str]]:
+    """Mention the files that only their being yanked, or early, keeps out."""
+    if next(solver.finder.find(need.name, [need]), None):
+        return
+    options = solver.finder.find(need.name, [need], everything=True)
+    file = next((option for option in options if isinstance(option, IndexFile)), None)
+    if file and file.yanked is not None:
+        why = f": {file.yanked}" if file.yanked else ""
+        way = f"to take it all the same, ask for {file.name}=={file.version}"
+        yield f"{file.name} {file.version} was yanked{why}", way
+    elif file:
+        yield f"{file.name} {file.version} is a pre-release", "allow pre-releases with --pre"

@@ -1,0 +1,86 @@
+"""The graph that the solver walks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.files import IndexFile
+from accelpin.model.findings import Finding, Origin
+from accelpin.model.target import Installed
+from accelpin.policy.rewrite import Refusal
+
+Key = tuple[NormalizedName, str]  # a name, and one extra or none
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A file or an installed package. As in pip, each extra is a node of its own."""
+
+    name: NormalizedName
+    version: Version
+    what: IndexFile | Installed
+    extra: str = ""
+
+    @property
+    def key(self) -> Key:
+        return self.name, self.extra
+
+    @property
+    def file(self) -> IndexFile | None:
+        return self.what if isinstance(self.what, IndexFile) else None
+
+    def __str__(self) -> str:
+        name = f"{self.name}[{self.extra}]" if self.extra else self.name
+        return f"{name} {self.version}" if self.file else f"the installed {name} {self.version}"
+
+
+@dataclass(frozen=True, eq=False)
+class Need:
+    """An edge, from a user's line or from a candidate."""
+
+    name: NormalizedName
+    text: str
+    parent: Candidate | None
+    origin: Origin | None = None
+    extra: str = ""
+    specifier: SpecifierSet = field(default_factory=SpecifierSet)
+    exact: IndexFile | Installed | None = None  # a URL, or the base of an extra
+    versions: frozenset[Version] | None = None  # the only ones that go with the parent
+    verb: str = "needs"
+    memo: dict[Version, bool] = field(default_factory=dict, repr=False)
+
+    @property
+    def key(self) -> Key:
+        return self.name, self.extra
+
+    def __str__(self) -> str:
+        if self.parent:
+            return f"{self.parent} {self.verb} {self.text}"
+        return f"{self.origin} asks for {self.text}"
+
+
+@dataclass(frozen=True)
+class Violation:
+    """An edge that a rule refuses. It is left out of the graph and reported afterwards.
+
+    Were the denied package merely hidden, the solver would slide back to an old release of the
+    parent and call that a success.
+    """
+
+    need: Need
+    refusal: Refusal
+    details: tuple[str, ...] = ()
+    row_specific: bool = False
+
+
+@dataclass
+class Outgoing:
+    """The edges of one candidate, or of the request."""
+
+    needs: list[Need] = field(default_factory=list)
+    violations: list[Violation] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)

@@ -1,0 +1,48 @@
+"""What a resolution starts from, and its only way to the outside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.files import Contents, CoreMetadata, IndexFile, Listing, Source
+from accelpin.model.requirements import Selection, Wanted
+from accelpin.model.target import Environment
+from accelpin.policy.rules import Policy
+
+
+class Catalog(Protocol):
+    """Answers are remembered. All but `locate`, and `metadata` of a project, are thread-safe."""
+
+    def listing(self, name: NormalizedName, source: Source) -> Listing: ...
+
+    def metadata(self, file: IndexFile) -> CoreMetadata:
+        """Raises BadMetadata to rule out this one file."""
+
+    def contents(self, file: IndexFile) -> Contents: ...
+
+    def locate(self, wanted: Wanted) -> IndexFile:
+        """Return what a URL or path stands for."""
+
+    def ahead(self, task: Callable[[], object]) -> None:
+        """Run a task in the background, for its effect on later answers."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    policy: Policy
+    catalog: Catalog
+    environment: Environment
+    python: Version
+    sdk: str | None
+    public: Source  # every place that may serve an unpinned name
+    primary: Source  # the public index alone, for `--source NAME=public`
+    wanted: tuple[Wanted, ...]
+    constraints: tuple[Wanted, ...]
+    selection: Selection
+    # In a build environment the kept stack is only lent, together with what it needs.
+    borrowed_stack: bool = False

@@ -1,0 +1,102 @@
+"""resolvelib's view of the graph, with pip's order of work."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from packaging.utils import NormalizedName
+from resolvelib import AbstractProvider
+from resolvelib.structs import RequirementInformation
+
+from accelpin.resolve.edges import Edges
+from accelpin.resolve.finder import Finder
+from accelpin.resolve.ledger import Ledger
+from accelpin.resolve.nodes import Candidate, Key, Need
+
+Cause = RequirementInformation[Need, Candidate]
+
+UNUSABLE = NormalizedName("(unusable)")  # the one need of a file that was rejected; never met
+_PROMOTION = 5
+
+
+class Provider(AbstractProvider[Need, Candidate, Key]):
+    def __init__(
+        self, finder: Finder, edges: Edges, ledger: Ledger, excluded: frozenset[Candidate]
+    ) -> None:
+        self._finder = finder
+        self._edges = edges
+        self._ledger = ledger
+        self._excluded = excluded
+        self._conflicts: Counter[Key] = Counter()
+        lines = reversed(list(enumerate(finder.problem.wanted)))
+        self._order = {line.name: position for position, line in lines}
+
+    def identify(self, requirement_or_candidate: Need | Candidate) -> Key:
+        return requirement_or_candidate.key
+
+    def narrow_requirement_selection(
+        self,
+        identifiers: Iterable[Key],
+        resolutions: Mapping[Key, Candidate],
+        candidates: Mapping[Key, Iterator[Candidate]],
+        information: Mapping[Key, Iterator[Cause]],
+        backtrack_causes: Sequence[Cause],
+    ) -> Iterable[Key]:
+        """Work on the last conflict first, then on names that keep causing conflicts."""
+        involved = [node.key for cause in backtrack_causes for node in (cause[0], cause[1]) if node]
+        self._conflicts.update(key for key in involved if key not in resolutions)
+        keys, recent = list(identifiers), set(involved)
+        promoted = (key for key in keys if self._conflicts[key] >= _PROMOTION)
+        return [key for key in keys if key in recent] or list(promoted) or keys
+
+    def get_preference(
+        self,
+        identifier: Key,
+        resolutions: Mapping[Key, Candidate],
+        candidates: Mapping[Key, Iterator[Candidate]],
+        information: Mapping[Key, Iterator[Cause]],
+        backtrack_causes: Sequence[Cause],
+    ) -> Any:
+        needs = [cause.requirement for cause in information[identifier]]
+        clauses = [(c.operator, "*" in c.version) for need in needs for c in need.specifier]
+        return (
+            self._finder.problem.policy.pin(identifier[0]) is None,  # the stack has least choice
+            self._conflicts[identifier] < _PROMOTION,
+            not any(need.exact for need in needs),
+            not any(operator[:2] == "==" and not series for operator, series in clauses),
+            not any(op in ("<", "<=", "~=") or (op == "==" and series) for op, series in clauses),
+            self._order.get(identifier[0], math.inf),
+            not clauses,
+            identifier,
+        )
+
+    def find_matches(
+        self,
+        identifier: Key,
+        requirements: Mapping[Key, Iterator[Need]],
+        incompatibilities: Mapping[Key, Iterator[Candidate]],
+    ) -> Callable[[], Iterator[Candidate]]:
+        """Return a callable, or resolvelib would list it all. Its arguments are live views."""
+        name, extra = identifier
+        needs = list(requirements[identifier])
+        if extra and (name, "") in requirements:
+            needs += requirements[name, ""]
+        banned = self._excluded.union(incompatibilities[identifier])
+
+        def matches() -> Iterator[Candidate]:
+            for what in () if name == UNUSABLE else self._finder.find(name, needs):
+                candidate = self._finder.candidate(what, extra)
+                if candidate not in banned and self._ledger.is_live(what, extra):
+                    yield candidate
+
+        return matches
+
+    def is_satisfied_by(self, requirement: Need, candidate: Candidate) -> bool:
+        return self._finder.satisfies(requirement, candidate.what)
+
+    def get_dependencies(self, candidate: Candidate) -> list[Need]:
+        out = self._edges.of(candidate)
+        return [Need(UNUSABLE, "", candidate)] if out is None else out.needs

@@ -1,0 +1,226 @@
+"""The outer loop: try rows in order of preference until one holds the request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from packaging.version import Version
+
+from accelpin.model.errors import BadInput, Refused
+from accelpin.model.findings import Code, Finding, error, note, some, warning
+from accelpin.model.metadata import applies
+from accelpin.model.plan import Resolution
+from accelpin.model.requirements import Wanted
+from accelpin.policy.rewrite import judge
+from accelpin.policy.rows import Lineup, Rows
+from accelpin.policy.versions import same_sdk
+from accelpin.resolve import direct, explain
+from accelpin.resolve.edges import AnchorNeeded
+from accelpin.resolve.problem import Problem
+from accelpin.resolve.review import Review
+from accelpin.resolve.solver import Deadlock, Solution, Solver
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    solver: Solver
+    outcome: Solution | Deadlock
+
+    @property
+    def violations(self) -> list[bool]:
+        """For each refused edge, whether another row could cure it."""
+        reached = self.outcome.reached if isinstance(self.outcome, Solution) else ()
+        outs = (self.solver.roots, *(self.solver.edges.known[c] for c in reached))
+        return [violation.row_specific for out in outs for violation in out.violations]
+
+    @property
+    def is_stuck(self) -> bool:
+        return isinstance(self.outcome, Deadlock) or bool(self.solver.hopeless)
+
+    @property
+    def blames_row(self) -> bool:
+        """Whether the row had any part in a failure."""
+        solver, policy = self.solver, self.solver.problem.policy
+        names = {need.name for need in (*solver.hopeless, *solver.ledger.dead.values())}
+        limited = {limit.name for row in policy.rules.rows for limit in row.limits}
+        stacked = any(policy.pin(n) or n in limited for n in names | solver.ledger.contested)
+        return any(self.violations) or (self.is_stuck and stacked)
+
+    @property
+    def misses(self) -> int:
+        """Count the user's own lines that the row cannot meet."""
+        policy, roots = self.solver.problem.policy, self.solver.roots
+        hopeless = sum(policy.pin(need.name) is not None for need in self.solver.hopeless)
+        return hopeless + sum(violation.row_specific for violation in roots.violations)
+
+
+def resolve(problem: Problem) -> Resolution:
+    """Choose one release per package. Raises Refused with every reason if that is impossible."""
+    problem = _prepared(problem)
+    sdk, findings = _sdk(problem)
+    rows, anchor = Rows(problem.policy, sdk), problem.policy.anchor
+    problem = replace(problem, sdk=sdk)
+    listed = rows.listed() or [rows.bare()]
+    attempts = []
+    if not (anchor and problem.environment.kept(anchor)):
+        try:
+            attempts = _try(problem, listed, limits=False, stack_known=False)
+        except AnchorNeeded:
+            attempts = []
+    attempts = attempts or _with_anchor(problem, rows, listed[0])
+    resolution = _conclude(attempts, findings)
+    return replace(resolution, findings=(*_about_sdk(rows, resolution), *resolution.findings))
+
+
+def _prepared(problem: Problem) -> Problem:
+    """Keep the lines that apply to the target, and give each a name."""
+    problems: list[Finding] = []
+
+    def applying(lines: Iterable[Wanted]) -> Iterator[Wanted]:
+        for line in lines:
+            try:
+                if applies(line.marker, problem.policy.markers):
+                    yield line
+            except ValueError as cause:
+                message, hint = f"cannot use {line.text!r}: {cause}", "correct the marker"
+                problems.append(
+                    error(Code.INVALID_REQUIREMENT, message, origin=line.origin, hint=hint)
+                )
+
+    wanted, constraints = list(applying(problem.wanted)), tuple(applying(problem.constraints))
+    if problems:
+        raise BadInput(*problems)
+    return replace(problem, wanted=direct.name_all(problem, wanted), constraints=constraints)
+
+
+def _sdk(problem: Problem) -> tuple[str | None, list[Finding]]:
+    """A kept stack decides the SDK: whatever joins it must be built for the same one."""
+    policy, environment = problem.policy, problem.environment
+    for name in sorted(environment.stack, key=lambda name: (name != policy.anchor, name)):
+        kept = environment.kept(name)
+        sdk = policy.sdk_of(name, kept.version) if kept else None
+        if sdk and problem.sdk and not same_sdk(sdk, problem.sdk):
+            message = f"the installed {kept} is for SDK {sdk}, not {problem.sdk}; it stays"
+            hint = "pass --upgrade-stack to move the stack to this SDK"
+            return sdk, [warning(Code.STACK_PROTECTED, message, package=name, hint=hint)]
+        if sdk:
+            return sdk, []
+    return problem.sdk, []
+
+
+def _try(
+    problem: Problem, lineups: Iterable[Lineup], limits: bool, stack_known: bool
+) -> list[_Attempt]:
+    attempts = []
+    for lineup in lineups:
+        solver = Solver(problem, lineup, limits, stack_known)
+        attempts.append(_Attempt(solver, solver.solve()))
+        if not attempts[-1].blames_row:
+            break
+    return attempts
+
+
+def _with_anchor(problem: Problem, rows: Rows, first: Lineup) -> list[_Attempt]:
+    attempts = _try(problem, _lineups(problem, rows), limits=True, stack_known=True)
+    # With no build of the anchor to go by, a search without a row words the failure.
+    attempts = attempts or _try(problem, [rows.bare()], limits=False, stack_known=True)
+    last, anchor = attempts[-1], problem.policy.anchor
+    assert anchor
+    if (
+        _lacks_anchor(last)
+        and last.solver.lineup.row.limits
+        and not problem.environment.kept(anchor)
+    ):
+        # Only a release that lost needed the stack, so its limits do not bind.
+        unlimited = _try(problem, [first], limits=False, stack_known=True)
+        return unlimited if _lacks_anchor(unlimited[-1]) else attempts
+    return attempts
+
+
+def _lacks_anchor(attempt: _Attempt) -> bool:
+    if not isinstance(attempt.outcome, Solution) or attempt.is_stuck or attempt.violations:
+        return False
+    return all(c.name != attempt.solver.problem.policy.anchor for c in attempt.outcome.reached)
+
+
+def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
+    """Yield the rows whose anchor can be had and fits the user's lines: the installed first."""
+    anchor, environment = problem.policy.anchor, problem.environment
+    assert anchor
+    survey = Solver(problem, rows.bare(), limits=False, stack_known=True)
+    present = survey.finder.installed(anchor)
+    located = _located_anchor(problem, survey)
+    if located:
+        yield from rows.holding([located])
+        return
+    if environment.kept(anchor) or (present and not survey.finder.upgrades(anchor)):
+        assert present
+        if environment.kept(anchor) or survey.finder.within_bounds(anchor, present.version):
+            yield from sorted(rows.holding([present.version]), key=lambda x: _misfits(problem, x))
+    lines = [line for line in problem.wanted if line.name == anchor]
+    if environment.kept(anchor) or environment.blocker(anchor) or _all_refused(survey, lines):
+        return
+    survey.edges.look_ahead()
+    listed = {file.version for file in survey.shelf.files(anchor)}
+    versions = [version for version in listed if survey.finder.within_bounds(anchor, version)]
+    finals = [version for version in versions if not version.is_prerelease]
+    asked = problem.selection.prereleases.side(anchor)
+    for group in [versions] if asked else [finals, [v for v in versions if v not in finals]]:
+        for lineup in rows.holding(group):
+            finder = Solver(problem, lineup, limits=False, stack_known=True).finder
+            if next(finder.find(anchor, []), None):
+                yield lineup
+
+
+def _all_refused(survey: Solver, lines: list[Wanted]) -> bool:
+    """A vendor's source is not asked for the sake of lines that are refused anyway."""
+    environment = survey.problem.environment
+    return bool(lines) and all(
+        line.name
+        and judge(survey.lineup, environment, line.name, line.specifier, line.extras, None)
+        for line in lines
+    )
+
+
+def _located_anchor(problem: Problem, survey: Solver) -> Version | None:
+    anchor = problem.policy.anchor
+    if not any(w.url and w.name == anchor for w in (*problem.wanted, *problem.constraints)):
+        return None
+    survey.edges.roots()
+    file = survey.finder.direct.get(anchor) if anchor else None
+    return file.version if file else None
+
+
+def _misfits(problem: Problem, lineup: Lineup) -> int:
+    members = (problem.environment.own(name) for name in problem.policy.row_members)
+    return sum(lineup.rank(m.name, m.version) is None for m in members if m)
+
+
+def _conclude(attempts: list[_Attempt], findings: list[Finding]) -> Resolution:
+    last = attempts[-1]
+    if isinstance(last.outcome, Solution) and not last.is_stuck and not last.violations:
+        resolution = Review(last.solver, last.outcome).resolution()
+        errors = [finding for finding in resolution.findings if finding.is_error]
+        if errors:
+            raise Refused(*errors)
+        return replace(resolution, findings=(*findings, *resolution.findings))
+    best = min(attempts, key=lambda attempt: (attempt.blames_row, attempt.misses))
+    errors = explain.errors(best.solver, best.outcome)
+    others = list(dict.fromkeys(a.solver.lineup.row.id for a in attempts if a is not best))
+    if others and best.blames_row:
+        message = f"that is with the row {best.solver.lineup.row.id}; {some(others, 3)} failed too"
+        errors.append(note(Code.NO_SOLUTION, message))
+    raise Refused(*errors, *findings)
+
+
+def _about_sdk(rows: Rows, resolution: Resolution) -> Iterator[Finding]:
+    pins = resolution.pins
+    if resolution.row is None or not any(pins[n].file for n in resolution.row.members if n in pins):
+        return
+    if rows.sdk is None and resolution.sdk:
+        message = f"the SDK was not found, so the stack for {resolution.sdk} is taken"
+        yield warning(Code.UNLISTED, message, hint="pass --sdk with the release that you run")
+    elif rows.sdk and rows.basis and not same_sdk(rows.sdk, rows.basis):
+        message = f"no row lists SDK {rows.sdk}; the nearest, {rows.basis}, stands in for it"
+        yield warning(Code.UNLISTED, message, hint="docs/rules.md shows how to add a row")

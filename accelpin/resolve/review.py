@@ -1,0 +1,201 @@
+"""A solution → a Resolution, with a word on everything that the rules changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.files import IndexFile
+from accelpin.model.findings import Code, Finding, error, note, warning
+from accelpin.model.plan import Pin, Resolution
+from accelpin.model.requirements import Wanted
+from accelpin.policy.rows import UNLISTED
+from accelpin.policy.versions import base_of, is_exact
+from accelpin.resolve.bounds import Cause
+from accelpin.resolve.explain import lines_of
+from accelpin.resolve.nodes import Candidate, Need
+from accelpin.resolve.solver import Solution, Solver
+
+
+class Review:
+    def __init__(self, solver: Solver, solution: Solution) -> None:
+        self._solver = solver
+        self._solution = solution
+        self._policy = solver.problem.policy
+        self._chosen = {c.name: c for c in solution.reached if not c.extra}
+        self._outs = [solver.roots, *(solver.edges.known[c] for c in solution.reached)]
+        self._needs: dict[NormalizedName, list[Need]] = {}
+        for need in (need for out in self._outs for need in out.needs):
+            self._needs.setdefault(need.name, []).append(need)
+        self._lines: dict[NormalizedName | None, list[Wanted]] = {}
+        for line in solver.problem.wanted:
+            self._lines.setdefault(line.name, []).append(line)
+
+    def resolution(self) -> Resolution:
+        findings = [finding for out in self._outs for finding in out.findings]
+        for _, candidate in sorted(self._chosen.items()):
+            findings += self._about(candidate)
+        findings += self._skipped_files()
+        lineup = self._solver.lineup
+        anchor = self._policy.anchor
+        stacked = self._policy.row_members & set(self._chosen) or (
+            anchor and self._solver.problem.environment.kept(anchor)
+        )
+        return Resolution(
+            {name: self._pin(candidate) for name, candidate in sorted(self._chosen.items())},
+            lineup.row if stacked and lineup.row.members else None,
+            lineup.sdk if stacked else self._solver.problem.sdk,
+            tuple(dict.fromkeys(findings)),
+        )
+
+    def _pin(self, candidate: Candidate) -> Pin:
+        name, needs = candidate.name, self._needs[candidate.name]
+        chain = self._solution.chain(self._solution.reached[candidate])
+        return Pin(
+            name,
+            candidate.version,
+            self._solver.edges.metadata(candidate),
+            candidate.file,
+            tuple(lines_of(chain)),
+            chain[0].origin,
+            requested=chain[-1].parent is None,
+            extras=frozenset(need.extra for need in needs if need.extra and need.parent is None),
+            hashes=self._solver.shelf.hashes.get(name, frozenset()),
+            build_settings=tuple(s for w in self._lines.get(name, ()) for s in w.build_settings),
+        )
+
+    def _about(self, candidate: Candidate) -> Iterator[Finding]:
+        name, file, policy = candidate.name, candidate.file, self._policy
+        for need in self._needs[name]:
+            if not need.extra and not need.specifier.contains(candidate.version, prereleases=True):
+                message = f"{need}; {candidate} counts as {base_of(candidate.version)}"
+                yield note(Code.BASE_RELEASE, message, package=name)
+        if name in self._solver.finder.bounds.overridden:
+            yield self._solver.finder.bounds.overridden[name]
+        if file is None:
+            return
+        if all(need.verb != "needs" for need in self._needs[name]):
+            message = f"{self._needs[name][0].parent} brings {name}, which it does not declare"
+            yield note(Code.COMPANION, message, package=name)
+        yield from (
+            note(Code.ADVICE, f"{name}: {r.reason}", package=name) for r in policy.advice(name)
+        )
+        if allowance := policy.user_allowance(name):
+            message = f"{name} is let through by {allowance}"
+            yield warning(Code.ALLOWED, message, package=name)
+        yield from self._about_file(candidate, file)
+        yield from self._hash_rules(candidate, file)
+        if file.direct is None:
+            yield from self._held_back(candidate)
+
+    def _about_file(self, candidate: Candidate, file: IndexFile) -> Iterator[Finding]:
+        name, lineup = candidate.name, self._solver.lineup
+        if file.yanked is not None:
+            why = f": {file.yanked}" if file.yanked else ""
+            yield warning(Code.YANKED, f"{candidate} was yanked{why}", package=name)
+        stated = self._solver.edges.metadata(candidate).version
+        if stated != file.version:
+            message = f"{file.filename} calls itself {stated} in its metadata"
+            yield warning(Code.BAD_METADATA, message, package=name)
+        if file.direct and self._policy.pin(name):
+            message = f"{name} is taken from {file.url.shown}, as {file.direct.origin} says"
+            yield note(Code.SOURCE_MOVED, message, package=name)
+        if name == self._policy.anchor and lineup.derived and self._policy.rules.rows:
+            where = f" for SDK {lineup.sdk}" if lineup.sdk else ""
+            message = f"no row lists {candidate}{where}; the stack is matched by its labels"
+            yield warning(Code.UNLISTED, message, package=name)
+        elif self._solver.shelf.rank(name, candidate.version) in (UNLISTED, None):
+            listed = " or ".join(lineup.row.members.get(name, ())) or "no such version"
+            message = f"{candidate} is taken, although the row {lineup.row.id} lists {listed}"
+            yield warning(Code.UNLISTED, message, package=name)
+
+    def _hash_rules(self, candidate: Candidate, file: IndexFile) -> Iterator[Finding]:
+        """As in pip: with hashes required, everything is pinned and has one."""
+        solver, name = self._solver, candidate.name
+        if not solver.problem.selection.require_hashes:
+            return
+        own = [b.specifier for b in solver.finder.bounds.of(name) if b.cause is Cause.USER]
+        hashed = name in solver.shelf.hashes or (file.direct and file.hash)
+        if not hashed or not (file.direct or any(map(is_exact, own))):
+            chain = self._solution.chain(self._solution.reached[candidate])
+            digest = ":".join(file.hash or ("sha256", "DIGEST"))
+            yield error(
+                Code.HASH_REQUIRED,
+                f"hashes are required, so {name} must be pinned with == and have one",
+                *lines_of(chain),
+                origin=chain[0].origin,
+                package=name,
+                hint=f"write {name}=={candidate.version} --hash={digest}",
+            )
+
+    def _held_back(self, candidate: Candidate) -> Iterator[Finding]:
+        """Name the newest release that only a rule has kept out."""
+        solver, name = self._solver, candidate.name
+        finder, shelf = solver.finder, solver.shelf
+        own = [bound for bound in finder.bounds.of(name) if bound.cause is Cause.USER]
+        # What the rest of the stack asks of a member follows from the row itself.
+        needs = [n for n in self._needs[name] if not (n.parent and self._policy.pin(n.parent.name))]
+        specifiers = [*(bound.specifier for bound in own), *(need.specifier for need in needs)]
+        newer = [
+            file
+            for file in shelf.listing(name).files
+            if file.version > candidate.version
+            and base_of(file.version) != base_of(candidate.version)
+            and not file.version.is_prerelease
+            and file.yanked is None
+            and (file not in shelf.rejected or shelf.rejected[file].code is Code.NOT_AT_SOURCE)
+            and not solver.lineup.other_sdk(name, file.version)
+            and all(finder.admits(name, specifier, file.version) for specifier in specifiers)
+        ]
+        if not newer:
+            return
+        newest = max(file.version for file in newer)
+        reason = self._holder(name, newest, [file for file in newer if file.version == newest])
+        if reason:
+            message = f"{candidate} is taken, not {newest}: {reason}"
+            yield note(Code.HELD_BACK, message, package=name)
+
+    def _holder(self, name: NormalizedName, version: Version, files: list[IndexFile]) -> str | None:
+        solver = self._solver
+        for bound in solver.finder.bounds.of(name):
+            if not solver.finder.admits(name, bound.specifier, version):
+                return bound.text
+        if name in solver.lineup.row.members:
+            shown = name == self._policy.anchor or solver.shelf.rank(name, version) is not None
+            return f"the row {solver.lineup.row.id} prefers it" if shown else None
+        for file in files:
+            out = solver.edges.known.get(solver.finder.candidate(file))
+            for need in out.needs if out else ():
+                if self._is_barred(need, set()):
+                    return f"that needs {need.text}, which does not go with the stack"
+        return None
+
+    def _is_barred(self, need: Need, seen: set[Need]) -> bool:
+        """Whether the stack or a limit rules out this need, or everything that would meet it."""
+        solver, name = self._solver, need.name
+        if need in seen or solver.ledger.has_live(need):
+            return False
+        if self._policy.in_stack(name) or solver.finder.bounds.is_ruled(name):
+            return True
+        seen.add(need)
+        causes = [cause for dead, cause in solver.ledger.dead.items() if dead.name == name]
+        return any(self._is_barred(cause, seen) for cause in causes)
+
+    def _skipped_files(self) -> Iterator[Finding]:
+        """Name the files that would have won, had they been sound or for this platform."""
+        shelf = self._solver.shelf
+        told: set[NormalizedName] = set()
+        rejected = sorted(dict(shelf.rejected).items(), key=lambda i: i[0].version, reverse=True)
+        for file, rejection in rejected:
+            chosen = self._chosen.get(file.name)
+            if chosen is None or file.version < chosen.version or file.name in told:
+                continue
+            if not all(self._solver.finder.satisfies(n, file) for n in self._needs[file.name]):
+                continue
+            if rejection.code in (Code.BAD_METADATA, Code.FOREIGN_BUILD):
+                told.add(file.name)
+                bad = rejection.code is Code.BAD_METADATA
+                say, code = (warning, Code.BAD_METADATA) if bad else (note, Code.HELD_BACK)
+                yield say(code, f"{file.filename} {rejection.reason}", package=file.name)

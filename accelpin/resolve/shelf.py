@@ -1,0 +1,202 @@
+"""Which files of a project the rules allow within one row, best first, and why not the rest."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import NormalizedName
+from packaging.version import Version
+
+from accelpin.model.errors import BadMetadata, Failed
+from accelpin.model.files import CoreMetadata, IndexFile, Kind, Listing, Source
+from accelpin.model.findings import Code
+from accelpin.model.metadata import requirements_of
+from accelpin.model.requirements import Hash
+from accelpin.model.rules import PinRule
+from accelpin.policy import verdict
+from accelpin.policy.rows import Lineup
+from accelpin.resolve.problem import Problem
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """Why a file is out. The reason completes "this file ..."."""
+
+    code: Code
+    reason: str
+
+
+class Shelf:
+    def __init__(self, problem: Problem, lineup: Lineup) -> None:
+        self.problem = problem
+        self.lineup = lineup
+        self.rejected: dict[IndexFile, Rejection] = {}
+        self.hashes: dict[NormalizedName, frozenset[Hash]] = {}
+        self._demanded: dict[NormalizedName, set[str]] = {}
+        self._files: dict[NormalizedName, list[IndexFile]] = {}
+        self._vetted: set[IndexFile] = set()
+        for line in (*problem.wanted, *problem.constraints):
+            if line.name and line.hashes:
+                both = self.hashes.get(line.name, line.hashes) & line.hashes
+                self.hashes[line.name] = both
+            for clause in line.specifier:
+                if line.name and clause.operator in ("==", "==="):
+                    self._demanded.setdefault(line.name, set()).add(clause.version)
+
+    def source(self, name: NormalizedName) -> Source:
+        policy, pin = self.problem.policy, self.problem.policy.pin(name)
+        if pin is None:
+            return self.problem.public
+        return policy.source(pin, self.lineup.sdk, self.problem.primary)
+
+    def listing(self, name: NormalizedName) -> Listing:
+        try:
+            return self.problem.catalog.listing(name, self.source(name))
+        except Failed as problem:
+            pin = self.problem.policy.pin(name)
+            if pin is None:
+                raise
+            why = f"{name} comes only from the source {pin.source}, by {pin}"
+            way = f"--source {pin.source}=WHERE names a mirror or a folder"
+            first = problem.findings[0]
+            hint = "; ".join(filter(None, (first.hint, way, pin.advice)))
+            raise Failed(replace(first, details=(why,), package=name, hint=hint)) from None
+
+    def files(self, name: NormalizedName) -> list[IndexFile]:
+        """Return the files that pass on what the listing says. Safe to call from any thread."""
+        if name not in self._files:
+            listed = self.listing(name).files
+            pin = self.problem.policy.pin(name)
+            needs_label = pin is not None and self._needs_label(name, pin, listed)
+            allowed = []
+            for file in listed:
+                if rejection := self._screen(file, pin, needs_label):
+                    self.rejected[file] = rejection
+                else:
+                    allowed.append(file)
+            # Stable, so that of equal files the first place listed wins.
+            allowed.sort(key=self._preference, reverse=True)
+            self._files.setdefault(name, allowed)
+        return self._files[name]
+
+    def rank(self, name: NormalizedName, version: Version) -> int | None:
+        """Return a version's place in the row; None if it does not belong."""
+        policy = self.problem.policy
+        if not policy.pin(name) and name not in policy.row_members:
+            return 0
+        named = {str(version), version.public} & self._demanded.get(name, set())
+        # `==2.7.1` means any post release of it, so it does not single out plain 2.7.1.
+        vague = name in policy.rules.stack.exact and not version.is_postrelease
+        return self.lineup.rank(name, version, demanded=bool(named) and not vague)
+
+    def _needs_label(
+        self, name: NormalizedName, pin: PinRule, files: tuple[IndexFile, ...]
+    ) -> bool:
+        """In a place that the user names, an unlabelled build may pass inspection instead.
+
+        But not on an index that has labelled builds: there it is a mirror of the public file.
+        """
+        source = self.source(name)
+        if not self.problem.policy.expects_label(pin):
+            return False
+        remote = (file for file in files if not file.url.is_local)
+        return not source.user_named or any(file.version.local in pin.labels for file in remote)
+
+    def _screen(self, file: IndexFile, pin: PinRule | None, needs_label: bool) -> Rejection | None:
+        policy, label = self.problem.policy, file.version.local
+        if label and (build := policy.foreign_label(file.name, label)):
+            return Rejection(Code.FOREIGN_BUILD, f"is a {build.title} build")
+        if pin and needs_label and label not in pin.labels:
+            return Rejection(Code.WRONG_SOURCE, f"lacks the label +{pin.labels.items[0]}")
+        if self.rank(file.name, file.version) is None:
+            sdk = self.lineup.other_sdk(file.name, file.version)
+            reason = f"is for SDK {sdk}, not {self.lineup.sdk}" if sdk else "belongs to another row"
+            return Rejection(Code.NOT_AT_SOURCE, reason)
+        source_only = self.problem.selection.source_only.side(file.name)
+        if source_only is not None and source_only == (file.kind is Kind.WHEEL):
+            option = "--no-binary" if source_only else "--only-binary"
+            return Rejection(Code.NO_SOLUTION, f"is ruled out by {option}")
+        if self._has_wanted_hash(file) is False:
+            return Rejection(Code.HASH_MISMATCH, "has none of the hashes that were given")
+        return self._check_python(file.requires_python)
+
+    def _has_wanted_hash(self, file: IndexFile) -> bool | None:
+        """None if the listing cannot tell; the download is checked in any case."""
+        wanted = self.hashes.get(file.name)
+        if wanted is None or file.hash is None:
+            return None
+        if file.hash in wanted:
+            return True
+        return False if all(algorithm == file.hash[0] for algorithm, _ in wanted) else None
+
+    def _check_python(self, requires: str | None) -> Rejection | None:
+        if not requires or self.problem.selection.ignore_requires_python:
+            return None
+        if _runs_on(requires, self.problem.python):
+            return None
+        return Rejection(Code.NO_SOLUTION, f"needs Python {requires}, not {self.problem.python}")
+
+    def _preference(self, file: IndexFile) -> tuple[object, ...]:
+        """pip's order, below the row's and the label's."""
+        policy = self.problem.policy
+        return (
+            bool(self._has_wanted_hash(file)),
+            -(self.rank(file.name, file.version) or 0),
+            verdict.is_labelled(policy, file.name, file.version),
+            self.problem.selection.prefer_binary and file.kind is Kind.WHEEL,
+            file.version,
+            -file.fit,
+            file.build,
+            file.url.is_local,
+        )
+
+    def vet(self, file: IndexFile) -> bool:
+        """Read a file's metadata and say whether the file is still in."""
+        if file not in self._vetted:
+            try:
+                rejection = self._examine(file, self.problem.catalog.metadata(file))
+            except BadMetadata as problem:
+                rejection = Rejection(Code.BAD_METADATA, f"cannot be used: {problem}")
+            if rejection:
+                self.rejected[file] = rejection
+            self._vetted.add(file)
+        return file not in self.rejected
+
+    def _examine(self, file: IndexFile, metadata: CoreMetadata) -> Rejection | None:
+        policy, stated = self.problem.policy, metadata.version
+        labels = {stated.local, file.version.local} - {None}
+        if metadata.name != file.name or len(labels) > 1:
+            raise BadMetadata(f"its metadata says {metadata.name} {stated}")
+        if Version(stated.public) != Version(file.version.public):
+            raise BadMetadata(f"its metadata says version {stated}")
+        requirements, invalid = requirements_of(metadata, policy.markers)
+        if invalid:  # pip would refuse the file, even with --no-deps
+            raise BadMetadata(f"its requirement {invalid[0]!r} is invalid")
+        if build := policy.foreign_label(file.name, stated.local):
+            return Rejection(Code.FOREIGN_BUILD, f"is a {build.title} build, {stated}")
+        rejection = self._check_python(metadata.requires_python)
+        if rejection or not policy.pin(file.name) or self._is_trusted(file):
+            return rejection
+        # For a pinned package this is the same test as the label, so it filters in the same way.
+        evidence = verdict.by_requirements(policy, file.name, requirements)
+        if evidence is None and file.kind is Kind.WHEEL:
+            evidence = verdict.by_listing(policy, file.name, self.problem.catalog.contents(file))
+        if evidence:
+            reason = f"is a {evidence.build.title} build: {evidence.reason}"
+            return Rejection(Code.FOREIGN_BUILD, reason)
+        return None
+
+    def _is_trusted(self, file: IndexFile) -> bool:
+        policy = self.problem.policy
+        labelled = verdict.is_labelled(policy, file.name, file.version)
+        return labelled or verdict.is_exempt(policy, file.name, file.version)
+
+
+@cache
+def _runs_on(requires: str, python: Version) -> bool:
+    try:
+        return SpecifierSet(requires).contains(python, prereleases=True)
+    except InvalidSpecifier:
+        return True  # pip ignores it too

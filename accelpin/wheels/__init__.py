@@ -1,0 +1,1 @@
+"""Archives and the libraries in them."""

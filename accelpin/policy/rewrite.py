@@ -60,7 +60,9 @@ def judge(
     # A dependency's pin on the stack is a plain conflict, which another release may not have.
     if build and not (parent and policy.pin(name)):
         plain = str(specifier).partition("+")[0]
-        hint = f"write {name}{plain}, without the label" if not parent else _allow(name)
+        hint = _allow(name) if parent else f"write {name}{plain}, without the label"
+        if policy.pin(name):
+            hint = f"write plain {name}, or pin a release that the source has, without a label"
         return Refusal(Code.FOREIGN_BUILD, f"+{label} is the label of a {build.title} build", hint)
     blocker = environment.blocker(name)
     if blocker:

@@ -19,7 +19,7 @@ from accelpin.model.urls import SafeUrl
 from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge
 from accelpin.resolve import direct, inventory
 from accelpin.resolve.finder import Finder
-from accelpin.resolve.nodes import Candidate, Need, Outgoing, Violation
+from accelpin.resolve.nodes import BRINGS, Candidate, Need, Outgoing, Violation
 from accelpin.resolve.scout import Scout
 
 
@@ -36,6 +36,7 @@ class Edges:
         self._watch_anchor = watch_anchor
         self.scout = Scout(finder)
         self.known: dict[Candidate, Outgoing] = {}
+        self.muted: set[NormalizedName] = set()  # the user's line failed; more would be noise
         self.located: dict[NormalizedName, set[IndexFile]] = {}
 
     def look_ahead(self) -> None:
@@ -110,10 +111,14 @@ class Edges:
             self._add_companions(out, candidate, kept)
         return out
 
-    def _link(self, out: Outgoing, line: Wanted, parent: Candidate | None) -> None:
+    def _link(
+        self, out: Outgoing, line: Wanted, parent: Candidate | None, verb: str = "needs"
+    ) -> None:
         assert line.name
+        if line.name in self.muted:
+            return
         name, extras = line.name, frozenset(map(canonicalize_name, line.extras))
-        need = Need(name, line.text, parent, line.origin, specifier=direct.specifier_of(line))
+        need = Need(name, line.text, parent, line.origin, "", direct.specifier_of(line), verb=verb)
         ruling = self._ruling(line, parent)
         if isinstance(ruling, Redirect) and line.url:
             reason = f"{ruling.provider} provides {name} here, and its files would be overwritten"
@@ -127,7 +132,7 @@ class Edges:
             message = f"{need}, which {ruling.provider} provides"
             out.findings.append(note(Code.PROVIDED, message, package=name))
             text = f"{line.text} (here: {ruling.provider})"
-            self._link(out, Wanted(ruling.provider, text, line.origin), parent)
+            self._link(out, Wanted(ruling.provider, text, line.origin), parent, verb)
         else:
             self._add(out, need, line, extras)
 
@@ -172,11 +177,13 @@ class Edges:
             return True
         return any(map(self._shelf.vet, self._shelf.files(name)))
 
-    def _link_if_possible(self, out: Outgoing, line: Wanted, parent: Candidate) -> None:
+    def _link_if_possible(
+        self, out: Outgoing, line: Wanted, parent: Candidate, verb: str = "needs"
+    ) -> None:
         """Add an edge that must not cost the run: a kept package stays whatever it declares."""
         trial = Outgoing()
         try:
-            self._link(trial, line, parent)
+            self._link(trial, line, parent, verb)
             lacking = [v.refusal.reason for v in trial.violations] or [
                 "no release of it fits"
                 for need in trial.needs
@@ -187,7 +194,7 @@ class Edges:
                 raise
             lacking = [problem.findings[0].message]  # a kept stack needs no vendor index
         if lacking:
-            message = f"{parent} goes with {line.text}, which is left as it is: {lacking[0]}"
+            message = f"{parent} {verb} {line.text}, which is left as it is: {lacking[0]}"
             out.findings.append(warning(Code.EDGE_DROPPED, message, package=line.name))
         else:
             out.needs += trial.needs
@@ -209,7 +216,7 @@ class Edges:
                 out.findings.append(warning(Code.COMPANION, message, package=line.name, hint=hint))
                 continue
             added = Outgoing()
-            (self._link_if_possible if kept else self._link)(added, line, candidate)
+            (self._link_if_possible if kept else self._link)(added, line, candidate, BRINGS)
             out.needs += [self._paired(need, candidate) for need in added.needs]
             out.violations += added.violations
             out.findings += added.findings
@@ -221,7 +228,8 @@ class Edges:
                     and not environment.kept(name)
                 ):
                     # It was built for the anchor that is being replaced.
-                    self._link_if_possible(out, Wanted(name, name, Origin(name)), candidate)
+                    line = Wanted(name, name, Origin(name))
+                    self._link_if_possible(out, line, candidate, "takes along")
 
     def _companions(self, candidate: Candidate) -> Iterator[str]:
         stack = self._policy.rules.stack
@@ -236,9 +244,9 @@ class Edges:
         stack, finder = self._policy.rules.stack, self._finder
         kept = self._problem.environment.kept
         if need.name not in stack.plugins or parent.name != stack.anchor:
-            return replace(need, verb="brings")
+            return need
         if kept(need.name) and kept(parent.name):
-            return replace(need, verb="brings")
+            return need
         fixed = kept(need.name) or finder.direct.get(need.name)
         present = finder.installed(need.name)
         offers = {fixed.version} if fixed else {f.version for f in self._shelf.files(need.name)}
@@ -247,7 +255,7 @@ class Edges:
         twins = {version for version in versions if version.public == parent.version.public}
         chosen = twins if twins and need.name not in stack.exact else versions
         text = f"a matching {need.name}"
-        return replace(need, text=text, verb="brings", versions=frozenset(chosen), memo={})
+        return replace(need, text=text, versions=frozenset(chosen), memo={})
 
 
 def _as_line(requirement: Requirement, parent: Candidate) -> Wanted:

@@ -34,7 +34,7 @@ def errors(solver: Solver, outcome: Solution | Deadlock) -> list[Finding]:
     else:
         found.append(_deadlock(solver, outcome.needs))
     bases = {need.name: need for need in reversed(solver.hopeless)}
-    found += [_hopeless(solver, need) for need in bases.values()]
+    found += [_hopeless(solver, [need]) for need in bases.values()]
     return sorted(found, key=lambda f: (f.origin.file, f.origin.line or 0) if f.origin else ("", 0))
 
 
@@ -52,6 +52,9 @@ def _violation(solver: Solver, chain: Sequence[Need], group: Sequence[Violation]
     lines, hint = lines_of(chain), first.refusal.hint
     if len(group) > 1:
         lines[-1] += f", and {len(group) - 1} more denied packages"
+    details = list(first.details)
+    if first.refusal.code is Code.FOREIGN_BUILD and not first.row_specific:
+        details += _stock_if_pinned(solver, first.need)
     if parent and first.refusal.code is Code.DENIED_DEPENDENCY:
         older = _release_without(solver, parent)
         if older:
@@ -61,11 +64,19 @@ def _violation(solver: Solver, chain: Sequence[Need], group: Sequence[Violation]
         _headline(solver, chain[0]),
         *lines,
         first.refusal.reason,
-        *first.details,
+        *details,
         origin=chain[0].origin,
         package=first.need.name,
         hint=hint,
     )
+
+
+def _stock_if_pinned(solver: Solver, need: Need) -> list[str]:
+    try:
+        pinned = solver.problem.policy.pin(need.name)
+        return [inventory.stock(solver.shelf, need.name)] if pinned else []
+    except AccelpinError:
+        return []  # the refusal stands, whatever state the source is in
 
 
 def _release_without(solver: Solver, parent: Candidate) -> Candidate | None:
@@ -87,18 +98,18 @@ def _release_without(solver: Solver, parent: Candidate) -> Candidate | None:
     return None
 
 
-def _hopeless(solver: Solver, root: Need) -> Finding:
+def _hopeless(solver: Solver, chain: Sequence[Need]) -> Finding:
     """Follow the deaths down to the need that nothing can meet."""
-    lines, need = [str(root)], root
+    lines, root, need = lines_of(chain), chain[0], chain[-1]
     while dead := _dead_candidates(solver, need):
         cause = solver.ledger.dead[dead[0]]
         lines += lines_of([cause])
         alike = [c.version for c in dead[1:] if solver.ledger.dead[c].name == cause.name]
         others = [c.version for c in dead[1:] if c.version not in alike]
         if alike:
-            lines.append(f"{need.name} {inventory.span(alike)} cannot have its {cause.name} either")
+            lines.append(f"({need.name} {inventory.span(alike)}: also ruled out by {cause.name})")
         if others:
-            lines.append(f"{need.name} {inventory.span(others)} fails on other requirements")
+            lines.append(f"({need.name} {inventory.span(others)}: ruled out by other needs)")
         need = cause
     details, hint, code = _unmet(solver, need, root)
     return error(
@@ -123,7 +134,6 @@ def _dead_candidates(solver: Solver, need: Need) -> list[Candidate]:
 def _unmet(solver: Solver, need: Need, root: Need) -> tuple[list[str], str, Code]:
     """Say why a need has no candidate at all: the details, the way out and the code."""
     finder, environment = solver.finder, solver.problem.environment
-    loosen = f"change {root.origin}" if root.origin and root.origin.line else "change the request"
     way = f"loosen {need.text}" if need is root else f"ask for another release of {root.name}"
     kept = environment.kept(need.name)
     fixed = kept or finder.direct.get(need.name) or need.exact
@@ -150,7 +160,7 @@ def _unmet(solver: Solver, need: Need, root: Need) -> tuple[list[str], str, Code
     if Cause.KEPT in causes:
         return lines, f"{way}: the installed stack depends on it", Code.STACK_PROTECTED
     if against:
-        return lines, f"these cannot both hold; {loosen} or the other line", Code.NO_SOLUTION
+        return lines, "these cannot both hold; loosen or remove one of them", Code.NO_SOLUTION
     if isinstance(fixed, IndexFile):
         return [f"{fixed.url.shown} is {fixed.name} {fixed.version}"], way, Code.NO_SOLUTION
     return _absent(solver, need, way)
@@ -160,7 +170,9 @@ def _absent(solver: Solver, need: Need, way: str) -> tuple[list[str], str, Code]
     finder, shelf, name = solver.finder, solver.shelf, need.name
     listing = shelf.listing(name)
     rejected = [f for f in listing.files if f in shelf.rejected and finder.satisfies(need, f)]
-    lines = [*inventory.rejections(shelf, rejected), *inventory.unfit(finder, need)]
+    lines = list(
+        inventory.rejections(shelf, rejected) if rejected else inventory.unfit(finder, need)
+    )
     codes = {shelf.rejected[file].code for file in rejected}
     if listing.files or not listing.unfit_versions:
         lines.append(inventory.stock(shelf, name))
@@ -174,7 +186,11 @@ def _absent(solver: Solver, need: Need, way: str) -> tuple[list[str], str, Code]
         way = f"if the label +{label} is the obstacle, leave it out"
     lines += inventory.row_lines(shelf, name)
     lines.append(f"{name} comes from no other source, by {solver.problem.policy.pin(name)}")
-    return lines, f"{way}; {inventory.source_hint(shelf, need)}", Code.NOT_AT_SOURCE
+    return (
+        lines,
+        f"{way}; {inventory.source_hint(shelf, need)}",
+        inventory.code_for(shelf, rejected),
+    )
 
 
 def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
@@ -182,6 +198,13 @@ def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
         hint = "give lower bounds for the large packages, to narrow the search"
         return error(Code.NO_SOLUTION, "the search for a solution was given up", hint=hint)
     real = [n for n in needs if n.name != UNUSABLE] or [solver.ledger.chain(needs[0])[-2]]
+    for need in real:
+        # What is left of it is yanked or a pre-release, so the deaths tell the real story.
+        eligible = solver.finder.find(need.name, [need])
+        if _dead_candidates(solver, need) and not any(
+            solver.ledger.is_live(what, need.extra) for what in eligible
+        ):
+            return _hopeless(solver, solver.ledger.chain(need))
     # Of the many releases of one parent that were tried, the newest speaks for all.
     telling = {(n.name, n.parent.name if n.parent else n): n for n in reversed(real)}
     chains = [solver.ledger.chain(need) for need in reversed(telling.values())]

@@ -27,10 +27,19 @@ def span(versions: Iterable[Version]) -> str:
 def rejections(shelf: Shelf, files: Iterable[IndexFile]) -> Iterator[str]:
     """Group rejected files by their reason, the newest first."""
     groups: dict[str, list[IndexFile]] = {}
-    for file in sorted(files, key=lambda file: file.version, reverse=True):
+    files = list(files)
+    # A mirror's copies of the public files only matter if there is nothing else to tell.
+    own = [file for file in files if shelf.rejected[file].code is not Code.WRONG_SOURCE]
+    for file in sorted(own or files, key=lambda file: file.version, reverse=True):
         groups.setdefault(shelf.rejected[file].reason, []).append(file)
     for reason, group in list(groups.items())[:4]:
         yield f"{group[0].name} {span(file.version for file in group)} {reason}"
+
+
+def code_for(shelf: Shelf, rejected: Iterable[IndexFile]) -> Code:
+    """Tell a source that has only another platform's builds from one that has none."""
+    codes = {shelf.rejected[file].code for file in rejected}
+    return Code.FOREIGN_BUILD if codes == {Code.FOREIGN_BUILD} else Code.NOT_AT_SOURCE
 
 
 def unfit(finder: Finder, need: Need) -> Iterator[str]:
@@ -94,7 +103,7 @@ def source_hint(shelf: Shelf, need: Need) -> str:
             for version in wanted
         )
     } - {shelf.lineup.sdk}
-    sdk = "check --sdk" if other_sdks or not shelf.problem.sdk else ""
+    sdk = "check --sdk" if other_sdks else ""
     return "; ".join(
         filter(None, (pin.advice, sdk, f"--source {need.name}=WHERE names another place for it"))
     )
@@ -105,13 +114,14 @@ def not_stocked(finder: Finder, need: Need) -> Violation:
     shelf, name = finder.shelf, need.name
     files = shelf.listing(name).files
     wanted = [f for f in files if finder.admits(name, need.specifier, f.version)] or files
+    rejected = [file for file in wanted if file in shelf.rejected]
     details = (
         *row_lines(shelf, name),
-        *rejections(shelf, (file for file in wanted if file in shelf.rejected)),
-        *unfit(finder, need),
+        *rejections(shelf, rejected),
+        *(() if any(f.version.local for f in rejected) else unfit(finder, need)),
         f"{name} comes from no other source, by {shelf.problem.policy.pin(name)}",
     )
     what = f"no fitting {name}" if files or shelf.listing(name).unfit_versions else f"no {name}"
     reason = f"the source {shelf.source(name)} has {what}"
-    refusal = Refusal(Code.NOT_AT_SOURCE, reason, source_hint(shelf, need))
+    refusal = Refusal(code_for(shelf, rejected), reason, source_hint(shelf, need))
     return Violation(need, refusal, details, row_specific=True)

@@ -14,6 +14,7 @@ from accelpin.model.target import Installed
 from accelpin.policy.rewrite import Refusal
 
 Key = tuple[NormalizedName, str]  # a name, and one extra or none
+BRINGS = "brings"  # the verb of an edge that only the rules know
 
 
 @dataclass(frozen=True, eq=False)

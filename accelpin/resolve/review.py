@@ -15,7 +15,7 @@ from accelpin.policy.rows import UNLISTED
 from accelpin.policy.versions import base_of, is_exact
 from accelpin.resolve.bounds import Cause
 from accelpin.resolve.explain import lines_of
-from accelpin.resolve.nodes import Candidate, Need
+from accelpin.resolve.nodes import BRINGS, Candidate, Need
 from accelpin.resolve.solver import Solution, Solver
 
 
@@ -76,7 +76,7 @@ class Review:
             yield self._solver.finder.bounds.overridden[name]
         if file is None:
             return
-        if all(need.verb != "needs" for need in self._needs[name]):
+        if all(need.verb == BRINGS for need in self._needs[name]):
             message = f"{self._needs[name][0].parent} brings {name}, which it does not declare"
             yield note(Code.COMPANION, message, package=name)
         yield from (

@@ -112,7 +112,9 @@ class Shelf:
             return Rejection(Code.WRONG_SOURCE, f"lacks the label +{pin.labels.items[0]}")
         if self.rank(file.name, file.version) is None:
             sdk = self.lineup.other_sdk(file.name, file.version)
-            reason = f"is for SDK {sdk}, not {self.lineup.sdk}" if sdk else "belongs to another row"
+            reason = (
+                f"is for SDK {sdk}, not {self.lineup.sdk}" if sdk else "does not belong to this row"
+            )
             return Rejection(Code.NOT_AT_SOURCE, reason)
         source_only = self.problem.selection.source_only.side(file.name)
         if source_only is not None and source_only == (file.kind is Kind.WHEEL):

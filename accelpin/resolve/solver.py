@@ -66,6 +66,9 @@ class Solver:
         self.roots = self.edges.roots()
         for need in self.roots.needs:
             self.ledger.reached_by.setdefault(need.key, need)
+        refused = (v.need for v in self.roots.violations if self.problem.policy.pin(v.need.name))
+        unmet = (need for need in self.roots.needs if not self.ledger.has_live(need))
+        self.edges.muted.update(need.name for need in (*refused, *unmet))
         while True:
             self.hopeless = [need for need in self.roots.needs if not self.ledger.has_live(need)]
             roots = [need for need in self.roots.needs if need not in self.hopeless]

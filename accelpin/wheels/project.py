@@ -34,7 +34,7 @@ class Project:
 def unpack(archive: Path, into: Path) -> Path:
     """Unpack a source archive and return the project's folder."""
     try:
-        if zipfile.is_zipfile(archive):
+        if archive.suffix == ".zip":  # is_zipfile also says yes to a tar that holds a wheel
             _unzip(archive, into)
         else:
             _untar(archive, into)

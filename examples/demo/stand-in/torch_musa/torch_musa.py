@@ -1,0 +1,1 @@
+"""A stand-in for Moore Threads' torch_musa."""

@@ -77,7 +77,7 @@ def _parse(text: str, wanted: Wanted) -> Wanted:
     try:
         requirement = Requirement(body)
     except (InvalidRequirement, ValueError) as problem:
-        raise _Invalid(_first_line(problem), _respelling(body)) from None
+        raise _respelling(body) or _Invalid(_first_line(problem)) from None
     if requirement.url and not is_url(requirement.url):
         raise _Invalid("what follows the @ is not a URL", "give a path alone, without NAME @")
     return replace(
@@ -145,22 +145,22 @@ def _first_line(problem: BaseException) -> str:
     return str(problem).partition("\n")[0]
 
 
-def _respelling(body: str) -> str | None:
+def _respelling(body: str) -> _Invalid | None:
     """Recognise the other notations that end up in requirements files."""
     if match := re.match(r"(?:python3? -m |[!%])?pip3? install\s+(.*)", body):
-        return f"write one requirement a line, without the command: {match[1]}"
+        return _Invalid("that is a command", f"write one requirement a line: {match[1]}")
     if match := re.match(r"([\w.-]+)(?:=|\s+)(\d[\w.+!*]*)(?:[=\s]|$)", body):
-        return f"write {match[1]}=={match[2]}"
+        return _Invalid("that is conda's notation", f"write {match[1]}=={match[2]}")
     if match := re.fullmatch(r"([\w.-]+)\s*[\^~](\d[\w.]*)", body):
-        return f"write {match[1]}>={match[2]}"
+        return _Invalid("that is Poetry's notation", f"write {match[1]}>={match[2]}")
     if match := re.fullmatch(r"([\w.-]+\s*[<>~]=?\s*[\d.]*\d)(?:\.\*|\+[\w.]+)", body):
-        return f"write {match[1]}"
+        return _Invalid("only == and != take a wildcard or a label", f"write {match[1]}")
     if "#" in body:
-        return "put a space before the # of a comment"
+        return _Invalid("its # does not start a comment", "put a space before the #")
     if body.endswith("\\"):
-        return "remove the space after the backslash"
+        return _Invalid("its backslash does not end the line", "remove the space after it")
     if "--" in body:
-        return "put a plain space before each option"
+        return _Invalid("its option is not set apart", "put a plain space before each option")
     return None
 
 

@@ -1,0 +1,49 @@
+import importlib
+import logging
+import os
+from pathlib import Path
+
+import pytest
+from pytest_httpserver import HTTPServer
+
+from tests.support.world import PLUGIN, TORCH, World
+
+
+@pytest.fixture(scope="session")
+def escape_log(tmp_path_factory):
+    path = tmp_path_factory.mktemp("guard") / "escapes"
+    os.environ["TESTS_ESCAPE_LOG"] = str(path)
+    importlib.import_module("tests.support.guard.sitecustomize")
+    return path
+
+
+@pytest.fixture(autouse=True)
+def stay_on_loopback(escape_log):
+    """Fail a test that tried to leave loopback, even if it swallowed the error."""
+    escape_log.write_text("")
+    yield
+    assert escape_log.read_text() == ""
+
+
+@pytest.fixture(scope="session")
+def server():
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    with HTTPServer("127.0.0.1", threaded=True) as running:
+        yield running
+
+
+@pytest.fixture
+def world(tmp_path, server, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield World(Path.cwd(), server)
+    server.clear()
+
+
+@pytest.fixture
+def musa(world):
+    """A world with one MUSA row at the vendor, and CUDA torch on the public index."""
+    world.vendor.add(TORCH, PLUGIN, "triton 3.2.0")
+    world.public.add(
+        "torch 2.9.1: nvidia-cublas | triton==3.5.1", "triton 3.5.1", "nvidia-cublas 1"
+    )
+    return world

@@ -1,0 +1,144 @@
+"""Whole messages, as a user reads them."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.support.world import MUSA, PLUGIN, TORCH
+
+
+def test_summary(musa):
+    musa.public.add("xgboost 3.0: nvidia-nccl-cu12 | numpy", "numpy 1.26.4", "numpy 2.0")
+
+    result = musa.install("torch xgboost")
+
+    assert result.err.startswith("Platform: musa (--accel), SDK 5.2.0 (--sdk)\nTarget: TMP/env/")
+    assert result.message == (
+        "Installed 4 packages for musa, SDK 5.2.0\n"
+        "  row: musa-5.2.0-torch-2.9.1\n"
+        "  2 from musa (VENDOR): torch 2.9.1+musa5.2.0, torch-musa 2.9.1+musa5.2.0\n"
+        "  2 from public (PUBLIC)\n"
+        "note[edge-dropped]: xgboost 3.0 needs nvidia-nccl-cu12, which is left out: xgboost imports,"
+        " trains and predicts without NCCL; rule xgboost-nccl (built-in, common.toml)\n"
+        "note[held-back]: numpy 1.26.4 is taken, not 2.0: the row musa-5.2.0-torch-2.9.1 limits"
+        " numpy<2\n"
+        "note[companion]: torch 2.9.1+musa5.2.0 brings torch-musa, which it does not declare\n"
+    )
+
+
+def test_a_deep_torch_conflict_among_flexible_libraries(world):
+    """Plain backtracking would try 12**12 combinations before giving up."""
+    world.have(TORCH, PLUGIN)
+    libraries = [f"lib{n}" for n in range(12)]
+    for version in range(1, 13):
+        world.public.add(*(f"{name} {version}: torch" for name in libraries))
+        world.public.add(f"top {version}: mid=={version}", f"mid {version}: torch>=2.11")
+    world.write("requirements.txt", "\n".join([*libraries, "top"]))
+
+    assert world.plan("-r requirements.txt", status=1).message == (
+        "error[stack-protected]: top cannot be installed on musa\n"
+        "  requirements.txt:13 asks for top\n"
+        "  top 12 needs mid==12\n"
+        "  (top 1 to 11 (11 releases): also ruled out by mid)\n"
+        "  mid 12 needs torch>=2.11\n"
+        "  the installed torch 2.9.1+musa5.2.0 is part of the stack and stays"
+        " (its label is +musa5.2.0)\n"
+        "  hint: ask for another release of top; or pass --upgrade-stack to let it change\n"
+        "Nothing was installed.\n"
+    )
+    assert len(world.public.asked("metadata")) < 60
+
+
+def test_an_ordinary_conflict(world):
+    world.public.add("a 1: shared==1", "b 1: shared==2", "shared 1", "shared 2")
+
+    assert world.plan("a b", status=1).message == (
+        "error[no-solution]: no release of shared meets every requirement\n"
+        "  the command line asks for a\n"
+        "  a 1 needs shared==1\n"
+        "  the command line asks for b\n"
+        "  b 1 needs shared==2\n"
+        "  hint: loosen one of these requirements, or remove it\n"
+        "Nothing was installed.\n"
+    )
+
+
+def test_all_bad_lines_at_once(world):
+    world.write("r.txt", "numpy=1.21.2=py38_0\nok\nalpha\uff1d\uff1d1.0\n-r gone.txt\n")
+
+    assert world.install("-r r.txt", status=2).message == (
+        "error[invalid-requirement]: r.txt:1: cannot read the requirement 'numpy=1.21.2=py38_0'\n"
+        "  that is conda's notation\n"
+        "  hint: write numpy==1.21.2\n"
+        "error[invalid-requirement]: r.txt:3: cannot read the requirement 'alpha\uff1d\uff1d1.0'\n"
+        "  it holds U+FF1D FULLWIDTH EQUALS SIGN\n"
+        "  hint: write alpha==1.0\n"
+        "error[unreadable-file]: r.txt:4: cannot read gone.txt: No such file or directory\n"
+        "  hint: check the path; it starts at the including file\n"
+        "Nothing was installed.\n"
+    )
+    assert world.public.log == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        ("'six @ file:///croot/six_1/work'", 2, "write just six"),
+        ("--accel muza alpha", 2, "did you mean musa?"),
+        ("--source mussa=x alpha", 2, "did you mean musa?"),
+        ("--source wheels alpha", 2, "is not NAME=WHERE"),
+        ("--sdk latest alpha", 2, "is not an SDK release"),
+        ("--python /bin/true alpha", 2, "is not a working Python"),
+        ("--python absent alpha", 2, "there is no Python interpreter"),
+        ("--retries many alpha", 2, "give a number"),
+        ("--target out alpha", 2, "--target cannot be used"),
+        ("--report absent/r.json alpha", 2, "cannot write the report"),
+        ("--user alpha", 2, "leave out --user"),
+        ("-i example/simple alpha", 2, "neither a URL nor a folder"),
+        ("--frobnicate", 2, "unrecognized arguments"),
+        ("", 2, "there is nothing to install"),
+        ("alpha", 1, "alpha 1.0 has no wheel for Python 3."),
+        ("beta", 1, "beta 1.0 was yanked: broken"),
+        ("gamma", 1, "gamma 1.0 needs Python <3"),
+    ],
+)
+def test_ways_out(world, arguments, status, said):
+    world.public.add("alpha 1.0", tag="cp27-none-win32")
+    world.public.add("beta 1.0", yanked="broken")
+    world.public.add("gamma 1.0", requires_python="<3")
+
+    result = world.install(arguments, status)
+
+    assert said in result.err
+    assert "  hint: " in result.err
+
+
+def test_users_text_stays_text(world):
+    world.public.add("alpha 1.0", yanked="\x1b[2J\nerror[fake]: no")
+
+    assert "yanked: \\x1b[2J\\nerror[fake]: no\n" in world.plan("alpha==1.0").err
+
+
+def test_quiet(musa):
+    result = musa.plan("-q torch")
+
+    assert result.out == result.err == ""
+
+
+def test_progress_on_a_terminal(world):
+    world.public.add("alpha 1.0", files={"alpha/padding": bytes(6_000_000)})
+    world.environ["TERM"] = "xterm"
+    ours, theirs = pty.openpty()
+    process = world.spawn(f"install {MUSA} alpha", stderr=theirs, stdout=subprocess.DEVNULL)
+    os.close(theirs)
+    shown = b""
+    with pytest.raises(OSError, match="Input/output"):
+        while True:
+            shown += os.read(ours, 4096)
+    os.close(ours)
+
+    assert process.wait() == 0
+    assert b"Fetching and inspecting 1 file" in shown
+    assert b"6.0" in shown

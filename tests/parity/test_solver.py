@@ -1,0 +1,94 @@
+"""The resolver against brute force, and against pip."""
+
+import itertools
+import json
+import random
+
+import pytest
+from packaging.requirements import Requirement
+
+
+def random_graph(rng):
+    """Small, dense and cyclic: the kind on which resolvelib alone gives wrong answers."""
+    names = "abcd"
+    return {
+        (name, version): [
+            f"{other}{rng.choice(['==', '==', '>=', '!='])}{rng.randint(1, 3)}"
+            for other in rng.sample([n for n in names if n != name], rng.randint(0, 2))
+        ]
+        for name in names
+        for version in range(1, rng.randint(2, 4))
+    }
+
+
+def holds(graph, roots, pins):
+    texts = [*roots, *(text for pin in pins.items() for text in graph[pin])]
+    needs = map(Requirement, texts)
+    return all(need.name in pins and str(pins[need.name]) in need.specifier for need in needs)
+
+
+def solvable(graph, roots):
+    choices = [[None, *(pin for pin in graph if pin[0] == name)] for name in "abcd"]
+    return any(
+        holds(graph, roots, dict(filter(None, pins))) for pins in itertools.product(*choices)
+    )
+
+
+KNOWN_HARD = [
+    {
+        ("d", 1): [],
+        ("d", 2): ["c==1"],
+        ("c", 1): ["d==1", "b==2"],
+        ("b", 2): ["c==2"],
+        ("c", 2): [],
+    },
+    {("d", 1): [], ("d", 2): ["b==2"], ("b", 2): ["c==2", "d==1"], ("c", 2): ["b==2"]},
+]
+
+
+@pytest.mark.parametrize(
+    "graph", [*KNOWN_HARD, *(random_graph(random.Random(n)) for n in range(60))]
+)
+def test_agrees_with_brute_force(world, graph):
+    for (name, version), needs in graph.items():
+        world.wheel(f"{name} {version}: {' | '.join(needs)}")
+
+    result = world.plan("--no-index -f wheels d", status=0 if solvable(graph, ["d"]) else 1)
+
+    pins = {line[0]: int(line[3]) for line in result.added}
+    assert result.status or holds(graph, ["d"], pins)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "app",
+        "app[more]",
+        "app -U",
+        "app -U --upgrade-strategy eager",
+        "app lib --pre -U",
+        "app --force-reinstall --no-deps",
+        "app -c c.txt -I",
+        "lib==1.5",
+        "lib>2",
+        "source --prefer-binary",
+        "source --only-binary :all:",
+    ],
+)
+def test_chooses_what_pip_chooses(world, arguments):
+    extra = ["Provides-Extra: more"]
+    world.public.add("app 1.0: lib", "app 2.0: lib | tool; extra == 'more'", headers=extra)
+    world.public.add("lib 0.9", "lib 1.0", "lib 2.0", "lib 3.0rc1", "tool 1.0", "source 1.0")
+    world.public.add("lib 1.5", yanked="")
+    world.public.add_sdist("source 2.0")
+    world.have("lib 1.0")
+    world.write("c.txt", "lib<1\nunused==1")
+
+    def chosen(report):
+        return {
+            (i["metadata"]["name"], i["metadata"]["version"]) for i in json.loads(report)["install"]
+        }
+
+    theirs = world.pip("install", "-q", "--dry-run", "--report", "-", *arguments.split())
+
+    assert chosen(world.plan(f"--report - {arguments}").out) == chosen(theirs.stdout) != set()

@@ -1,0 +1,131 @@
+"""One test's machine: a virtual environment, a public index and a vendor's."""
+
+import contextlib
+import io
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+from accelpin.cli.main import main
+from tests.support.archives import Package, write_tree
+from tests.support.index import Index
+
+ROOT = Path(__file__).resolve().parents[2]
+GUARD = Path(__file__).parent / "guard"
+MUSA = "--accel musa --sdk 5.2.0"
+TORCH, PLUGIN = "torch 2.9.1+musa5.2.0", "torch-musa 2.9.1+musa5.2.0"
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def added(self):
+        return [line[2:] for line in self.out.splitlines() if line.startswith("+ ")]
+
+    @property
+    def removed(self):
+        return [line[2:] for line in self.out.splitlines() if line.startswith("- ")]
+
+    @property
+    def message(self):
+        """stderr without its two opening lines."""
+        lines = self.err.splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith(("Platform: ", "Target: ")))
+
+
+class World:
+    def __init__(self, folder, server):
+        self.folder = folder
+        self.public, self.vendor = Index(server, "public"), Index(server, "vendor")
+        self.prefix = folder / "env"
+        venv.create(self.prefix, symlinks=True)
+        self.python = str(self.prefix / "bin" / "python")
+        self.site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": self.prefix}))
+        self.host_rules = write_tree(folder, {"host.toml": "", ".git": ""}) / "host.toml"
+        sources = ("musa", "ascend", "torch-cpu", "torch-cuda")
+        self.environ = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder / "home"),
+            "VIRTUAL_ENV": str(self.prefix),
+            "PYTHONPATH": str(GUARD),
+            "TESTS_ESCAPE_LOG": os.environ["TESTS_ESCAPE_LOG"],
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_INDEX_URL": self.public.url,
+            "PIP_RETRIES": "0",
+            "ACCELPIN_HOST_RULES": str(self.host_rules),
+            "ACCELPIN_CACHE_DIR": str(folder / "cache"),
+            "ACCELPIN_SOURCE": " ".join(f"{name}={self.vendor.url}" for name in sources),
+        }
+
+    def run(self, command, status=0):
+        """Run a command line in this process, and check its exit status."""
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            actual = main(shlex.split(command), self.environ)
+        assert status is None or actual == status, err.getvalue()
+        return Result(actual, self.plain(out.getvalue()), self.plain(err.getvalue()))
+
+    def install(self, arguments, status=0, on=MUSA):
+        """Install. A run that fails must leave the environment as it was."""
+        before = self.snapshot()
+        result = self.run(f"install {on} {arguments}", status)
+        if result.status or "--dry-run" in arguments:
+            assert self.snapshot() == before
+        return result
+
+    def plan(self, arguments, status=0, on=MUSA):
+        return self.install(f"--dry-run {arguments}", status, on)
+
+    def spawn(self, command, **options):
+        arguments = [sys.executable, "-m", "accelpin", *shlex.split(command)]
+        environ = {**self.environ, "PYTHONPATH": os.pathsep.join((str(GUARD), str(ROOT)))}
+        return subprocess.Popen(arguments, env=environ, **options)
+
+    def plain(self, text):
+        """Replace what differs from run to run."""
+        for index in (self.public, self.vendor):
+            text = text.replace(index.url, index.name.upper())
+            text = text.replace(index.root, index.name.upper())
+        return text.replace(str(self.folder), "TMP")
+
+    def write(self, name, content):
+        return write_tree(self.folder, {name: content}) / name
+
+    def wheel(self, text, folder="wheels", **more):
+        filename, data = Package.parse(text, **more).wheel()
+        return self.write(f"{folder}/{filename}", data)
+
+    def have(self, *texts, installer="pip", site=None, **more):
+        """Put packages into the environment, as an image would have them."""
+        for text in texts:
+            package = Package.parse(text, **more)
+            members = {**package.members("image"), f"{package.stem}.dist-info/INSTALLER": installer}
+            write_tree(site or self.site, members)
+
+    def evaluate(self, module, name="ORIGIN"):
+        code = f"import {module}; print({module}.{name})"
+        command = [self.python, "-B", "-c", code]
+        return subprocess.check_output(command, env=self.environ, text=True, cwd="/").strip()
+
+    def pip(self, *arguments):
+        """Run the real pip on the environment."""
+        import pip
+
+        command = [self.python, str(Path(pip.__file__).parent / "__pip-runner__.py"), *arguments]
+        environ = {**self.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_CACHE_DIR": "1"}
+        return subprocess.run(command, env=environ, capture_output=True, text=True)
+
+    def snapshot(self):
+        files = (
+            path for path in self.prefix.rglob("*") if path.is_file() and not path.is_symlink()
+        )
+        return {path: path.read_bytes() for path in files}

@@ -1,0 +1,66 @@
+"""Promises about the project itself."""
+
+import ast
+import re
+
+import pytest
+
+from accelpin.cli.options import Given
+from accelpin.cli.settings import load_layers
+from accelpin.model.findings import Code
+from accelpin.policy.schema import KINDS
+from tests.support.world import ROOT
+
+MAY_IMPORT = {
+    "model": set(),
+    "policy": {"model"},
+    "inputs": {"model"},
+    "wheels": {"model"},
+    "formats": {"model"},
+    "host": {"model", "wheels"},
+    "index": {"model", "wheels"},
+    "resolve": {"model", "policy"},
+    "install": {"model", "policy", "host", "wheels", "index"},
+}
+SOLE_USER = {"httpx": "index/http.py", "resolvelib": "resolve/", "elftools": "wheels/elf.py"}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module.split(".")
+        elif isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_go_one_way(package):
+    for path in (ROOT / "accelpin" / package).glob("*.py"):
+        for top, *rest in imports(path):
+            if top == "accelpin" and rest:
+                assert rest[0] in {package, *MAY_IMPORT[package]}, path
+            assert SOLE_USER.get(top, "") in path.as_posix()
+            assert top != "pip"
+
+
+def test_every_code_is_in_the_manual():
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/messages.md").read_text(), re.MULTILINE)
+
+    assert set(re.findall(r"`(.*?)`", " ".join(rows))) == {code.value for code in Code}
+
+
+def test_every_key_is_in_the_manual():
+    text = (ROOT / "docs/rules.md").read_text()
+    for name, kind in KINDS.items():
+        row = re.search(rf"^\| `{name}` \|.*", text, re.MULTILINE)[0]
+        assert [k for k in kind.fields if f"`{k}" not in row and k not in ("build", "reason")] == []
+
+
+@pytest.mark.parametrize("platform", ["ascend", "cpu", "cuda", "musa"])
+def test_built_in_rules_state_their_grounds(world, platform):
+    del world.environ["ACCELPIN_SOURCE"]
+    rules, _ = load_layers(Given([]), world.environ).effective(platform)
+
+    for rule in (*rules.rows, *rules.sources, *rules.pinned, *rules.denied, *rules.optional):
+        assert rule.evidence and rule.date, rule.id
+    assert not any(row.verified for row in rules.rows), "README says that none is"

@@ -1,0 +1,33 @@
+import pytest
+
+from accelpin.model.urls import SafeUrl, redact
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("-i https://me:p@ss@host/simple", "-i https://****@host/simple"),
+        ("https://token@host/", "https://****@host/"),
+        ("https://me:a/b@host/", "https://****@host/"),
+        ("https://host/a.whl?sig=1&t=2#sha256=3", "https://host/a.whl?sig=****&t=****#sha256=3"),
+        ("git+https://host/a.git@v1", "git+https://host/a.git@v1"),
+        ("git+https://host:8443/a.git@v1", "git+https://host:8443/a.git@v1"),
+    ],
+)
+def test_redact(text, expected):
+    assert redact(text) == expected
+
+
+def test_a_url_shows_no_secret():
+    url = SafeUrl.parse("https://me:secret@host/a?token=secret")
+
+    assert url.login == "me:secret"
+    assert "secret" not in f"{url} {url!r}"
+
+
+@pytest.mark.parametrize(
+    ("other", "expected"),
+    [("/whl/cpu/a.whl", True), ("/whl/cpu-x/a.whl", False), ("/whl/cpu/%2e%2e/cu121/a.whl", False)],
+)
+def test_holds(other, expected):
+    assert SafeUrl("https://host/whl/cpu").holds(SafeUrl(f"https://host{other}")) is expected

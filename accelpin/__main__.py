@@ -1,5 +1,25 @@
-"""`python -m accelpin`."""
+"""The console script, and `python -m accelpin`."""
 
-from accelpin.cli.main import run
+import io
+import os
+import signal
+import sys
 
-run()
+INTERRUPTED = 130
+
+
+def run() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to end builds and tidy up
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        from accelpin.cli.main import main  # here, so that an early Ctrl-C has no traceback
+
+        sys.exit(main(sys.argv[1:], os.environ))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+if __name__ == "__main__":
+    run()

@@ -19,7 +19,7 @@ from accelpin.index.tasks import Workers
 from accelpin.inputs.specs import parse_wanted
 from accelpin.install.build import Builder, Job, Provisions
 from accelpin.install.checkout import Checkout, Checkouts, kind_of
-from accelpin.install.stage import Stage, Staged
+from accelpin.install.stage import Built, Stage, Staged
 from accelpin.model.errors import BadMetadata, Failed, Refused
 from accelpin.model.files import DIRECT, Contents, CoreMetadata, IndexFile, Kind, Listing, Source
 from accelpin.model.findings import Code, Origin, error
@@ -173,11 +173,12 @@ class Warehouse:
                 error(refusal.code, message, refusal.reason, origin=origin, hint=refusal.hint)
             )
 
-    def _build(self, stack: list[Wanted], pin: Pin, file: IndexFile) -> Path:
+    def _build(self, stack: list[Wanted], pin: Pin, file: IndexFile) -> Built:
         line = file.direct or Wanted(pin.name, "", Origin(""), build_settings=pin.build_settings)
         others = [member for member in stack if member.name != pin.name]
         job = self._job(self.checkout(file), str(pin), line, others)
-        return self._run(self._tools.builder.wheel, job, "Building")
+        wheel = self._run(self._tools.builder.wheel, job, "Building")
+        return Built(wheel, job.project.folder if job.editable else None)
 
     def _job(self, checkout: Checkout, label: str, line: Wanted | None, stack: list[Wanted]) -> Job:
         settings = (*self._tools.build_settings, *(line.build_settings if line else ()))
@@ -202,20 +203,28 @@ class Warehouse:
             name: p for name in problem.environment.stack if (p := problem.environment.kept(name))
         }
         members = {name: problem.environment.stack[name] for name in kept}
-        resolution = resolve(
-            replace(
-                problem,
-                environment=replace(problem.environment, installed=kept, stack=members),
-                wanted=tuple(parse_wanted(text, text, origin) for text in requires),
-                constraints=tuple(replace(line, hashes=frozenset()) for line in stack),
-                selection=Selection(
-                    problem.selection.source_only,
-                    problem.selection.prereleases,
-                    problem.selection.prefer_binary,
-                ),
-                borrowed_stack=True,
-            )
+        needs = replace(
+            problem,
+            environment=replace(problem.environment, installed=kept, stack=members),
+            wanted=tuple(parse_wanted(text, text, origin) for text in requires),
+            constraints=tuple(replace(line, hashes=frozenset()) for line in stack),
+            selection=Selection(
+                problem.selection.source_only,
+                problem.selection.prereleases,
+                problem.selection.prefer_binary,
+            ),
+            borrowed_stack=True,
         )
-        pins = resolution.pins.values()
-        staged = self.stage([(pin, pin.file) for pin in pins if pin.file], resolution)
+        try:
+            resolution = resolve(needs)
+            pins = resolution.pins.values()
+            staged = self.stage([(pin, pin.file) for pin in pins if pin.file], resolution)
+        except Refused as refused:
+            hint = (
+                f"this is a build requirement of {label}: take a release that has a wheel, or"
+                " install what its build really needs and pass --no-build-isolation"
+            )
+            raise Refused(
+                *(replace(f, hint=hint) if f.is_error else f for f in refused.findings)
+            ) from None
         return Provisions(tuple(s.wheel for s in staged), any(pin.file is None for pin in pins))

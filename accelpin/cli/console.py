@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,8 +25,8 @@ class Console:
         self.verbosity = 0
         self.colour = interactive and not environ.get("NO_COLOR")
         self.animate = interactive
-        self.told: list[Finding] = []
-        self.changed: bool | None = None  # whether pip has started; None if it never would
+        self.told: dict[Finding, object] = {}  # in order, each once, from any thread
+        self.state = ""  # of the environment, to be said if the run ends badly
         self._live = False
 
     def data(self, lines: Iterable[str]) -> None:
@@ -39,9 +41,9 @@ class Console:
     def tell(self, *findings: Finding) -> None:
         """Print findings and keep them for the report. Errors are never silenced."""
         for finding in findings:
-            if finding in self.told:
+            mine = object()
+            if self.told.setdefault(finding, mine) is not mine:
                 continue
-            self.told.append(finding)
             level = {Severity.ERROR: -99, Severity.WARNING: -1, Severity.NOTE: 0}[finding.severity]
             if self.verbosity >= level:
                 text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
@@ -49,12 +51,31 @@ class Console:
                     text = re.sub(r"^\S+", f"\033[{_COLOURS[finding.severity]}m\\g<0>\033[0m", text)
                 sys.stderr.write(text)
 
-    def say_state(self) -> None:
-        """After a failure, say what became of the environment."""
-        if self.changed:
-            self.say("The environment may be partly changed; run the command again.", level=-1)
-        elif self.changed is not None:
-            self.say("Nothing was installed.", level=-1)
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Put off a first interrupt while pip runs: it would leave half a package."""
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        asked = []
+
+        def restore() -> None:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+        def put_off(number: int, frame: object) -> None:
+            asked.append(number)
+            restore()
+            os.write(2, b"\nLetting pip finish. Interrupt again to stop it now.\n")
+
+        for number in handlers:
+            signal.signal(number, put_off)
+        self.state = "The environment may be partly changed; run the command again."
+        try:
+            yield
+        finally:
+            restore()
+        self.state = "The install was complete."
+        if asked:
+            raise KeyboardInterrupt
 
     @contextmanager
     def busy(self, what: str) -> Iterator[None]:

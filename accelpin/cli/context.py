@@ -139,7 +139,7 @@ class Context:
             Stage(self.policy, downloads, self.cache, self.scratch, console.downloads),
             console,
             _build_settings(given),
-            Path(given.last("src") or sources).absolute(),
+            self.scratch if given.has("dry-run") else Path(given.last("src") or sources).absolute(),
             no_index,
         )
 

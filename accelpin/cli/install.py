@@ -16,9 +16,10 @@ from accelpin.formats import text
 from accelpin.formats.report import report
 from accelpin.host.installed import scan
 from accelpin.install.apply import Destination, apply
+from accelpin.install.collisions import check_overlaps, check_search_path
 from accelpin.install.planner import make_plan
 from accelpin.install.provenance import direct_url
-from accelpin.install.stage import Staged, check_overlaps
+from accelpin.install.stage import Staged
 from accelpin.model.errors import AccelpinError, BadInput, Refused
 from accelpin.model.files import PUBLIC, IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error
@@ -62,9 +63,11 @@ class _Install:
         request = context.read_request(arguments)
         warehouse = context.warehouse(request)
         plan = self._plan(request, warehouse)
+        findings = [*plan.findings]
+        findings += check_search_path(context.policy, plan, context.environment, context.target)
         staged = self._stage(plan, warehouse)
         origins = self._origins(plan, staged, warehouse)
-        findings = [*plan.findings, *(finding for item in staged for finding in item.findings)]
+        findings += [finding for item in staged for finding in item.findings]
         if self._given.has("no-warn-conflicts"):
             findings = [f for f in findings if f.code is not Code.BREAKS_INSTALLED]
         self._write_report(plan, [*console.told, *findings], origins)
@@ -72,8 +75,10 @@ class _Install:
             direct = {
                 str(pin.name): origins[pin.name] for pin, file in plan.incoming if file.direct
             }
-            console.changed = True
-            with console.busy(f"Installing {text.count(len(staged), 'package')}"):
+            with (
+                console.changing(),
+                console.busy(f"Installing {text.count(len(staged), 'package')}"),
+            ):
                 output = apply(plan, staged, direct, self._destination, context.pip)
             console.say(*output.splitlines(), level=1)
         self._summarise(plan, findings, len(staged))

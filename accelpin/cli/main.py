@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 from accelpin import __version__
+from accelpin.__main__ import INTERRUPTED
 from accelpin.cli import options
 from accelpin.cli.console import Console
 from accelpin.model.errors import AccelpinError, BadInput, Failed
 from accelpin.model.findings import Code, error
 
-INTERRUPTED = 130
 _COMMANDS = {
     "install": "install packages: the stack from its vendor, the rest from the public index",
     "rules": "show the platforms, and the merged rules and rows of one",
@@ -73,7 +72,7 @@ def _dispatch(argv: Sequence[str], environ: Mapping[str, str], console: Console)
     if command == "install":
         from accelpin.cli.install import install
 
-        console.changed = False
+        console.state = "Nothing was installed."
         install(parsed.requirements, parsed.options, environ, console)
     else:
         from accelpin.cli.rules import show_rules
@@ -98,18 +97,9 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
             raise Failed(error(Code.INSTALL_FAILED, message, hint=hint)) from None
     except AccelpinError as problem:
         console.tell(*problem.findings)
-        console.say_state()
+        console.say(*filter(None, [console.state]), level=-1)
         return problem.status
     except KeyboardInterrupt:
-        console.say("Interrupted.", level=-1)
-        console.say_state()
+        console.say("Interrupted.", *filter(None, [console.state]), level=-1)
         return INTERRUPTED
     return 0
-
-
-def run() -> NoReturn:
-    """The console script."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    sys.exit(main(sys.argv[1:], os.environ))

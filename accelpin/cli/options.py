@@ -20,6 +20,7 @@ class Spec:
     many: bool = False
     choices: tuple[str, ...] = ()
     refusal: str = ""
+    harmless: bool = False  # a refused option that pip's settings may hold, to no effect
 
     @property
     def names(self) -> list[str]:
@@ -53,6 +54,7 @@ OUTPUT = (
     Spec("--no-color", "", "no colour"),
 )
 _NOT_YET = "accelpin does not support it"
+_INTERNAL = "it steers parts of pip that accelpin replaces; leave it out"
 PIP = {
     "what to install": (
         Spec("-r --requirement", "FILE", "install from a requirements file", many=True),
@@ -151,6 +153,14 @@ PIP = {
         Spec("--requirements-from-script", "FILE", refusal=f"{_NOT_YET}; use -r"),
         Spec("--only-deps --only-dependencies", refusal=_NOT_YET),
         Spec("--build-constraint", "FILE", refusal=_NOT_YET),
+        Spec("--check-build-dependencies", refusal=_NOT_YET, harmless=True),
+        Spec("--no-clean", refusal=_NOT_YET, harmless=True),
+        Spec("--debug", refusal=f"{_NOT_YET}; -v says more", harmless=True),
+        Spec("--log --log-file --local-log", "FILE", refusal="redirect stderr", harmless=True),
+        Spec("--use-feature", "NAME", refusal=_INTERNAL, harmless=True),
+        Spec("--use-deprecated", "NAME", refusal=_INTERNAL, harmless=True),
+        Spec("--global-option", "OPTION", refusal="pip has removed it; use -C"),
+        Spec("--no-use-pep517", refusal="pip has removed it; use -C", harmless=True),
         Spec("--uploaded-prior-to", "WHEN", refusal=_NOT_YET),
     ),
 }
@@ -193,7 +203,7 @@ def from_pip_settings(settings: Mapping[str, tuple[str, Origin]]) -> list[Option
     options = []
     for key, (value, origin) in settings.items():
         spec = _PIP_SPECS.get(key)
-        if spec is None:
+        if spec is None or spec.harmless:
             continue
         name = spec.names[0]
         if spec.value:

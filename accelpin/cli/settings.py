@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,10 +25,9 @@ _LISTS = ("source", "allow")
 
 def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
     """Read every layer: built-in, host, project, environment and command line."""
-    variables = {key: text for key in SETTINGS if (text := environ.get(variable_for(key)))}
     from_environment = _document(
         Layer.ENVIRONMENT,
-        {key: text.split() if key in _LISTS else [text] for key, text in variables.items()},
+        _variables(environ),
         lambda key: Origin(variable_for(key)),
     )
     options = {
@@ -43,6 +44,24 @@ def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
     named = Layers([*below, *above]).value("rules")
     files = [rulefiles.read(named)] if named else rulefiles.of_project(Path.cwd())
     return Layers([*below, *_read(files, Layer.PROJECT), *above])
+
+
+def _variables(environ: Mapping[str, str]) -> dict[str, list[str]]:
+    known = {variable_for(key): key for key in SETTINGS}
+    found = {}
+    for name, text in environ.items():
+        if name in known and text:
+            try:
+                found[known[name]] = shlex.split(text) if known[name] in _LISTS else [text]
+            except ValueError as problem:
+                hint = "separate items with spaces, and quote one that holds a space"
+                raise BadInput(error(Code.USAGE, f"{name}: {problem}", hint=hint)) from None
+        elif name.startswith("ACCELPIN_") and name not in known:
+            # Only a near miss: a script may well keep its own ACCELPIN_VERSION.
+            for close in difflib.get_close_matches(name, known, n=1, cutoff=0.9):
+                message, hint = f"{name} is not a setting", f"did you mean {close}?"
+                raise BadInput(error(Code.USAGE, message, hint=hint))
+    return found
 
 
 def _read(files: Sequence[rulefiles.RuleFile], layer: Layer) -> list[Document]:
@@ -74,7 +93,9 @@ def _document(
 def _source(text: str) -> tuple[str, str]:
     match = re.fullmatch(r"([\w.-]+)=(.+)", text, re.DOTALL)
     if match is None:
-        raise ValueError(f"{text!r} is not NAME=WHERE, as in musa=./wheels")
+        raise ValueError(
+            f"{text!r} is not NAME=WHERE, as in musa=./wheels; quote a path with spaces"
+        )
     return match[1], match[2]
 
 
@@ -96,4 +117,5 @@ def choose_platform(
     if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
         message, hint = f"{reason}: {sdk!r} is not an SDK release", "give one such as 5.2.0"
         raise BadInput(error(Code.USAGE, message, hint=hint))
-    return Platform(stated[0], stated[1], sdk, reason)
+    has_sdks = any(row.sdk for row in rules.rows) or any(pin.sdk_label for pin in rules.pinned)
+    return Platform(stated[0], stated[1], sdk if has_sdks else None, reason)

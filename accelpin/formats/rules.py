@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeVar
@@ -46,8 +47,17 @@ def rules_lines(
     yield from section("Needed by the system", rules.system, _named)
     yield from section("Advice", rules.advice, _named)
     yield from section("Rows, in order of preference", rows, _row)
-    if rules.stack.query:
-        yield from ("", f"To see what the source has today: {rules.stack.query}")
+    if queries := list(_queries(rules, places)):
+        yield from ("", "To see what the sources have today", *queries)
+
+
+def _queries(rules: Rules, places: Mapping[str, str]) -> Iterator[str]:
+    for name in filter(None, (rules.stack.anchor, *rules.stack.plugins)):
+        pin = next((pin for pin in reversed(rules.pinned) if name in pin.names), None)
+        if pin and places.get(pin.source, PUBLIC) != PUBLIC:
+            url = SafeUrl.of_place(places[pin.source])
+            option = "--no-index --find-links" if url.is_local else "--index-url"
+            yield f"  pip index versions {name} {option} {shlex.quote(url.shown)}"
 
 
 def _wrapped(text: str) -> list[str]:

@@ -19,7 +19,7 @@ from accelpin.model.files import Contents, CoreMetadata, Library
 from accelpin.model.findings import Code, error
 from accelpin.model.metadata import headers_of, parse_metadata
 from accelpin.model.target import RECORD_FILE, RECORD_FORMAT, Installed, Receipt
-from accelpin.wheels.contents import contents_of, is_library
+from accelpin.wheels.contents import contents_of, libraries_in
 
 
 def scan(folders: Iterable[Path]) -> dict[NormalizedName, Installed]:
@@ -122,13 +122,7 @@ class InstalledFiles:
         return contents_of(self._paths(installed), lambda path: _bytes(site / path))
 
     def libraries(self, installed: Installed) -> Sequence[Library]:
-        paths = list(filter(is_library, self._paths(installed)))
-        if not paths:
-            return []
-        from accelpin.wheels.elf import read_library  # pyelftools is slow to import
-
-        libraries = (read_library(path, installed.info.parent / path) for path in paths)
-        return [library for library in libraries if library]
+        return libraries_in(installed.info.parent, self._paths(installed))
 
     def overwrote(self, winner: Installed, loser: Installed) -> bool:
         """Whether a file that both own, with different bytes, holds the winner's."""

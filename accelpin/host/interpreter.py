@@ -5,6 +5,7 @@ from __future__ import annotations
 import configparser
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -58,8 +59,10 @@ def _probe(python: str, environ: Mapping[str, str]) -> dict[str, Any]:
         output, complaint = done.stdout, done.stderr.decode(errors="replace").strip()
     except (OSError, subprocess.TimeoutExpired) as problem:
         output, complaint = b"", str(problem)
-    _, mark, rest = output.rpartition(probe.MARK.encode())
-    facts: dict[str, Any] = json.loads(rest.splitlines()[0]) if mark else {}
+    answer = re.search(rb"^%b(\{.*\})" % probe.MARK.encode(), output, re.MULTILINE)
+    facts: dict[str, Any] = json.loads(answer[1]) if answer else {}
+    if facts:
+        complaint = f"it is Python {'.'.join(map(str, facts['version']))}"
     if tuple(facts.get("version", ())) < OLDEST:
         message = f"{python} is not a working Python {OLDEST[0]}.{OLDEST[1]} or later"
         raise BadInput(error(Code.BAD_TARGET, message, *complaint.splitlines()[-1:], hint=_HINT))

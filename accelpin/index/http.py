@@ -156,9 +156,7 @@ class Http:
             origin = origin_of(url)
             origin[1].encode("idna")
         except ValueError:
-            raise failure(
-                url, "the address is malformed", "percent-encode a login's / : @ #"
-            ) from None
+            raise failure(url, "the address is malformed", "check its host and port") from None
         proxy = self._network.proxy_for(origin)
         verify = origin[0] == "https" and not self._network.trusts(origin)
         client = self._clients.get((proxy, verify), lambda: self._client(proxy, verify))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,6 @@ class Listings:
         self._digester = digester
         self._listings: Once[Listing] = Once()
         self._flat: Once[Digest] = Once()
-        self._warned: Once[None] = Once()
 
     def of(self, name: NormalizedName, source: Source) -> Listing:
         """Return a project's files. A source that cannot be read is an error, never empty."""
@@ -67,7 +66,7 @@ class Listings:
         except _Absent as absent:
             if place.extra:
                 if absent.status != 404 or place.layout is Layout.LINKS:
-                    self._warn(place, f"{place.url} answers {absent.status}; taken as no such name")
+                    self._warn(f"{place.url} answers {absent.status}; taken as no such name")
                 return {}
             if absent.status == 404:
                 return {}
@@ -149,7 +148,7 @@ class Listings:
             return next((self._folder(folder) for folder in _named(path, name)), {})
         except OSError as problem:
             if place.extra and isinstance(problem, FileNotFoundError):
-                self._warn(place, f"{path} does not exist; it is ignored, as in pip")
+                self._warn(f"{path} does not exist; it is ignored, as in pip")
                 return {}
             hint = f"give a folder, a URL or the word {PUBLIC}"
             raise _failed(place.url, problem.strerror or str(problem), hint) from None
@@ -164,9 +163,8 @@ class Listings:
             return digest
         return self._digester.files(SafeUrl.of_path(path / n) for n in sorted(os.listdir(path)))
 
-    def _warn(self, place: Place, message: str) -> None:
-        tell: Callable[..., None] = self._session.tell
-        self._warned.get(place, lambda: tell(warning(Code.INDEX_IGNORED, message)))
+    def _warn(self, message: str) -> None:
+        self._session.tell(warning(Code.INDEX_IGNORED, message))
 
 
 def _named(folder: Path, name: str) -> Iterator[Path]:
@@ -176,7 +174,7 @@ def _named(folder: Path, name: str) -> Iterator[Path]:
 def _freshness(reply: Reply) -> int:
     control = reply.headers.get("cache-control", "")
     age = re.search(r"max-age=(\d{1,9})", control)
-    uncached = age is None or "no-cache" in control or "no-store" in control
+    uncached = "no-cache" in control or "no-store" in control
     return 0 if uncached or age is None else min(int(age[1]), _LONGEST_FRESHNESS)
 
 

@@ -90,10 +90,8 @@ class Digester:
             elif target:
                 anchors.append((target, attributes))
         digest = self._digest(anchors, base)
-        title = _TITLE.search(text)
-        expected = rf"links|index|simple|{project.replace('-', '[-_.]')}"
-        if project and not digest and title and not re.search(expected, title[1], re.IGNORECASE):
-            raise NotAnIndex(f"it is a page titled {' '.join(title[1].split())[:80]!r}")
+        if project and not digest:
+            _check_is_empty_list(text, project)
         return digest
 
     def files(self, urls: Iterable[SafeUrl]) -> Digest:
@@ -121,6 +119,15 @@ class Digester:
             shelved["unfit_versions"] = list(dict.fromkeys(shelved["unfit_versions"]))
             shelved["unfit_tags"] = list(dict.fromkeys(shelved["unfit_tags"]))
         return digest
+
+
+def _check_is_empty_list(page: str, project: str) -> None:
+    """Tell a project without files from a sign-in page, which also has no links to any."""
+    title = _TITLE.search(page)
+    words = " ".join((title[1] if title else re.sub(r"<[^<>]*>", " ", page[:65536])).split())
+    expected = rf"links for|simple index|\b{project.replace('-', '[-_.]')}\b"
+    if words and not re.search(expected, words, re.IGNORECASE):
+        raise NotAnIndex(f"it is a page {'titled' if title else 'that says'} {words[:80]!r}")
 
 
 _canonical = cache(canonicalize_name)

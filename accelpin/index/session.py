@@ -32,7 +32,8 @@ class Session:
     def get(self, url: SafeUrl, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
         if self.network.offline:
             message = f"{url} is not in the cache, and --offline forbids a request"
-            raise Failed(error(Code.SOURCE_FAILED, message, hint="run once without --offline"))
+            hint = "run once without --offline; what carries a token in a URL is never cached"
+            raise Failed(error(Code.SOURCE_FAILED, message, hint=hint))
         self.remember(url)
         return self._once.get(None, self._connect).get(url, headers, consume)
 

@@ -121,7 +121,7 @@ class RequestReader:
         except ValueError as problem:
             cause, hint = explain_typo(line.written) or (
                 str(problem),
-                "correct it, or remove it and pass it on the command line",
+                "correct or remove the option; some of pip's belong on the command line only",
             )
             self._fail(Code.INVALID_OPTION, f"cannot read {line.written!r}", origin, hint, cause)
 

@@ -155,6 +155,10 @@ def _respelling(body: str) -> _Invalid | None:
         return _Invalid("that is Poetry's notation", f"write {match[1]}>={match[2]}")
     if match := re.fullmatch(r"([\w.-]+\s*[<>~]=?\s*[\d.]*\d)(?:\.\*|\+[\w.]+)", body):
         return _Invalid("only == and != take a wildcard or a label", f"write {match[1]}")
+    if match := re.search(r"\$\{(\w+)\}", body):
+        return _Invalid(
+            f"the variable {match[1]} is not set", "set it; its name must be upper case"
+        )
     if "#" in body:
         return _Invalid("its # does not start a comment", "put a space before the #")
     if body.endswith("\\"):

@@ -46,14 +46,11 @@ class Destination:
             raise BadInput(error(Code.BAD_TARGET, f"{site} is not writable", hint=hint))
 
     def folders(self) -> list[Path]:
-        """Return the search path as it will be: pip may have to create its own folder."""
+        """Return where pip may put a package: its folder need not exist yet."""
         target = self.target
-        path = list(target.search_path)
-        if target.user_site and target.user_site not in path:
-            path.insert(
-                path.index(target.site) if target.site in path else len(path), target.user_site
-            )
-        return path if target.site in path else [*path, target.site]
+        return list(
+            dict.fromkeys(filter(None, (*target.search_path, target.site, target.user_site)))
+        )
 
 
 def apply(
@@ -74,8 +71,8 @@ def apply(
     finally:
         missing = _record(plan, staged, origins, destination)
     if missing:
-        message = f"after the install, {python} does not import {missing[0]} from the new files"
-        hint = "another copy comes earlier on its path; check PYTHONPATH and the user's site folder"
+        message = f"pip reported success, but {python} cannot see the new {missing[0]}"
+        hint = "run again with -v to see where pip has put it"
         raise Failed(error(Code.INSTALL_FAILED, message, hint=hint))
     return output
 
@@ -94,9 +91,8 @@ def _record(
         name = item.pin.name
         copies = [found[name] for found in sites.values() if name in found]
         package = next((copy for copy in copies if _is_from(copy, item)), None)
-        if package is None or package is not copies[0]:
-            missing.append(str(item.pin))
         if package is None:
+            missing.append(str(item.pin))
             continue
         mend_dist_info(package.info, origins.get(name), item.pin.requested)
         receipts.setdefault(package.info.parent, {})[name] = Receipt(

@@ -78,6 +78,7 @@ class Pip:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C is for us to answer
             env={**environ, "PIP_ROOT_USER_ACTION": "ignore", **variables},
         )
         output = done.stdout.decode(errors="replace")

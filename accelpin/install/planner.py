@@ -11,7 +11,7 @@ from accelpin.model.files import IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error, note, some, warning
 from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.plan import Action, Pin, Plan, Resolution, Step
-from accelpin.model.target import Environment, Installed, Standing
+from accelpin.model.target import Environment, Installed, Member, Standing
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
@@ -27,7 +27,7 @@ def make_plan(
         for rival in sorted(policy.rivals(name)):
             if rival in resolution.pins or environment.kept(rival) or environment.blocker(rival):
                 assert step.pin
-                raise Refused(_clash(step.pin, rival, rival in environment.installed))
+                raise Refused(_clash(step.pin, rival, environment.stack.get(rival)))
             if rival in environment.installed:
                 steps[rival] = Step(rival, Action.REMOVE, None, environment.installed[rival])
     findings = [
@@ -46,21 +46,23 @@ def _step(pin: Pin, environment: Environment, unchanged: Unchanged) -> Step:
     same = file is None or (
         file.direct is not None
         and file.kind is not Kind.FOLDER  # as in pip, a folder is always built again
+        and not file.direct.editable
         and environment.own(pin.name) is not None
         and unchanged(file, old)
     )
     return Step(pin.name, Action.KEEP if same else Action.REPLACE, pin, old)
 
 
-def _clash(pin: Pin, rival: str, installed: bool) -> Finding:
-    way = "; or pass --upgrade-stack to replace it" if installed else ""
+def _clash(pin: Pin, rival: str, member: Member | None) -> Finding:
+    other = f"the installed {member.installed}" if member else rival
     return error(
         Code.STACK_PROTECTED,
-        f"{pin} and {'the installed ' if installed else ''}{rival} own the same files",
+        f"{pin} and {other} own the same files",
         *pin.chain,
+        *([f"{other} stays: {member.reason}"] if member else []),
         origin=pin.origin,
         package=pin.name,
-        hint=f"ask for only one of them{way}",
+        hint="pass --upgrade-stack to replace it" if member else "ask for only one of them",
     )
 
 
@@ -79,7 +81,8 @@ def _about_foreign(
             yield note(Code.FOREIGN_INSTALLED, message, package=name)
         elif not covered:
             message = f"the installed {member.installed} is left alone, but {member.reason}"
-            yield warning(Code.FOREIGN_INSTALLED, message, package=name)
+            hint = f"check --accel; or remove it: pip uninstall {name}"
+            yield warning(Code.FOREIGN_INSTALLED, message, package=name, hint=hint)
     leftovers = [
         name
         for name in sorted(environment.installed)
@@ -96,7 +99,7 @@ def _breakage(
 ) -> Iterator[Finding]:
     """Warn, as pip does, about installed packages whose requirements stop being met."""
     for name, package in sorted(environment.installed.items()):
-        if name in steps:
+        if name in steps or not environment.own(name):
             continue
         for need in requirements_of(package.metadata, policy.markers)[0]:
             step = steps.get(canonicalize_name(need.name))

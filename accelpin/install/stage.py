@@ -11,7 +11,6 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from accelpin.host.installed import recorded_files
 from accelpin.index.cache import Cache
 from accelpin.index.download import Download, Downloads, Progress, digest_of
 from accelpin.index.metadata import damaged
@@ -19,17 +18,23 @@ from accelpin.index.tasks import Workers
 from accelpin.install.checkout import check_hashes
 from accelpin.model.errors import AccelpinError, BadMetadata, Failed, Refused
 from accelpin.model.files import CoreMetadata, IndexFile, Kind, Library
-from accelpin.model.findings import Code, Finding, error, some, warning
+from accelpin.model.findings import Code, Finding, error, warning
 from accelpin.model.metadata import parse_metadata, requirements_of, spelled
 from accelpin.model.plan import Pin
-from accelpin.model.target import Environment
 from accelpin.policy import rewrite, verdict
 from accelpin.policy.rules import Policy
 from accelpin.wheels.archive import BadArchive, Wheel, open_wheel
+from accelpin.wheels.contents import libraries_of_project
 
 PARALLEL_DOWNLOADS = 8
 
 Meter = Callable[[Sequence[IndexFile]], AbstractContextManager[Callable[[IndexFile], Progress]]]
+
+
+@dataclass(frozen=True)
+class Built:
+    wheel: Path
+    in_place: Path | None  # an editable's folder, which holds its libraries
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Stage:
         self._meter = meter
 
     def wheels(
-        self, pins: Sequence[tuple[Pin, IndexFile]], build: Callable[[Pin, IndexFile], Path]
+        self, pins: Sequence[tuple[Pin, IndexFile]], build: Callable[[Pin, IndexFile], Built]
     ) -> list[Staged]:
         """Fetch and inspect everything; build only if all of that has passed."""
         fetched = [(pin, file) for pin, file in pins if file.kind in (Kind.WHEEL, Kind.SDIST)]
@@ -72,9 +77,12 @@ class Stage:
         for pin, file in pins:
             result = results.get(file)
             if not isinstance(result, Staged):
-                path = build(pin, file)
-                wheel = Download(path, digest_of(path))
-                result = self._inspect(pin, file, wheel, result.sha256 if result else None)
+                built = build(pin, file)
+                wheel, sha256 = (
+                    Download(built.wheel, digest_of(built.wheel)),
+                    result and result.sha256,
+                )
+                result = self._inspect(pin, file, wheel, sha256 or None, built.in_place)
             staged.append(result)
         return staged
 
@@ -85,7 +93,14 @@ class Stage:
             return download
         return self._inspect(pin, file, download, download.sha256)
 
-    def _inspect(self, pin: Pin, file: IndexFile, wheel: Download, sha256: str | None) -> Staged:
+    def _inspect(
+        self,
+        pin: Pin,
+        file: IndexFile,
+        wheel: Download,
+        sha256: str | None,
+        in_place: Path | None = None,
+    ) -> Staged:
         policy, name = self._policy, pin.name
         try:
             with open_wheel(wheel.path) as archive:
@@ -95,11 +110,13 @@ class Stage:
                 if not verdict.is_exempt(policy, name, pin.version):
                     evidence = verdict.by_listing(policy, name, contents)
                     if evidence is None and not verdict.is_labelled(policy, name, pin.version):
-                        evidence = verdict.by_libraries(policy, self._libraries(archive, wheel))
+                        libraries = self._libraries(archive, wheel)
+                        libraries += libraries_of_project(in_place) if in_place else []
+                        evidence = verdict.by_libraries(policy, libraries)
         except (BadArchive, BadMetadata, OSError) as problem:
             raise damaged(file.url, problem) from None
         if evidence and evidence.conclusive:
-            raise _refusal(policy, pin, rewrite.foreign(policy, name, wheel.path.name, evidence))
+            raise refused(policy, pin, rewrite.foreign(policy, name, wheel.path.name, evidence))
         if evidence:
             message = (
                 f"{pin} holds {evidence.build.title} code, probably optional: {evidence.reason}"
@@ -114,7 +131,7 @@ class Stage:
             raise BadMetadata(f"its wheel is {actual.name} {actual.version}, not {pin}")
         if build := policy.foreign_label(pin.name, actual.version.local):
             evidence = verdict.Evidence(build, f"its version is {actual.version}")
-            raise _refusal(policy, pin, rewrite.foreign(policy, pin.name, file.filename, evidence))
+            raise refused(policy, pin, rewrite.foreign(policy, pin.name, file.filename, evidence))
         if actual.requires == pin.metadata.requires:
             return
         resolved = requirements_of(pin.metadata, policy.markers)[0]
@@ -125,7 +142,7 @@ class Stage:
             if needed in known or (denial and policy.optional(pin.name, needed)):
                 continue
             if denial:
-                raise _refusal(policy, pin, rewrite.denied(needed, denial, pin.name))
+                raise refused(policy, pin, rewrite.denied(needed, denial, pin.name))
             message = f"the wheel of {pin} needs {spelled(need)}, which its metadata did not say"
             yield warning(Code.BAD_METADATA, message, package=pin.name, hint="ask for it too")
 
@@ -158,7 +175,7 @@ def _collect(futures: Sequence[Future[Staged | Download]]) -> list[Staged | Down
     return results
 
 
-def _refusal(policy: Policy, pin: Pin, refusal: rewrite.Refusal) -> Refused:
+def refused(policy: Policy, pin: Pin, refusal: rewrite.Refusal) -> Refused:
     return Refused(
         error(
             refusal.code,
@@ -170,29 +187,3 @@ def _refusal(policy: Policy, pin: Pin, refusal: rewrite.Refusal) -> Refused:
             hint=refusal.hint,
         )
     )
-
-
-def check_overlaps(policy: Policy, staged: Sequence[Staged], environment: Environment) -> None:
-    """Refuse a wheel that would overwrite or shadow a module of the stack, whatever its name."""
-    kept = filter(None, map(environment.kept, environment.stack))
-    owned = {package.name: list(recorded_files(package)) for package in kept}
-    owned.update({s.pin.name: list(s.paths) for s in staged if policy.pin(s.pin.name)})
-    # Some wheels ship stray folders such as tests/; only a member's own packages count.
-    owners = {path: name for name, paths in owned.items() for path in paths if _is_module(path)}
-    problems: list[Finding] = []
-    for item in staged:
-        name = item.pin.name
-        shared = [path for path in item.paths if owners.get(path, name) != name]
-        if shared and not policy.waiver_by_user(name) and not policy.pin(name):
-            reason = f"it would overwrite files of {owners[shared[0]]}: {some(shared, 3)}"
-            hint = f"do without {name}; --allow {name} installs it all the same"
-            problems += _refusal(
-                policy, item.pin, rewrite.Refusal(Code.STACK_PROTECTED, reason, hint)
-            ).findings
-    if problems:
-        raise Refused(*problems)
-
-
-def _is_module(path: str) -> bool:
-    top = path.partition("/")[0]
-    return "/" in path and top.isidentifier() and top not in ("tests", "test", "docs", "examples")

@@ -57,6 +57,7 @@ class Code(Enum):
     OPTIONAL_GPU_CODE = "optional-gpu-code"
     FOREIGN_INSTALLED = "foreign-installed"
     BREAKS_INSTALLED = "breaks-installed"
+    SHADOWED = "shadowed"
     BAD_METADATA = "bad-metadata"
     YANKED = "yanked"
     UNKNOWN_EXTRA = "unknown-extra"

@@ -154,7 +154,6 @@ class StackRule(Rule):
     exact: tuple[NormalizedName, ...] = ()
     companions: Mapping[NormalizedName, tuple[str, ...]] = field(default_factory=dict)
     default_sdk: str | None = None
-    query: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-# The last "@" of the authority ends the login, since passwords often hold an unquoted one.
-_LOGIN = re.compile(r"^([a-z][a-z0-9+.-]*://)([^/]*)@", re.IGNORECASE)
-# In free text, also a password with an unquoted "/", which no URL parser would find.
-_LOGIN_IN_TEXT = re.compile(r"(://)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@")
-_QUERY_IN_TEXT = re.compile(r"(://[^\s?]*\?)([^\s#]*)")
+# Passwords often hold an unquoted @, # or /, where a URL parser would see the host begin or end.
+_USERINFO = r"[^/\s]*|[^/\s:@\[]+:(?!\d+/)[^\s@]*"
+_LOGIN = re.compile(rf"^([a-z][a-z0-9+.-]*://)({_USERINFO}|[^/]*)@", re.IGNORECASE)
+# In free text, also NAME:PASSWORD@ after a missing or mistyped scheme.
+_LOGIN_IN_TEXT = re.compile(rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\s/]+@(?=[\w\[])")
+_QUERY_IN_TEXT = re.compile(r"""(://[^\s?]*\?)([^\s#]*[^\s#),:;'"])""")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
 
 
@@ -23,8 +24,12 @@ def is_url(text: str) -> bool:
 
 def redact(text: str) -> str:
     """Mask the logins and query values of every URL in a text."""
-    text = _LOGIN_IN_TEXT.sub(r"\1****@", text)
-    return _QUERY_IN_TEXT.sub(lambda m: m[1] + re.sub(r"=[^&]*", "=****", m[2]), text)
+
+    def masked(match: re.Match[str]) -> str:
+        parts = (part.partition("=") for part in match[2].split("&"))
+        return match[1] + "&".join(f"{key}=****" if value else "****" for key, _, value in parts)
+
+    return _QUERY_IN_TEXT.sub(masked, _LOGIN_IN_TEXT.sub("****@", text) if "@" in text else text)
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,9 @@ class SafeUrl:
 
     @classmethod
     def parse(cls, text: str) -> SafeUrl:
-        address, _, fragment = text.partition("#")
-        match = _LOGIN.match(address) if "@" in address else None
-        if match is None:
-            return cls(address, fragment)
-        return cls(match[1] + address[match.end() :], fragment, match[2])
+        match = _LOGIN.match(text) if "@" in text else None
+        address, _, fragment = (match[1] + text[match.end() :] if match else text).partition("#")
+        return cls(address, fragment, match[2] if match else None)
 
     @classmethod
     def of_path(cls, path: str | Path) -> SafeUrl:
@@ -53,7 +56,7 @@ class SafeUrl:
         return cls.parse(text) if is_url(text) else cls.of_path(text)
 
     def __str__(self) -> str:
-        return redact(self.address) if "?" in self.address or "@" in self.address else self.address
+        return redact(self.address) if "?" in self.address else self.address
 
     @property
     def shown(self) -> str:

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from accelpin.model.errors import BadInput
 from accelpin.model.files import PUBLIC
-from accelpin.model.findings import Code, Finding, Origin, error, note, warning
+from accelpin.model.findings import Code, Finding, Origin, error, warning
 from accelpin.model.rules import AllowRule, Layer, Patterns, Rules, SourceRule
 from accelpin.model.urls import SafeUrl
 from accelpin.policy.schema import KINDS, Document, Entry, suggest
@@ -27,7 +27,16 @@ class Layers:
             key=lambda entry: (entry.layer, entry.platform is not None),
         )
         self._locked_rules = [e for e in self._entries if e.layer is Layer.LOCKED_HOST]
-        self.platforms = sorted({e.platform for e in self._entries if e.platform})
+        self._below = [e for e in self._entries if e.layer < Layer.PROJECT] + self._locked_rules
+        self._held_sources = {
+            entry.id
+            for entry in self._below
+            if entry.kind == "sources" and ("source" in self._locked or entry.layer > Layer.HOST)
+        }
+        self.platforms = sorted(
+            {e.platform or "" for e in self._entries if e.kind == "stack"} - {""}
+        )
+        self._check_names()
 
     def setting(self, key: str) -> tuple[Any, str] | None:
         """Return a setting's winning value and where it was given."""
@@ -64,6 +73,11 @@ class Layers:
         for document in self._saying("source"):
             for name, place in document.settings["source"].items():
                 rules = self._move(rules, name, place, document, findings)
+        findings += [
+            _moved(f"the source {source.id}", source.url, Origin(source.file))
+            for source in rules.sources
+            if source.layer is Layer.PROJECT
+        ]
         allowed = [
             AllowRule("allow", d.layer, d.file, names=Patterns(d.settings["allow"]), contents=True)
             for d in self._saying("allow")
@@ -81,20 +95,53 @@ class Layers:
     def _applying(self, platform: str) -> Iterator[Entry]:
         return (entry for entry in self._entries if entry.platform in (None, platform))
 
+    def _check_names(self) -> None:
+        """A misspelt platform or rule would otherwise leave a rule without effect."""
+        for entry in self._entries:
+            if entry.platform and entry.platform not in self.platforms:
+                message = f"there is no platform named {entry.platform!r}"
+                hint = f"{suggest(entry.platform, self.platforms)} (a new one needs a stack table)"
+                raise BadInput(error(Code.INVALID_RULE, message, origin=entry.origin, hint=hint))
+            if not entry.fields.get("enabled", True):
+                same = (e for e in self._entries if e.kind == entry.kind)
+                known = {e.id for e in same if e.fields.get("enabled", True)}
+                if entry.id not in known:
+                    message, hint = (
+                        f"there is no rule {entry.id} to disable",
+                        suggest(entry.id, known),
+                    )
+                    raise BadInput(
+                        error(Code.INVALID_RULE, message, origin=entry.origin, hint=hint)
+                    )
+
     def _overruled(self, entry: Entry) -> bool:
-        return entry.layer is Layer.PROJECT and any(
-            (lock.kind, lock.id) == (entry.kind, entry.id) for lock in self._locked_rules
-        )
+        """Whether a project's entry touches a locked rule, or a pin to a locked source."""
+        if entry.layer is not Layer.PROJECT:
+            return False
+        if entry.kind == "sources" and entry.id in self._held_sources:
+            return True
+        names = entry.fields.get("names", Patterns())
+        for other in (other for other in self._below if other.kind == entry.kind):
+            held = other.kind == "pinned" and other.fields.get("source") in self._held_sources
+            if other.id == entry.id and (held or other.layer is Layer.LOCKED_HOST):
+                return True
+            theirs = other.fields.get("names", Patterns()) if held else Patterns()
+            if any(n in names for n in theirs.items) or any(n in theirs for n in names.items):
+                return True
+        return False
 
     def _remarks(self, platform: str) -> Iterator[Finding]:
         for entry in self._applying(platform):
             if self._overruled(entry):
                 yield _locked(f"[{entry.kind}.{entry.id}]", entry.origin)
-            elif entry.layer is Layer.PROJECT and "url" in entry.fields:
-                yield _moved(f"the source {entry.id}", entry.fields["url"], entry.origin)
             elif entry.layer is Layer.PROJECT and entry.kind == "pinned":
                 message = f"the project changes which packages are pinned (rule {entry.id})"
-                yield note(Code.SOURCE_MOVED, message, origin=entry.origin)
+                yield warning(Code.SOURCE_MOVED, message, origin=entry.origin)
+            elif entry.layer is Layer.PROJECT and entry.kind in ("denied", "builds", "stack"):
+                same = (e for e in self._below if e.platform in (None, platform))
+                if any((e.kind, e.id) == (entry.kind, entry.id) for e in same):
+                    message = f"the project changes the rule {entry.id}"
+                    yield warning(Code.ALLOWED, message, origin=entry.origin)
         for document in self._documents:
             if document.layer is not Layer.PROJECT:
                 continue
@@ -118,7 +165,6 @@ class Layers:
             if any(rule and rule.layer is Layer.LOCKED_HOST for rule in (held, pin)):
                 findings.append(_locked(f"source.{name}", origin))
                 return rules
-            findings.append(_moved(f"the source of {name}", place, origin))
         moved = SourceRule(name if source else package, document.layer, document.file, url=place)
         sources = (*(s for s in rules.sources if s.id != moved.id), moved)
         if source or pin is None:

@@ -93,9 +93,11 @@ def denied(name: str, rule: DenyRule, parent: str | None = None) -> Refusal:
     if parent:
         first = f"do without {parent}"
     else:
-        first = f"use {rule.instead} instead" if rule.instead else "remove this requirement"
+        plain = "plain " if rule.instead == name else ""
+        first = f"use {plain}{rule.instead} instead" if rule.instead else "remove this requirement"
     ways = [first, rule.advice, _allow(name)]
-    reason = f"{name} is denied by {rule}" + (f": {rule.reason}" if rule.reason else "")
+    what = f"{name}[{rule.extras}]" if rule.extras else name
+    reason = f"{what} is denied by {rule}" + (f": {rule.reason}" if rule.reason else "")
     code = Code.DENIED_DEPENDENCY if parent else Code.DENIED_PACKAGE
     return Refusal(code, reason, "; ".join(filter(None, ways)))
 

@@ -123,8 +123,8 @@ class Policy:
         return allowance is not None and allowance.contents
 
     def sdk_of(self, name: str, version: Version) -> str | None:
-        """Return the SDK that a pinned package's label names."""
-        pin = self.pin(name)
+        """Return the SDK that a label names. An unpinned package's is read like the anchor's."""
+        pin = self.pin(name) or self.pin(self.anchor or "")
         match = pin.sdk_label.search(version.local or "") if pin and pin.sdk_label else None
         return ".".join(filter(None, match.groups())) if match else None
 

@@ -121,7 +121,6 @@ KINDS = {
             "exact": _many(_name),
             "companions": _mapping(_name, _many(lambda value: str(_requirement(value)))),
             "default-sdk": _text,
-            "query": _text,
         },
         single=True,
     ),

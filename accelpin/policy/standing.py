@@ -41,11 +41,14 @@ def classify(
     _judge_by_company(policy, members)
     _judge_overwritten(policy, members, disk)
     for platform, packages in other_stacks.items():
-        plugin = next((name for name in installed if name in packages), None)
+        theirs = [name for name in installed if name in packages and not policy.pin(name)]
         for name, member in members.items():
-            if plugin and member.replaceable:
-                reason = f"{member.reason}, and {plugin} ({platform}) is installed beside it"
+            if theirs and member.replaceable:
+                reason = f"{member.reason}, and {theirs[0]} ({platform}) is installed beside it"
                 members[name] = Member(member.installed, Standing.FOREIGN, reason)
+        for name in theirs:
+            reason = f"it is part of the {platform} stack"
+            members[name] = Member(installed[name], Standing.FOREIGN, reason)
     return members
 
 
@@ -75,7 +78,7 @@ def _judge(policy: Policy, package: Installed, disk: Disk) -> Member:
     evidence = evidence or verdict.by_libraries(policy, disk.libraries(package))
     if evidence and evidence.conclusive and not policy.waiver(name):
         return _foreign(package, evidence.build, evidence.reason)
-    if receipt and policy.pin(name) and not policy.waiver_by_user(name):
+    if receipt and (policy.pin(name) or policy.rivals(name)) and not policy.waiver_by_user(name):
         return Member(package, Standing.FOREIGN, f"accelpin installed it for {receipt.accel}")
     return Member(package, Standing.UNKNOWN, "it shows no sign of another platform")
 
@@ -84,7 +87,9 @@ def _foreign(package: Installed, build: Build, reason: str) -> Member:
     label = package.version.local
     public = bool(build.public_labels) and (label is None or label in build.public_labels)
     text = f"it is a {build.title} build ({reason})"
-    return Member(package, Standing.FOREIGN, text, public and _came_from_an_index(package))
+    if public and not _came_from_an_index(package):
+        public, text = False, f"{text} that came from conda, a local file or a development build"
+    return Member(package, Standing.FOREIGN, text, replaceable=public)
 
 
 def _came_from_an_index(package: Installed) -> bool:

@@ -89,7 +89,7 @@ def check_place(shelf: Shelf, name: NormalizedName, url: SafeUrl, own: bool) -> 
 def check_file(shelf: Shelf, file: IndexFile) -> Refusal | None:
     """Refuse a located file that the shelf would not have offered."""
     sdk = shelf.lineup.other_sdk(file.name, file.version)
-    if sdk:
+    if sdk and shelf.problem.policy.pin(file.name):
         reason = f"{file.filename} is for SDK {sdk}, not {shelf.lineup.sdk}"
         return Refusal(Code.FOREIGN_BUILD, reason, "use the build for this SDK, or check --sdk")
     if shelf.vet(file):

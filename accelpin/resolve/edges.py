@@ -105,8 +105,9 @@ class Edges:
             message = f"{candidate} has the invalid requirement {line!r}, which is ignored"
             out.findings.append(warning(Code.BAD_METADATA, message, package=name))
         for requirement in requirements:
-            link = self._link_if_possible if kept else self._link
-            link(out, _as_line(requirement, candidate), candidate)
+            (self._link_kept if kept else self._link)(
+                out, _as_line(requirement, candidate), candidate
+            )
         if not candidate.extra:
             self._add_companions(out, candidate, kept)
         return out
@@ -177,6 +178,24 @@ class Edges:
             return True
         return any(map(self._shelf.vet, self._shelf.files(name)))
 
+    def _link_kept(self, out: Outgoing, line: Wanted, parent: Candidate) -> None:
+        """An image often runs on other versions than its packages declare: leave those be."""
+        assert line.name
+        environment = self._problem.environment
+        present = environment.own(line.name)
+        unknown = environment.stack[parent.name].standing is Standing.UNKNOWN
+        if (
+            unknown
+            and present
+            and not self._finder.admits(line.name, line.specifier, present.version)
+        ):
+            message = (
+                f"{parent} needs {line.text}, but has {present.version}, which is left as it is"
+            )
+            out.findings.append(warning(Code.EDGE_DROPPED, message, package=line.name))
+        else:
+            self._link_if_possible(out, line, parent)
+
     def _link_if_possible(
         self, out: Outgoing, line: Wanted, parent: Candidate, verb: str = "needs"
     ) -> None:
@@ -209,7 +228,7 @@ class Edges:
             assert line.name
             if any(need.name == line.name for need in out.needs) and line.name not in stack.plugins:
                 continue
-            present = environment.own(line.name)
+            present = environment.own(line.name) or line.name in self._finder.requested
             if kept and member and member.standing is not Standing.VERIFIED and not present:
                 message = f"{line.name} is not installed, and is not added to {candidate}"
                 hint = f"that build is of unknown origin; ask for {line.name} if it belongs with it"
@@ -221,7 +240,9 @@ class Edges:
             out.violations += added.violations
             out.findings += added.findings
         if candidate.name == stack.anchor and candidate.file:
-            for name in sorted(self._policy.row_members & set(environment.stack)):
+            for name in sorted(environment.stack):
+                if not self._policy.row_members & {name, *self._policy.providers(name)}:
+                    continue
                 if (
                     name != stack.anchor
                     and name not in stack.plugins

@@ -112,6 +112,7 @@ def _hopeless(solver: Solver, chain: Sequence[Need]) -> Finding:
             lines.append(f"({need.name} {inventory.span(others)}: ruled out by other needs)")
         need = cause
     details, hint, code = _unmet(solver, need, root)
+    details += [f"{root.name}: {rule.reason}" for rule in solver.problem.policy.advice(root.name)]
     return error(
         code,
         _headline(solver, root),
@@ -134,7 +135,8 @@ def _dead_candidates(solver: Solver, need: Need) -> list[Candidate]:
 def _unmet(solver: Solver, need: Need, root: Need) -> tuple[list[str], str, Code]:
     """Say why a need has no candidate at all: the details, the way out and the code."""
     finder, environment = solver.finder, solver.problem.environment
-    way = f"loosen {need.text}" if need is root else f"ask for another release of {root.name}"
+    way = f"loosen {need.text}" if need.specifier else f"do without {need.name}"
+    way = way if need is root else f"ask for another release of {root.name}"
     kept = environment.kept(need.name)
     fixed = kept or finder.direct.get(need.name) or need.exact
     offers: list[IndexFile | Installed] = [fixed] if fixed else [*solver.shelf.files(need.name)]
@@ -174,14 +176,18 @@ def _absent(solver: Solver, need: Need, way: str) -> tuple[list[str], str, Code]
         inventory.rejections(shelf, rejected) if rejected else inventory.unfit(finder, need)
     )
     codes = {shelf.rejected[file].code for file in rejected}
-    if listing.files or not listing.unfit_versions:
+    if Code.FOREIGN_BUILD not in codes and (listing.files or not listing.unfit_versions):
         lines.append(inventory.stock(shelf, name))
     if Code.HASH_MISMATCH in codes:
         hint = f"the hashes are those of other files; put in the ones of this source's {name}"
         return lines, hint, Code.HASH_MISMATCH
     if not solver.problem.policy.pin(name):
-        known = listing.files or listing.unfit_versions
-        return lines, way if known else "check its spelling, and the index", Code.NO_SOLUTION
+        if codes == {Code.FOREIGN_BUILD}:
+            hint = f"add a place that has a build for this platform, or {way}"
+            return lines, hint, Code.FOREIGN_BUILD
+        if not listing.files and not listing.unfit_versions:
+            way = "check its spelling, or add the place that has it with -f or --extra-index-url"
+        return lines, way, Code.NO_SOLUTION
     if (label := pinned_label(need.specifier)) and need.parent is None:
         way = f"if the label +{label} is the obstacle, leave it out"
     lines += inventory.row_lines(shelf, name)

@@ -22,7 +22,7 @@ class Finder:
         self.bounds = bounds
         self.problem = shelf.problem
         self.direct: dict[NormalizedName, IndexFile] = {}  # by the user's own URL or path
-        self._requested = {line.name for line in self.problem.wanted}
+        self.requested = {line.name for line in self.problem.wanted}
         self._candidates: dict[tuple[IndexFile | Installed, str], Candidate] = {}
 
     def candidate(self, what: IndexFile | Installed, extra: str = "") -> Candidate:
@@ -60,7 +60,7 @@ class Finder:
 
     def upgrades(self, name: NormalizedName) -> bool:
         selection = self.problem.selection
-        return selection.eager or (selection.upgrade and name in self._requested)
+        return selection.eager or (selection.upgrade and name in self.requested)
 
     def find(
         self, name: NormalizedName, needs: Sequence[Need], everything: bool = False

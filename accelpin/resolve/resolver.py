@@ -207,7 +207,8 @@ def _conclude(attempts: list[_Attempt], findings: list[Finding]) -> Resolution:
         return replace(resolution, findings=(*findings, *resolution.findings))
     best = min(attempts, key=lambda attempt: (attempt.blames_row, attempt.misses))
     errors = explain.errors(best.solver, best.outcome)
-    others = list(dict.fromkeys(a.solver.lineup.row.id for a in attempts if a is not best))
+    others = list(dict.fromkeys(attempt.solver.lineup.row.id for attempt in attempts))
+    others.remove(best.solver.lineup.row.id)
     if others and best.blames_row:
         message = f"that is with the row {best.solver.lineup.row.id}; {some(others, 3)} failed too"
         errors.append(note(Code.NO_SOLUTION, message))

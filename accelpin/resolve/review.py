@@ -11,6 +11,7 @@ from accelpin.model.files import IndexFile
 from accelpin.model.findings import Code, Finding, error, note, warning
 from accelpin.model.plan import Pin, Resolution
 from accelpin.model.requirements import Wanted
+from accelpin.model.target import Standing
 from accelpin.policy.rows import UNLISTED
 from accelpin.policy.versions import base_of, is_exact
 from accelpin.resolve.bounds import Cause
@@ -75,6 +76,7 @@ class Review:
         if name in self._solver.finder.bounds.overridden:
             yield self._solver.finder.bounds.overridden[name]
         if file is None:
+            yield from self._about_installed(candidate)
             return
         if all(need.verb == BRINGS for need in self._needs[name]):
             message = f"{self._needs[name][0].parent} brings {name}, which it does not declare"
@@ -89,6 +91,21 @@ class Review:
         yield from self._hash_rules(candidate, file)
         if file.direct is None:
             yield from self._held_back(candidate)
+
+    def _about_installed(self, candidate: Candidate) -> Iterator[Finding]:
+        solver, name = self._solver, candidate.name
+        anchor = self._chosen.get(self._policy.anchor) if self._policy.anchor else None
+        environment, row = solver.problem.environment, solver.lineup.row
+        if not environment.kept(name):
+            yield from self._held_back(candidate) if solver.finder.upgrades(name) else ()
+            return
+        misfit = name in row.members and solver.lineup.rank(name, candidate.version) is None
+        if anchor and name in self._policy.rules.stack.plugins:
+            misfit = misfit or not solver.lineup.pairs(anchor.version, name, candidate.version)
+        if misfit and environment.stack[name].standing is Standing.VERIFIED:
+            message = f"{candidate} does not belong to the row {row.id}; it stays"
+            hint = "check --sdk, or pass --upgrade-stack to bring it into the row"
+            yield warning(Code.STACK_PROTECTED, message, package=name, hint=hint)
 
     def _about_file(self, candidate: Candidate, file: IndexFile) -> Iterator[Finding]:
         name, lineup = candidate.name, self._solver.lineup
@@ -106,8 +123,13 @@ class Review:
             where = f" for SDK {lineup.sdk}" if lineup.sdk else ""
             message = f"no row lists {candidate}{where}; the stack is matched by its labels"
             yield warning(Code.UNLISTED, message, package=name)
-        elif self._solver.shelf.rank(name, candidate.version) in (UNLISTED, None):
-            listed = " or ".join(lineup.row.members.get(name, ())) or "no such version"
+        elif sdk := lineup.other_sdk(name, candidate.version):
+            message = f"{candidate} is for SDK {sdk}, not {lineup.sdk}"
+            yield warning(Code.UNLISTED, message, package=name)
+        elif self._solver.shelf.rank(name, candidate.version) in (UNLISTED, None) or (
+            name in self._policy.row_members - set(lineup.row.members) and not lineup.derived
+        ):
+            listed = " or ".join(lineup.row.members.get(name, ())) or f"no {name}"
             message = f"{candidate} is taken, although the row {lineup.row.id} lists {listed}"
             yield warning(Code.UNLISTED, message, package=name)
 

@@ -146,6 +146,7 @@ class Shelf:
         return (
             bool(self._has_wanted_hash(file)),
             -(self.rank(file.name, file.version) or 0),
+            not (file.version.local and self.lineup.other_sdk(file.name, file.version)),
             verdict.is_labelled(policy, file.name, file.version),
             self.problem.selection.prefer_binary and file.kind is Kind.WHEEL,
             file.version,

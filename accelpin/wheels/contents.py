@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
-from accelpin.model.files import Contents
+from accelpin.model.files import Contents, Library
 
 _LIBRARY = re.compile(r"\.so(?:\.[\d.]+)?$")
 _VERSION_FILE = re.compile(r"[^/]+/version\.py")
@@ -22,3 +23,20 @@ def contents_of(paths: Iterable[str], read: Callable[[str], bytes]) -> Contents:
     matches = {path: _VERSION.search(read(path)) for path in paths if _VERSION_FILE.fullmatch(path)}
     versions = {path: match[1].decode(errors="replace") for path, match in matches.items() if match}
     return Contents(paths, versions)
+
+
+def libraries_in(folder: Path, paths: Iterable[str]) -> list[Library]:
+    """Read the shared libraries among the given files of a folder."""
+    paths = list(filter(is_library, paths))
+    if not paths:
+        return []
+    from accelpin.wheels.elf import read_library  # pyelftools is slow to import
+
+    return list(filter(None, (read_library(path, folder / path) for path in paths)))
+
+
+def libraries_of_project(folder: Path) -> list[Library]:
+    """Read the libraries that were built in place, in a project's own packages."""
+    marks = (*folder.glob("*/__init__.py"), *folder.glob("src/*/__init__.py"))
+    files = (*folder.glob("*.so"), *(path for mark in marks for path in mark.parent.rglob("*.so*")))
+    return libraries_in(folder, (path.relative_to(folder).as_posix() for path in files))

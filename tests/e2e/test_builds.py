@@ -137,8 +137,19 @@ def test_editable(world):
     assert f"-e {world.folder / 'proj'}" in world.pip("freeze").stdout
 
 
+def test_an_editable_gets_the_verdict_too(world):
+    code = "def build_editable(*a, **k): return build_wheel(*a, **k)"
+    built = {"proj/__init__.py": "", "proj/_C.so": library("_C.so", "libcudart.so.12")}
+    write_tree(world.folder / "proj", {**Package("proj", "1.0").project(code=code), **built})
+
+    assert "proj/_C.so needs libcudart.so.12" in world.install("-e proj", status=1).err
+
+
 def test_git(world):
-    repo = write_tree(world.folder / "repo/py", Package("proj", "1.0").project()).parent
+    project = Package("proj", "1.0").project(
+        code="def build_editable(*a, **k): return build_wheel(*a, **k)"
+    )
+    repo = write_tree(world.folder / "repo/py", project).parent
 
     def git(*arguments):
         command = ["git", "-C", repo, "-c", "user.name=t", "-c", "user.email=t@t", *arguments]
@@ -155,4 +166,5 @@ def test_git(world):
 
     assert world.pip("freeze").stdout == f"proj @ git+{repo.as_uri()}@{commit}#subdirectory=py\n"
     assert world.install(line).out == ""
+    assert world.plan(f"-e '{line}&egg=proj'").added == ["proj==1.0 (direct)"]
     assert "error[source-failed]" in world.install(line.replace("@v1", "@v9"), status=3).err

@@ -121,11 +121,19 @@ def test_a_stack_in_a_lower_layer_is_kept(musa):
     assert musa.install("lib").added == ["lib==1.0 (public)"]
 
 
-def test_a_foreign_copy_that_still_shadows_is_an_error(musa):
+def test_a_foreign_copy_that_would_still_shadow_is_refused(musa):
     musa.have("torch 2.9.1+cu128", site=musa.folder / "front")
     musa.environ["PYTHONPATH"] += f":{musa.folder / 'front'}"
 
-    assert "another copy comes earlier" in musa.run(f"install {MUSA} torch", status=3).err
+    assert "comes earlier on the target's path" in musa.install("torch", status=1).err
+
+
+def test_a_torch_without_metadata_is_not_overwritten_unasked(musa):
+    (musa.site / "torch").mkdir()
+    (musa.site / "torch/__init__.py").write_text("")
+
+    assert "is already importable" in musa.install("torch", status=1).err
+    assert musa.plan("--upgrade-stack torch").added
 
 
 def test_condas_cuda_torch_takes_consent(musa):
@@ -269,3 +277,16 @@ def test_interrupt_while_downloading(world):
 
     assert process.returncode == 130
     assert said.endswith("Interrupted.\nNothing was installed.\n")
+
+
+def test_an_interrupt_lets_pip_finish(world):
+    """The target's start-up hook interrupts accelpin at the moment when pip starts."""
+    hook = "import os, sys; '--force-reinstall' in sys.argv and os.kill(os.getppid(), 2)"
+    (world.site / "interrupt.pth").write_text(hook)
+
+    process = world.spawn(f"install {MUSA} {world.wheel('alpha 1.0')}", stderr=subprocess.PIPE)
+    _, said = process.communicate(timeout=60)
+
+    assert process.returncode == 130
+    assert said.endswith(b"Interrupted.\nThe install was complete.\n")
+    assert list(record(world)["packages"]) == ["alpha"]

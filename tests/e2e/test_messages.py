@@ -20,8 +20,8 @@ def test_summary(musa):
         "  row: musa-5.2.0-torch-2.9.1\n"
         "  2 from musa (VENDOR): torch 2.9.1+musa5.2.0, torch-musa 2.9.1+musa5.2.0\n"
         "  2 from public (PUBLIC)\n"
-        "note[edge-dropped]: xgboost 3.0 needs nvidia-nccl-cu12, which is left out: xgboost imports,"
-        " trains and predicts without NCCL; rule xgboost-nccl (built-in, common.toml)\n"
+        "note[edge-dropped]: xgboost 3.0 needs nvidia-nccl-cu12, which is left out: xgboost"
+        " imports, trains and predicts without NCCL; rule xgboost-nccl (built-in, common.toml)\n"
         "note[held-back]: numpy 1.26.4 is taken, not 2.0: the row musa-5.2.0-torch-2.9.1 limits"
         " numpy<2\n"
         "note[companion]: torch 2.9.1+musa5.2.0 brings torch-musa, which it does not declare\n"
@@ -91,6 +91,7 @@ def test_all_bad_lines_at_once(world):
         ("--source wheels alpha", 2, "is not NAME=WHERE"),
         ("--sdk latest alpha", 2, "is not an SDK release"),
         ("--python /bin/true alpha", 2, "is not a working Python"),
+        ("--python /bin/cat alpha", 2, "is not a working Python"),
         ("--python absent alpha", 2, "there is no Python interpreter"),
         ("--retries many alpha", 2, "give a number"),
         ("--target out alpha", 2, "--target cannot be used"),

@@ -65,7 +65,7 @@ def test_a_moved_source_is_announced_and_relative_to_its_file(world, monkeypatch
     result = world.plan("--no-deps torch")
 
     assert result.added == ["torch==2.9.1+musa5.2.0 (musa)"]
-    assert "the project sets the source of musa to TMP/wheels" in result.err
+    assert "the project sets the source musa to TMP/wheels" in result.err
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_a_locked_denial_holds_against_the_project(world, attempt):
     world.public.add("alpha 1.0")
     world.write("accelpin.toml", attempt)
     world.host_rules.write_text("[denied.policy]\nnames = 'alpha'")
-    assert world.plan("alpha").added
+    assert re.search(r"warning\[(allowed|source-moved)\]", world.plan("alpha").err)
 
     world.host_rules.write_text("[denied.policy]\nnames = 'alpha'\nlocked = true")
     assert "denied by rule policy (locked host" in world.plan("alpha", status=1).err
@@ -124,6 +124,8 @@ def test_a_locked_source_holds_against_the_project(musa, host, attempt):
         ("[denied]\nnames = ['a']", "give each rule a name"),
         ("sdk = 5.2", "sdk must be a string"),
         ("sdk = \u201c5\u201d", "accelpin.toml:1: not valid TOML"),
+        ("[platforms.cpuu.denied.x]\nnames = 'a'", "accelpin.toml:1: there is no platform named"),
+        ("[denied.cuda-runtme]\nenabled = false", "did you mean cuda-runtime?"),
         ("format = 2", "this accelpin reads format 1"),
         ("python = '/bin/sh'", "python may not be set by a project"),
         ("upgrade-stack = true", "upgrade-stack may not be set by a project"),

@@ -31,14 +31,16 @@ def closed_port():
         (403, 3, "403 Forbidden"),
         (500, 3, "500 Internal Server Error"),
         ("portal", 3, "a page titled 'Hotel Wi-Fi'"),
+        ("form", 3, "a page that says 'Sign in'"),
         ("down", 3, "refused"),
     ],
 )
 def test_a_failing_vendor_is_never_a_fallback(musa, answer, status, said):
     musa.public.add("lib 2.0: torch", "lib 1.0")
     source = f"http://127.0.0.1:{closed_port()}/" if answer == "down" else musa.vendor.url
-    if answer == "portal":
-        musa.vendor.answer(200, "<title>Hotel Wi-Fi</title><a href='/login'>Sign in</a>")
+    if answer in ("portal", "form"):
+        title = "<title>Hotel Wi-Fi</title>" * (answer == "portal")
+        musa.vendor.answer(200, f"{title}<a href='/login?next=torch'>Sign in</a>")
     elif answer != "down":
         musa.vendor.answer(answer)
 

@@ -29,7 +29,7 @@ def scenarios():
             yield pytest.param({**defaults, **table, **lists}, id=f"{path.stem}/{name}")
 
 
-@pytest.mark.parametrize("scenario", scenarios())
+@pytest.mark.parametrize("scenario", list(scenarios()))
 def test_scenario(world, scenario):
     assert set(scenario) <= KEYS
     for index in (world.public, world.vendor):
@@ -62,4 +62,4 @@ def assert_nothing_strayed(world, platform):
     rules, _ = load_layers(Given([]), world.environ).effective(platform)
     policy = Policy(rules, {})
     assert not [name for name in world.public.asked() if policy.pin(name) or policy.denial(name)]
-    assert all(policy.pin(name) for name in world.vendor.asked())
+    assert all(policy.pin(name) for name in world.vendor.asked() if name)

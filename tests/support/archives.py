@@ -62,11 +62,12 @@ class Package:
         """The module says which source it came from."""
         info = f"{self.stem}.dist-info"
         module = self.module or self.name.replace("-", "_")
+        tags = f"Root-Is-Purelib: true\nTag: {self.tag}\n"
         members = {
             f"{module}/__init__.py": f"ORIGIN = '{self.name} {self.version} {source}'\n".encode(),
             **{k: v.encode() if isinstance(v, str) else v for k, v in self.files.items()},
             f"{info}/METADATA": self.metadata(),
-            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {self.tag}\n".encode(),
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\n{tags}".encode(),
         }
         record = [f"{path},sha256={_digest(data)},{len(data)}\n" for path, data in members.items()]
         return {**members, f"{info}/RECORD": "".join([*record, f"{info}/RECORD,,\n"]).encode()}

@@ -16,6 +16,7 @@ from tests.support.archives import Package, write_tree
 from tests.support.index import Index
 
 ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
 GUARD = Path(__file__).parent / "guard"
 MUSA = "--accel musa --sdk 5.2.0"
 TORCH, PLUGIN = "torch 2.9.1+musa5.2.0", "torch-musa 2.9.1+musa5.2.0"

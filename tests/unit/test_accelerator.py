@@ -12,7 +12,16 @@ VERSION_JSON = (
     '{"mcc": {"version": "9.9"},\n "musa_toolkits": {\n  "branch": "x",\n  "version": "%s"}}'
 )
 INSTALL_INFO = "package_name=toolkit\ninnerversion=V100R001\nversion=%s\ncompatible_version=[V1]\n"
-QUERY = '#!/bin/sh\nprintf \'mcc:\\n{\\n"version":\\t"1"\\n}\\nmusa_toolkits:\\n{\\n"version":\\t"4.2.0"\\n}\''
+QUERY = """#!/bin/sh
+echo 'mcc:
+{
+\t"version":\t"1"
+}
+musa_toolkits:
+{
+\t"version":\t"4.2.0"
+}'
+"""
 
 
 @pytest.fixture

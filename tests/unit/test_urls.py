@@ -10,6 +10,9 @@ from accelpin.model.urls import SafeUrl, redact
         ("https://token@host/", "https://****@host/"),
         ("https://me:a/b@host/", "https://****@host/"),
         ("https://host/a.whl?sig=1&t=2#sha256=3", "https://host/a.whl?sig=****&t=****#sha256=3"),
+        ("https://me:a#b@host/", "https://****@host/"),
+        ("-i me:secret@host/simple", "-i ****@host/simple"),
+        ("(https://host/a?token), x", "(https://host/a?****), x"),
         ("git+https://host/a.git@v1", "git+https://host/a.git@v1"),
         ("git+https://host:8443/a.git@v1", "git+https://host:8443/a.git@v1"),
     ],
@@ -18,10 +21,13 @@ def test_redact(text, expected):
     assert redact(text) == expected
 
 
-def test_a_url_shows_no_secret():
-    url = SafeUrl.parse("https://me:secret@host/a?token=secret")
+@pytest.mark.parametrize(
+    "login", ["me:secret", "secret", "me:secret#1", "me:secret/#", "me:secret@"]
+)
+def test_a_url_shows_no_secret(login):
+    url = SafeUrl.parse(f"https://{login}@host/a?token=secret&secret")
 
-    assert url.login == "me:secret"
+    assert url.login == login
     assert "secret" not in f"{url} {url!r}"
 
 

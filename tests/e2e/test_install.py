@@ -281,7 +281,8 @@ def test_interrupt_while_downloading(world):
 
 def test_an_interrupt_lets_pip_finish(world):
     """The target's start-up hook interrupts accelpin at the moment when pip starts."""
-    hook = "import os, sys; '--force-reinstall' in sys.argv and os.kill(os.getppid(), 2)"
+    once = "'--force-reinstall' in sys.argv and not vars(sys).setdefault('sent', [])"
+    hook = f"import os, sys; {once} and sys.sent.append(os.kill(os.getppid(), 2))"
     (world.site / "interrupt.pth").write_text(hook)
 
     process = world.spawn(f"install {MUSA} {world.wheel('alpha 1.0')}", stderr=subprocess.PIPE)

@@ -70,7 +70,7 @@ def test_every_option_of_pip_has_a_verdict():
 
     specs = [*options.SHARED, *options.OWN_INSTALL, *options.OUTPUT]
     specs += [spec for group in options.PIP.values() for spec in group]
-    ours = {"--help", *(flag for spec in specs for flag in spec.flags.split())}
+    ours = {"--help", "--version", *(flag for spec in specs for flag in spec.flags.split())}
     theirs = create_command("install").parser.option_list_all
 
     assert [o.get_opt_string() for o in theirs if o.get_opt_string() not in ours] == []

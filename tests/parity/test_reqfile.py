@@ -93,7 +93,7 @@ def test_random_files_read_as_in_pip(folder, seed):
 @pytest.mark.parametrize("line", BAD)
 def test_what_pip_rejects_is_located(folder, line):
     (folder / "r.txt").write_text(f"first\n{line}\nlast")
-    with pytest.raises(PipError):
+    with pytest.raises((PipError, ValueError)):  # older pips let InvalidMarker out
         list(by_pip("r.txt"))
 
     request = read("r.txt")

@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name, parse_wheel_filename
 
 from accelpin.cli.console import Console
+from accelpin.index.download import Downloads
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader, damaged
 from accelpin.index.pages import Digester, hash_in
@@ -21,8 +22,9 @@ from accelpin.install.build import Builder, Job, Provisions
 from accelpin.install.checkout import Checkout, Checkouts, kind_of
 from accelpin.install.stage import Built, Stage, Staged
 from accelpin.model.errors import BadMetadata, Failed, Refused
+from accelpin.model.filenames import split_filename
 from accelpin.model.files import DIRECT, Contents, CoreMetadata, IndexFile, Kind, Listing, Source
-from accelpin.model.findings import Code, Origin, error
+from accelpin.model.findings import Code, Origin, error, warning
 from accelpin.model.metadata import parse_metadata
 from accelpin.model.plan import Pin, Resolution
 from accelpin.model.requirements import BuildSettings, Hash, Selection, Wanted
@@ -38,6 +40,7 @@ T = TypeVar("T")
 class Tools:
     digester: Digester
     listings: Listings
+    downloads: Downloads
     wheels: WheelReader
     workers: Workers
     checkouts: Checkouts
@@ -47,6 +50,9 @@ class Tools:
     build_settings: BuildSettings
     editable_folder: Path
     no_index: bool
+    may_build: bool
+    # For another machine's target: where a project's code is run instead.
+    native: Callable[[], Warehouse] | None
 
 
 class Warehouse:
@@ -54,6 +60,7 @@ class Warehouse:
 
     def __init__(self, tools: Tools, make_problem: Callable[[Warehouse], Problem]) -> None:
         self._tools = tools
+        self.downloads = tools.downloads
         self._located: dict[SafeUrl, IndexFile] = {}
         self._project_metadata: dict[SafeUrl, CoreMetadata] = {}
         self._building: list[str] = []
@@ -110,12 +117,16 @@ class Warehouse:
     def checkout(self, file: IndexFile) -> Checkout:
         return self._checkout(file.url, file.hash, file.direct)
 
+    def fit(self, wheel: str) -> int | None:
+        """Say how well a wheel's name fits the target; None if it does not."""
+        return self._tools.digester.fit("-".join(wheel[:-4].split("-")[-3:]))
+
     def _locate_wheel(self, wanted: Wanted, url: SafeUrl) -> IndexFile:
         try:
             name, version, build, _ = parse_wheel_filename(url.filename)
         except ValueError as problem:
             raise damaged(url, problem) from None
-        fit = self._tools.digester.fit("-".join(url.filename[:-4].split("-")[-3:]))
+        fit = self.fit(url.filename)
         if fit is None:
             markers = self.problem.policy.markers
             target = f"Python {markers['python_version']} on {markers['platform_machine']}"
@@ -148,15 +159,39 @@ class Warehouse:
         if url not in self._project_metadata:
             checkout = self._checkout(url, stated, line)
             self._vet(checkout, label, line)
-            headers = checkout.project.static_headers
-            if headers is None:
-                # The row is still open, so the user's own lines on the stack stand in for it.
-                policy = self.problem.policy
-                stack = [w for w in self.problem.wanted if w.name and policy.pin(w.name)]
-                job = self._job(checkout, label, line, [w for w in stack if w.url != url])
-                headers = self._run(self._tools.builder.headers, job, "Reading")
+            headers = checkout.project.headers
+            if not checkout.project.is_static:
+                ask = self._ask_backend if self._tools.may_build else self._guess
+                headers = ask(checkout, url, label, line)
             self._project_metadata[url] = parse_metadata(headers)
         return self._project_metadata[url]
+
+    def _ask_backend(
+        self, checkout: Checkout, url: SafeUrl, label: str, line: Wanted | None
+    ) -> str:
+        if self._tools.native:
+            message = f"the dependencies of {label} were read by its build on this machine"
+            hint = "they may differ on the target; a release with a wheel would be certain"
+            self._tools.console.tell(
+                warning(Code.UNCHECKED, message, origin=line.origin if line else None, hint=hint)
+            )
+        # The row is still open, so the user's own lines on the stack stand in for it.
+        stack = [w for w in self.problem.wanted if w.name and self.problem.policy.pin(w.name)]
+        job = self._job(checkout, label, line, [w for w in stack if w.url != url])
+        return self._run(self._tools.builder.headers, job, "Reading")
+
+    def _guess(self, checkout: Checkout, url: SafeUrl, label: str, line: Wanted | None) -> str:
+        message = (
+            f"only a build knows all the dependencies of {label}; those that it lists are checked"
+        )
+        hint = "pass --build to run its code"
+        self._tools.console.tell(
+            warning(Code.UNCHECKED, message, origin=line.origin if line else None, hint=hint)
+        )
+        name, version, _, _ = split_filename(url.filename) or (url.filename, "0", "", "")
+        headers = checkout.project.headers
+        named = f"Name: {(line and line.name) or name}\nVersion: {version}"
+        return headers if "Name:" in headers else named + headers
 
     def _vet(self, checkout: Checkout, label: str, line: Wanted | None) -> None:
         """Refuse what can be refused before the project's code runs."""
@@ -176,13 +211,21 @@ class Warehouse:
     def _build(self, stack: list[Wanted], pin: Pin, file: IndexFile) -> Built:
         line = file.direct or Wanted(pin.name, "", Origin(""), build_settings=pin.build_settings)
         others = [member for member in stack if member.name != pin.name]
+        self._vet(self.checkout(file), str(pin), file.direct)
         job = self._job(self.checkout(file), str(pin), line, others)
         wheel = self._run(self._tools.builder.wheel, job, "Building")
+        if self._tools.native and self.fit(wheel.name) is None:
+            message = f"{pin} has no wheel for the target, and here it builds {wheel.name}"
+            hint = "take a release that has a wheel, or run this on a machine like the target"
+            raise Refused(
+                error(Code.NO_SOLUTION, message, *pin.chain, origin=pin.origin, hint=hint)
+            )
         return Built(wheel, job.project.folder if job.editable else None)
 
     def _job(self, checkout: Checkout, label: str, line: Wanted | None, stack: list[Wanted]) -> Job:
         settings = (*self._tools.build_settings, *(line.build_settings if line else ()))
-        provide = partial(self._provide, label, stack)
+        builds = self._tools.native() if self._tools.native else self
+        provide = partial(builds._provide, label, [] if self._tools.native else stack)
         return Job(checkout.project, label, provide, settings, bool(line and line.editable))
 
     def _run(self, step: Callable[[Job], T], job: Job, verb: str) -> T:
@@ -214,6 +257,7 @@ class Warehouse:
                 problem.selection.prefer_binary,
             ),
             borrowed_stack=True,
+            preferred={},
         )
         try:
             resolution = resolve(needs)

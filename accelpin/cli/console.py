@@ -13,9 +13,10 @@ from typing import Any
 
 from accelpin.formats.text import clean, count, finding_lines
 from accelpin.model.files import IndexFile
-from accelpin.model.findings import Finding, Severity
+from accelpin.model.findings import Code, Finding, Severity
 
 _COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "36"}
+_HEADLINE = re.compile(r"^(error|warning|note)\[[\w-]+\]", re.MULTILINE)
 _BIG = 5_000_000  # bytes from which a download has a bar of its own
 
 
@@ -28,28 +29,53 @@ class Console:
         self.told: dict[Finding, object] = {}  # in order, each once, from any thread
         self.state = ""  # of the environment, to be said if the run ends badly
         self._live = False
+        self._collected: list[Finding] | None = None
 
     def data(self, lines: Iterable[str]) -> None:
-        sys.stdout.write("".join(f"{clean(line)}\n" for line in lines))
+        text = "".join(f"{clean(line)}\n" for line in lines)
+        self.document(self._coloured(text) if sys.stdout.isatty() else text)
+
+    def document(self, text: str) -> None:
+        """Print what its own format has made safe."""
+        sys.stdout.write(text)
         sys.stdout.flush()
+
+    def _coloured(self, text: str) -> str:
+        def paint(match: re.Match[str]) -> str:
+            return f"\033[{_COLOURS[Severity(match[1])]}m{match[0]}\033[0m"
+
+        return _HEADLINE.sub(paint, text) if self.colour else text
+
+    @contextmanager
+    def collecting(self) -> Iterator[list[Finding]]:
+        """Gather findings for a report, in place of printing them."""
+        collected: list[Finding] = []
+        self._collected = collected
+        try:
+            yield collected
+        finally:
+            self._collected = None
 
     def say(self, *lines: str, level: int = 0) -> None:
         """Print at this verbosity or above: -1 survives one -q, and 1 takes a -v."""
         if self.verbosity >= level:
             sys.stderr.write("".join(f"{clean(line)}\n" for line in lines))
 
+    def shows(self, finding: Finding) -> bool:
+        return finding.is_error or self.verbosity >= -(finding.severity is Severity.WARNING)
+
     def tell(self, *findings: Finding) -> None:
         """Print findings and keep them for the report. Errors are never silenced."""
         for finding in findings:
+            if self._collected is not None and finding.code is not Code.SLOW_SOURCE:
+                self._collected.append(finding)
+                continue
             mine = object()
             if self.told.setdefault(finding, mine) is not mine:
                 continue
-            level = {Severity.ERROR: -99, Severity.WARNING: -1, Severity.NOTE: 0}[finding.severity]
-            if self.verbosity >= level:
+            if self.shows(finding):
                 text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
-                if self.colour:
-                    text = re.sub(r"^\S+", f"\033[{_COLOURS[finding.severity]}m\\g<0>\033[0m", text)
-                sys.stderr.write(text)
+                sys.stderr.write(self._coloured(text))
 
     @contextmanager
     def changing(self) -> Iterator[None]:

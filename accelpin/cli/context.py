@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import platformdirs
+from packaging.utils import NormalizedName
 
+from accelpin.cli.call import Call
 from accelpin.cli.catalog import Tools, Warehouse
-from accelpin.cli.console import Console
 from accelpin.cli.options import Given, from_pip_settings
-from accelpin.cli.settings import choose_platform, load_layers
 from accelpin.cli.sources import public_sources
-from accelpin.formats.text import platform_line
-from accelpin.host.installed import InstalledFiles, scan
-from accelpin.host.interpreter import find_target
+from accelpin.host.installed import InstalledFiles
 from accelpin.host.pipconfig import pip_settings
 from accelpin.index.cache import Cache
 from accelpin.index.download import Downloads
@@ -27,47 +25,61 @@ from accelpin.index.network import Network
 from accelpin.index.pages import Digester
 from accelpin.index.session import Session
 from accelpin.index.tasks import Workers
+from accelpin.inputs.anyfile import add_any
 from accelpin.inputs.options import parse_setting
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.install.build import Builder
-from accelpin.install.checkout import Checkouts
+from accelpin.install.checkout import Checkouts, split_revision
 from accelpin.install.pip import Pip
 from accelpin.install.stage import Stage
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, Origin, error, warning
+from accelpin.model.lock import Locked
 from accelpin.model.requirements import BuildSettings, Option, Request, Selection
-from accelpin.model.target import Environment
+from accelpin.model.rules import Platform
+from accelpin.model.target import Environment, Installed, Target
 from accelpin.model.urls import SafeUrl
+from accelpin.policy.layers import Layers
 from accelpin.policy.rules import Policy
 from accelpin.policy.standing import classify
-from accelpin.resolve.problem import Problem
+from accelpin.resolve.problem import Preference, Problem
 
 LOOK_AHEAD_THREADS = 32
 
 
 class Context:
-    """Everything that is known before the request is read. `cleanup` ends its life."""
+    """Everything that is known before the request is read.
+
+    `native` is the interpreter that runs builds, if `target` describes another machine.
+    """
 
     def __init__(
         self,
-        options: Sequence[Option],
-        environ: Mapping[str, str],
-        console: Console,
-        cleanup: ExitStack,
+        call: Call,
+        layers: Layers,
+        platform: Platform,
+        target: Target,
+        native: Target | None = None,
+        may_build: bool = True,
     ) -> None:
-        self._environ, self._console, self._cleanup = environ, console, cleanup
-        own = Given(options)
-        self.layers = load_layers(own, environ)
-        self.target = find_target(self.layers.setting("python"), environ)
-        installed = scan(self.target.search_path)
-        self.platform = choose_platform(self.layers, environ, lambda: installed)
-        console.say(
-            platform_line(self.platform),
-            f"Target: {self.target.python} (Python {self.target.version}, {self.target.chosen_by})",
-        )
-        rules, remarks = self.layers.effective(self.platform.name)
-        console.tell(*remarks)
-        self.policy = Policy(rules, self.target.markers)
+        self._call, self._environ, self._console = call, call.environ, call.console
+        self.layers, self.platform, self.target, self.native = layers, platform, target, native
+        self._may_build = may_build
+        rules, remarks = layers.effective(platform.name)
+        call.console.tell(*remarks)
+        self.policy = Policy(rules, target.markers)
+        self.environment = Environment({}, {})
+        settings = pip_settings(target.prefix, call.environ, call.given.has("isolated"))
+        self._configured = from_pip_settings(settings, call.accepted)
+        self.given = Given([*self._configured, *call.given.options])
+        call.console.animate = call.console.animate and self.given.last("progress-bar") != "off"
+        folder = tempfile.TemporaryDirectory(prefix="accelpin-")
+        self.scratch = Path(call.cleanup.enter_context(folder))
+        self.cache = self._open_cache()
+        self.pip = Pip(native or target, call.environ, self.scratch)
+
+    def see(self, installed: Mapping[NormalizedName, Installed]) -> None:
+        """Take what is installed into account. Until then, the environment counts as empty."""
         others = {
             name: self.layers.rules(name).detect.packages
             for name in self.layers.platforms
@@ -75,17 +87,13 @@ class Context:
         }
         stack = classify(self.policy, installed, InstalledFiles(), others)
         self.environment = Environment(installed, stack, bool(self.layers.value("upgrade-stack")))
-        settings = pip_settings(self.target.prefix, environ, own.has("isolated"))
-        self._configured, self._stated = from_pip_settings(settings), options
-        self.given = Given([*self._configured, *options])
-        self.scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="accelpin-")))
-        self.cache = self._open_cache()
-        self.pip = Pip(self.target, environ, self.scratch)
+
+    def reader(self) -> RequestReader:
+        return RequestReader(self._environ, self._session(self.given).read)
 
     def read_request(self, arguments: Sequence[str]) -> Request:
-        """Read the arguments and files, in pip's order. Raises BadInput with every bad line."""
-        session = self._session(self.given)
-        reader = RequestReader(self._environ, session.read)
+        """Read the arguments and files, in pip's order. Bad lines are findings."""
+        reader = self.reader()
         for option in self.given.all("constraint"):
             reader.add_file(option.value, constraints=True, origin=option.origin)
         for text in arguments:
@@ -93,19 +101,22 @@ class Context:
         for option in self.given.all("editable"):
             reader.add_argument(option.value, editable=True)
         for option in self.given.all("requirement"):
-            reader.add_file(option.value, origin=option.origin)
+            add_any(reader, option.value, option.origin)
         return reader.request()
 
-    def warehouse(self, request: Request) -> Warehouse:
-        """Return the catalog for a request; its `problem` is ready to resolve."""
+    def warehouse(self, request: Request, keep: Sequence[Locked] = ()) -> Warehouse:
+        """Return the catalog for a request; its `problem` prefers what is in `keep`."""
         index = self.layers.setting("index-url")
-        stated = [option for option in self._stated if option.name != "index-url"]
+        stated = [option for option in self._call.given.options if option.name != "index-url"]
         stated += [Option("index-url", index[0], Origin(index[1]))] if index else []
         self.sources = sources = public_sources(
             self.policy, self._configured, stated, request.options, self.cache, self._environ
         )
         options = (*self.given.options, *request.options)
-        tools = self._tools(Given([o for o in options if not o.inline]), sources.no_index)
+        tools = self._tools(Given([o for o in options if not o.inline]), sources.no_index, request)
+        for entry in keep:
+            if entry.url and entry.commit:
+                tools.checkouts.commits[split_revision(entry.url)[0], entry.revision] = entry.commit
         return Warehouse(
             tools,
             lambda catalog: Problem(
@@ -119,28 +130,39 @@ class Context:
                 request.wanted,
                 request.constraints,
                 Selection.of(replace(request, options=options)),
+                preferred={e.name: Preference(e.version, e.hashes) for e in keep if e.version},
             ),
         )
 
-    def _tools(self, given: Given, no_index: bool) -> Tools:
+    def _tools(self, given: Given, no_index: bool, request: Request) -> Tools:
         session, target, console = self._session(given), self.target, self._console
         digester, workers = Digester(target.tags), Workers(LOOK_AHEAD_THREADS)
-        self._cleanup.callback(workers.close)
-        self.downloads = downloads = Downloads(session)
+        self._call.cleanup.callback(workers.close)
+        downloads = Downloads(session)
         isolated = not given.has("no-build-isolation")
         sources = target.prefix / "src" if target.is_virtual else Path("src")
+        lasting = "dry-run" in self._call.accepted and not given.has("dry-run")
+
+        @cache
+        def native() -> Warehouse:
+            assert self.native
+            return Context(self._call, self.layers, self.platform, self.native).warehouse(request)
+
         return Tools(
             digester,
             Listings(session, digester),
+            downloads,
             WheelReader(session, downloads),
             workers,
             Checkouts(downloads, self._environ, self.scratch, session.network.offline),
-            Builder(target, self.pip, self._environ, self.scratch, isolated),
+            Builder(self.native or target, self.pip, self._environ, self.scratch, isolated),
             Stage(self.policy, downloads, self.cache, self.scratch, console.downloads),
             console,
             _build_settings(given),
-            self.scratch if given.has("dry-run") else Path(given.last("src") or sources).absolute(),
+            Path(given.last("src") or sources).absolute() if lasting else self.scratch,
             no_index,
+            self._may_build,
+            native if self.native else None,
         )
 
     def _session(self, given: Given) -> Session:
@@ -163,7 +185,7 @@ class Context:
         session = Session(network, self.cache, self._console.tell)
         for option in given.all("index-url", "extra-index-url", "find-links"):
             session.remember(SafeUrl.of_place(option.value))
-        self._cleanup.callback(session.close)
+        self._call.cleanup.callback(session.close)
         return session
 
     def _open_cache(self) -> Cache:

@@ -3,30 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import NoReturn
 
 from accelpin import __version__
 from accelpin.__main__ import INTERRUPTED
 from accelpin.cli import options
+from accelpin.cli.call import Call
 from accelpin.cli.console import Console
+from accelpin.cli.usage import COMMANDS
 from accelpin.model.errors import AccelpinError, BadInput, Failed
 from accelpin.model.findings import Code, error
 
-_COMMANDS = {
-    "install": "install packages: the stack from its vendor, the rest from the public index",
-    "rules": "show the platforms, and the merged rules and rows of one",
-}
-_EXAMPLES = """\
-examples:
-  accelpin install -r requirements.txt
-  accelpin install --accel musa --sdk 5.2.0 --dry-run -r requirements.txt
-  accelpin install --accel cpu --source torch-cpu=./wheels torch transformers
-  accelpin rules --accel ascend --sdk 9.1.0
-
-exit status: 0 done; 1 refused, or no solution; 2 wrong usage or unreadable input;
+_STATUSES = """\
+exit status: 0 done; 1 refused, no solution, or findings; 2 wrong usage or unreadable input;
 3 a source, download, build or install failed; 130 interrupted"""
 
 
@@ -35,49 +29,45 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(error(Code.USAGE, message, hint=f"see {self.prog} --help"))
 
 
-def _parser(prog: str, usage: str, description: str) -> _Parser:
+def _parser(prog: str, usage: str, description: str, examples: Iterable[str]) -> _Parser:
+    epilog = "examples:\n" + "".join(f"  {prog} {text}\n" for text in examples) + "\n" + _STATUSES
     formatter = argparse.RawDescriptionHelpFormatter
-    return _Parser(prog, f"{prog} {usage}", description, _EXAMPLES, formatter_class=formatter)
+    return _Parser(prog, f"{prog} {usage}", description, epilog, formatter_class=formatter)
 
 
-def _parse(argv: Sequence[str]) -> tuple[str, argparse.Namespace]:
-    listing = "\n".join(f"  {name:9}{summary}" for name, summary in _COMMANDS.items())
+def _find_command(argv: Sequence[str]) -> int:
+    """Return its position: as in pip, options may come before it."""
+    position = next((n for n, word in enumerate(argv) if word in COMMANDS), None)
+    if position == 0 or (position and argv[0].startswith("-")):
+        return position
+    listing = "\n".join(f"  {name:9} {command.summary}" for name, command in COMMANDS.items())
     about = f"pip install for non-NVIDIA accelerators.\n\ncommands:\n{listing}"
-    top = _parser("accelpin", "COMMAND [options]", about)
+    examples = [f"{name} {command.examples[0]}" for name, command in COMMANDS.items()]
+    top = _parser("accelpin", "COMMAND [options]", about, examples[:4])
     top.add_argument("-V", "--version", action="version", version=f"accelpin {__version__}")
-    # As in pip, options may come before the command.
-    position = next((n for n, word in enumerate(argv) if word in _COMMANDS), None)
-    if position is None or (position and not argv[0].startswith("-")):
-        top.parse_known_args(argv if argv else ["--help"])
-        problem = "no command was given" if argv[0].startswith("-") else f"no command {argv[0]!r}"
-        top.error(f"{problem}; choose from {', '.join(_COMMANDS)}")
-    command = argv[position]
-    usage = "[options] [-r FILE] [REQUIREMENT ...]" if command == "install" else "[options]"
-    parser = _parser(f"accelpin {command}", usage, _COMMANDS[command])
-    own = (*options.SHARED, *(options.OWN_INSTALL if command == "install" else ()))
-    options.add_options(parser, "accelpin's own", own)
-    if command == "install":
-        parser.add_argument("requirements", nargs="*", help=argparse.SUPPRESS)
-        for title, specs in options.PIP.items():
-            options.add_options(parser, title, specs)
-    options.add_options(parser, "output", options.OUTPUT)
-    return command, parser.parse_intermixed_args([*argv[:position], *argv[position + 1 :]])
+    top.parse_known_args(argv if argv else ["--help"])
+    problem = "no command was given" if argv[0].startswith("-") else f"no command {argv[0]!r}"
+    raise BadInput(error(Code.USAGE, problem, hint=f"choose from {', '.join(COMMANDS)}"))
 
 
-def _dispatch(argv: Sequence[str], environ: Mapping[str, str], console: Console) -> None:
-    command, parsed = _parse(argv)
-    given = options.Given(parsed.options)
+def _dispatch(argv: Sequence[str], environ: Mapping[str, str], console: Console) -> int:
+    position = _find_command(argv)
+    name, rest = argv[position], [*argv[:position], *argv[position + 1 :]]
+    command = COMMANDS[name]
+    parser = _parser(f"accelpin {name}", command.usage, command.summary, command.examples)
+    if command.usage != "[options]":
+        parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
+    for title, specs in command.sections.items():
+        options.add_options(parser, title, specs)
+    parsed = parser.parse_intermixed_args(rest)
+    given, arguments = options.Given(parsed.options), getattr(parsed, "arguments", [])
     console.verbosity = len(given.all("verbose")) - len(given.all("quiet"))
     console.colour = console.colour and not given.has("no-color")
-    if command == "install":
-        from accelpin.cli.install import install
-
-        console.state = "Nothing was installed."
-        install(parsed.requirements, parsed.options, environ, console)
-    else:
-        from accelpin.cli.rules import show_rules
-
-        show_rules(parsed.options, environ, console)
+    console.state = command.state
+    accepted = frozenset(spec.names[0] for specs in command.sections.values() for spec in specs)
+    module = importlib.import_module(f"accelpin.cli.commands.{name}")
+    with ExitStack() as cleanup:
+        return int(module.run(Call(arguments, given, accepted, environ, console, cleanup)))
 
 
 def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -85,11 +75,11 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     console = Console(environ)
     try:
         try:
-            _dispatch(argv, environ, console)
+            return _dispatch(argv, environ, console)
         except BrokenPipeError:
-            os.dup2(
-                os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-            )  # `| head` has had enough
+            # `| head` has had enough, but a gate that was cut short has not passed.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return Failed.status
         except OSError as problem:
             where = f": {problem.filename}" if problem.filename else ""
             message = f"{problem.strerror or problem}{where}"
@@ -102,4 +92,3 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     except KeyboardInterrupt:
         console.say("Interrupted.", *filter(None, [console.state]), level=-1)
         return INTERRUPTED
-    return 0

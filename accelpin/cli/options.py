@@ -1,9 +1,9 @@
-"""The options of `install`, as one table. It serves the command line and pip's settings alike."""
+"""The options, as one table. It serves the command line and pip's settings alike."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,8 +29,12 @@ class Spec:
 
 # accelpin's own. Each is also a variable and a key of the rule files.
 SHARED = (
-    Spec("--accel", "NAME", "the platform: musa, ascend, cpu or cuda (default: detected)"),
-    Spec("--sdk", "VERSION", "the SDK release, which selects the row (default: detected)"),
+    Spec(
+        "--accel", "NAME", "the platform, such as musa, ascend or cpu; check and lock take several"
+    ),
+    Spec(
+        "--sdk", "VERSION", "the SDK release, which selects the row; or PLATFORM=VERSION for each"
+    ),
     Spec(
         "--source",
         "NAME=WHERE",
@@ -43,8 +47,8 @@ SHARED = (
     ),
     Spec("--rules", "FILE", "use this file in place of the project's rules"),
 )
-OWN_INSTALL = (
-    Spec("--upgrade-stack", "", "permit a change to the installed vendor stack"),
+UPGRADE_STACK = Spec("--upgrade-stack", "", "permit a change to the installed vendor stack")
+FETCHING = (
     Spec("--offline", "", "send no request; use the cache and local folders"),
     Spec("--cache-dir", "DIR", "where to keep pages and downloads"),
 )
@@ -55,6 +59,9 @@ OUTPUT = (
 )
 _NOT_YET = "accelpin does not support it"
 _INTERNAL = "it steers parts of pip that accelpin replaces; leave it out"
+WHERE = "where from (for packages that no rule pins)"
+FOREIGN = "for another machine"
+NETWORK, BUILDING, INSTALLING = "network", "building", "installing"
 PIP = {
     "what to install": (
         Spec("-r --requirement", "FILE", "install from a requirements file", many=True),
@@ -63,8 +70,9 @@ PIP = {
         Spec("--no-deps --no-dependencies", "", "leave out dependencies and companions"),
         Spec("--require-hashes", "", "require a hash for every file"),
         Spec("--no-require-hashes", "", "do not let one hash require all the others"),
-        Spec("--dry-run", "", "resolve and show the plan; change nothing"),
-        Spec("--report", "FILE", "write pip's JSON report, or - for stdout"),
+        Spec("--group", "NAME", refusal=f"{_NOT_YET}; list the group in a file for -r"),
+        Spec("--requirements-from-script", "FILE", refusal=f"{_NOT_YET}; use -r"),
+        Spec("--only-deps --only-dependencies", refusal=_NOT_YET),
     ),
     "which releases": (
         Spec("-U --upgrade", "", "upgrade the named packages, but not the stack"),
@@ -74,8 +82,6 @@ PIP = {
             "eager also upgrades dependencies",
             choices=("only-if-needed", "eager"),
         ),
-        Spec("--force-reinstall", "", "install again what is installed, but not the stack"),
-        Spec("-I --ignore-installed", "", "likewise, without removing the old files first"),
         Spec("--pre", "", "allow pre-releases"),
         Spec("--all-releases", "NAMES", "allow pre-releases of these, or :all:", many=True),
         Spec("--only-final", "NAMES", "never take pre-releases of these, or :all:", many=True),
@@ -83,8 +89,15 @@ PIP = {
         Spec("--only-binary", "NAMES", "take only wheels of these, or :all:", many=True),
         Spec("--prefer-binary", "", "prefer an older wheel to a newer sdist"),
         Spec("--ignore-requires-python", "", "ignore Requires-Python"),
+        Spec("--uploaded-prior-to", "WHEN", refusal=_NOT_YET),
     ),
-    "where from (for packages that no rule pins)": (
+    FOREIGN: (
+        Spec("--platform", "TAG", "its wheel tag, such as manylinux_2_28_aarch64", many=True),
+        Spec("--python-version", "VERSION", "its Python, such as 3.11"),
+        Spec("--implementation", "NAME", "its implementation, such as cp"),
+        Spec("--abi", "ABI", "its ABI, such as cp311", many=True),
+    ),
+    WHERE: (
         Spec(
             "-i --index-url --pypi-url", "URL", "the public index (default: the one pip would use)"
         ),
@@ -92,7 +105,7 @@ PIP = {
         Spec("-f --find-links", "WHERE", "a folder or a page of links", many=True),
         Spec("--no-index", "", "use no remote index, a vendor's included"),
     ),
-    "network": (
+    NETWORK: (
         Spec("--proxy", "URL", "the proxy"),
         Spec("--no-proxy-env", "", "ignore the proxy variables"),
         Spec("--retries", "N", "further tries for each request (default: 5)"),
@@ -113,11 +126,39 @@ PIP = {
             "do not trust the cached pages of these, or :all:",
             many=True,
         ),
+        Spec("--isolated", "", "ignore PIP_* variables and the user's pip.conf"),
+        Spec(
+            "--progress-bar",
+            "WHEN",
+            "off hides the progress display",
+            choices=("auto", "on", "off", "raw"),
+        ),
+        Spec("--no-input"),
+        Spec("--resume-retries", "N"),
+        Spec("--disable-pip-version-check"),
+        Spec("--no-python-version-warning"),
+        Spec("--debug", refusal=f"{_NOT_YET}; -v says more", harmless=True),
+        Spec("--log --log-file --local-log", "FILE", refusal="redirect stderr", harmless=True),
+        Spec("--use-feature", "NAME", refusal=_INTERNAL, harmless=True),
+        Spec("--use-deprecated", "NAME", refusal=_INTERNAL, harmless=True),
     ),
-    "building and installing": (
+    BUILDING: (
         Spec("--no-build-isolation", "", "build in the target itself"),
         Spec("-C --config-settings", "KEY=VALUE", "a setting for build backends", many=True),
         Spec("--src --source-dir --source-directory", "DIR", "where editable repositories go"),
+        Spec("--use-pep517"),
+        Spec("--exists-action", "HOW", many=True),
+        Spec("--build-constraint", "FILE", refusal=_NOT_YET),
+        Spec("--check-build-dependencies", refusal=_NOT_YET, harmless=True),
+        Spec("--no-clean", refusal=_NOT_YET, harmless=True),
+        Spec("--global-option", "OPTION", refusal="pip has removed it; use -C"),
+        Spec("--no-use-pep517", refusal="pip has removed it; use -C", harmless=True),
+    ),
+    INSTALLING: (
+        Spec("--dry-run", "", "show the plan; change nothing"),
+        Spec("--report", "FILE", "write pip's JSON report, or - for stdout"),
+        Spec("--force-reinstall", "", "install again what is installed, but not the stack"),
+        Spec("-I --ignore-installed", "", "likewise, without removing the old files first"),
         Spec("--user", "", "install into the user's site folder"),
         Spec("--no-user"),
         Spec("--break-system-packages", "", "install into a system-managed Python"),
@@ -126,42 +167,12 @@ PIP = {
         ),
         Spec("--no-compile", "", "do not compile bytecode"),
         Spec("--compile"),
-        Spec("--isolated", "", "ignore PIP_* variables and the user's pip.conf"),
-        Spec(
-            "--progress-bar",
-            "WHEN",
-            "off hides the progress display",
-            choices=("auto", "on", "off", "raw"),
-        ),
         Spec("--no-warn-conflicts", "", "do not warn about installed packages that break"),
         Spec("--no-warn-script-location"),
         Spec("--root-user-action", "HOW", choices=("warn", "ignore")),
-        Spec("--no-input"),
-        Spec("--use-pep517"),
-        Spec("--exists-action", "HOW", many=True),
-        Spec("--resume-retries", "N"),
-        Spec("--disable-pip-version-check"),
-        Spec("--no-python-version-warning"),
         Spec("-t --target", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
         Spec("--prefix", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
         Spec("--root", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
-        Spec("--platform", "TAG", refusal=f"{_NOT_YET}; the accelerator is chosen with --accel"),
-        Spec("--python-version", "VERSION", refusal=f"{_NOT_YET}; name the target with --python"),
-        Spec("--implementation", "NAME", refusal=f"{_NOT_YET}; name the target with --python"),
-        Spec("--abi", "ABI", refusal=f"{_NOT_YET}; name the target with --python"),
-        Spec("--group", "NAME", refusal=f"{_NOT_YET}; list the group in a file for -r"),
-        Spec("--requirements-from-script", "FILE", refusal=f"{_NOT_YET}; use -r"),
-        Spec("--only-deps --only-dependencies", refusal=_NOT_YET),
-        Spec("--build-constraint", "FILE", refusal=_NOT_YET),
-        Spec("--check-build-dependencies", refusal=_NOT_YET, harmless=True),
-        Spec("--no-clean", refusal=_NOT_YET, harmless=True),
-        Spec("--debug", refusal=f"{_NOT_YET}; -v says more", harmless=True),
-        Spec("--log --log-file --local-log", "FILE", refusal="redirect stderr", harmless=True),
-        Spec("--use-feature", "NAME", refusal=_INTERNAL, harmless=True),
-        Spec("--use-deprecated", "NAME", refusal=_INTERNAL, harmless=True),
-        Spec("--global-option", "OPTION", refusal="pip has removed it; use -C"),
-        Spec("--no-use-pep517", refusal="pip has removed it; use -C", harmless=True),
-        Spec("--uploaded-prior-to", "WHEN", refusal=_NOT_YET),
     ),
 }
 _PIP_SPECS = {name: spec for specs in PIP.values() for spec in specs for name in spec.names}
@@ -198,12 +209,14 @@ def add_options(parser: argparse.ArgumentParser, title: str, specs: Sequence[Spe
         )
 
 
-def from_pip_settings(settings: Mapping[str, tuple[str, Origin]]) -> list[Option]:
+def from_pip_settings(
+    settings: Mapping[str, tuple[str, Origin]], accepted: Collection[str]
+) -> list[Option]:
     """Turn pip's configuration into options. Keys of other commands are passed over."""
     options = []
     for key, (value, origin) in settings.items():
         spec = _PIP_SPECS.get(key)
-        if spec is None or spec.harmless:
+        if not spec or spec.harmless or spec in PIP[FOREIGN] or spec.names[0] not in accepted:
             continue
         name = spec.names[0]
         if spec.value:
@@ -239,6 +252,14 @@ class Given:
 
     def all(self, *names: str) -> list[Option]:
         return [option for option in self.options if option.name in names]
+
+    def values(self, name: str) -> list[str]:
+        return [option.value for option in self.all(name)]
+
+    def about_machine(self) -> dict[str, tuple[str, ...]]:
+        """Return the options that describe another machine."""
+        given = {name: tuple(self.values(name)) for spec in PIP[FOREIGN] for name in spec.names}
+        return {name: values for name, values in given.items() if values}
 
     def has(self, name: str, unless: str = "") -> bool:
         """Whether a switch is on. `unless` is its opposite; the later of the two wins."""

@@ -12,15 +12,20 @@ from typing import Any
 from accelpin.cli.options import Given, truth
 from accelpin.host import rulefiles
 from accelpin.host.accelerator import Machine
-from accelpin.model.errors import BadInput
+from accelpin.model.errors import BadInput, Refused
 from accelpin.model.findings import COMMAND_LINE, Code, Origin, error
+from accelpin.model.lock import Lock
 from accelpin.model.rules import Layer, Platform
 from accelpin.model.target import Installed
 from accelpin.policy.layers import Layers, variable_for
-from accelpin.policy.schema import SETTINGS, Document, read_document, suggest
+from accelpin.policy.schema import SETTINGS, SWITCHES, Document, read_document, suggest
 
-_SWITCHES = ("upgrade-stack", "no-cache-dir", "offline")
-_LISTS = ("source", "allow")
+_PAIRS = {
+    "source": "NAME=WHERE, as in musa=./wheels; quote a path with spaces",
+    "severity": "CODE=LEVEL, as in no-row=error",
+    "sdk": "VERSION or PLATFORM=VERSION",
+}
+_LISTS = ("accel", "allow", *_PAIRS)
 
 
 def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
@@ -31,7 +36,7 @@ def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
         lambda key: Origin(variable_for(key)),
     )
     options = {
-        key: [option.value or ("yes" if key in _SWITCHES else "") for option in given.all(key)]
+        key: [option.value or ("yes" if key in SWITCHES else "") for option in given.all(key)]
         for key in SETTINGS
         if given.all(key)
     }
@@ -76,13 +81,13 @@ def _document(
         try:
             if not all(values):
                 raise ValueError("is empty")
-            if key in _SWITCHES:
+            if key in SWITCHES:
                 settings[key] = truth(values[-1], key, origin(key))
-            elif key == "source":
-                settings[key] = dict(map(_source, values))
+            elif key in _PAIRS:
+                settings[key] = SETTINGS[key](dict(_pair(key, value) for value in values))
             else:
                 names = [name for value in values for name in value.split(",") if name]
-                settings[key] = SETTINGS[key](names if key == "allow" else values[-1])
+                settings[key] = SETTINGS[key](names if key in _LISTS else values[-1])
         except ValueError as problem:
             hint = "see accelpin install --help"
             message = f"--{key}: {problem}"
@@ -90,32 +95,80 @@ def _document(
     return Document(layer, "", settings)
 
 
-def _source(text: str) -> tuple[str, str]:
+def _pair(key: str, text: str) -> tuple[str, str]:
     match = re.fullmatch(r"([\w.-]+)=(.+)", text, re.DOTALL)
-    if match is None:
-        raise ValueError(
-            f"{text!r} is not NAME=WHERE, as in musa=./wheels; quote a path with spaces"
-        )
-    return match[1], match[2]
+    if match is None and key != "sdk":
+        raise ValueError(f"{text!r} is not {_PAIRS[key]}")
+    return (match[1], match[2]) if match else ("", text)
+
+
+def stated_platforms(layers: Layers) -> list[tuple[str, str]]:
+    """Return each platform that was stated, and where."""
+    names, where = layers.setting("accel") or ((), "")
+    for name in (*names, *filter(None, layers.table("sdk"))):
+        if name not in layers.platforms:
+            message = f"{where if name in names else 'sdk'}: there is no platform named {name!r}"
+            raise BadInput(error(Code.USAGE, message, hint=suggest(name, layers.platforms)))
+    return [(name, where) for name in dict.fromkeys(names)]
+
+
+def each_platform(layers: Layers, machine: Machine | None = None) -> list[Platform]:
+    """Return the stated platforms, for a command that takes several."""
+    platforms = [with_sdk(layers, *stated, machine) for stated in stated_platforms(layers)]
+    sharing = [p.name for p in platforms if p.sdk and p.sdk == layers.table("sdk").get("")]
+    if len(sharing) > 1:
+        hint = " ".join(f"--sdk {name}=VERSION" for name in sharing)
+        message = f"one SDK release cannot serve {' and '.join(sharing)}"
+        raise BadInput(error(Code.USAGE, message, hint=f"give each its own: {hint}"))
+    return platforms
 
 
 def choose_platform(
-    layers: Layers, environ: Mapping[str, str], installed: Callable[[], Mapping[Any, Installed]]
+    layers: Layers,
+    machine: Machine | None,
+    installed: Callable[[], Mapping[Any, Installed]] = dict,
+    lock: Lock | None = None,
 ) -> Platform:
-    """Take the stated platform, else the machine's, else the installed stack's."""
-    machine = Machine(environ)
-    stated = layers.setting("accel")
-    if stated and stated[0] not in layers.platforms:
-        message = f"{stated[1]}: there is no platform named {stated[0]!r}"
-        raise BadInput(error(Code.USAGE, message, hint=suggest(stated[0], layers.platforms)))
-    if stated is None:
+    """Take the stated platform, else the machine's, else the installed stack's, else a lock's.
+
+    There is no `machine` to look at when the target is another one.
+    """
+    stated, terms = dict(stated_platforms(layers)), lock.terms if lock else None
+    found = next(iter(stated.items())) if len(stated) == 1 else None
+    if found is None and machine:
         labels = {name: package.version.local for name, package in installed().items()}
-        stated = machine.platform([layers.rules(name) for name in layers.platforms], labels)
-    rules = layers.rules(stated[0])
-    default = (rules.stack.default_sdk, "the default") if rules.stack.default_sdk else (None, "")
-    sdk, reason = layers.setting("sdk") or machine.sdk(rules) or default
+        every = [layers.rules(name) for name in layers.platforms]
+        among = [rules for rules in every if rules.platform in stated or not stated]
+        found = machine.platform(among, labels, terms.accel if terms else None)
+    if lock and terms:
+        if terms.accel not in layers.platforms or (found and found[0] != terms.accel):
+            other = f"not {found[0]} ({found[1]})" if found else "which no rule here defines"
+            message = f"this lock is for {terms.accel}, {other}"
+            hint = f"use a lock for this platform; or pass --accel {terms.accel} if that is right"
+            raise Refused(error(Code.LOCK_MISMATCH, message, origin=Origin(lock.file), hint=hint))
+        return with_sdk(layers, *(found or (terms.accel, lock.file)), machine, terms.sdk, lock.file)
+    fallback = [name for name in stated or layers.platforms if layers.rules(name).detect.fallback]
+    if found is None and not (machine and fallback):
+        hint = f"pass --accel {' or --accel '.join(stated or ['NAME'])}"
+        raise BadInput(error(Code.AMBIGUOUS_PLATFORM, "cannot tell the platform", hint=hint))
+    return with_sdk(layers, *(found or (fallback[0], "no accelerator found")), machine)
+
+
+def with_sdk(
+    layers: Layers,
+    name: str,
+    reason: str,
+    machine: Machine | None,
+    locked: str | None = None,
+    lock_file: str = "",
+) -> Platform:
+    """Add the SDK: the stated one, else the machine's, else a lock's, else the default."""
+    rules = layers.rules(name)
+    found = layers.sdk(name) or (machine.sdk(rules) if machine else None)
+    default = (locked, lock_file) if locked else (rules.stack.default_sdk, "the default")
+    sdk, why = found or default
     if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
-        message, hint = f"{reason}: {sdk!r} is not an SDK release", "give one such as 5.2.0"
+        message, hint = f"{why}: {sdk!r} is not an SDK release", "give one such as 5.2.0"
         raise BadInput(error(Code.USAGE, message, hint=hint))
     has_sdks = any(row.sdk for row in rules.rows) or any(pin.sdk_label for pin in rules.pinned)
-    return Platform(stated[0], stated[1], sdk if has_sdks else None, reason)
+    return Platform(name, reason, sdk if has_sdks else None, why)

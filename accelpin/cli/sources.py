@@ -24,6 +24,7 @@ class Sources:
     primary: Source  # what `public` means for a pinned name: no file can redirect it
     no_index: bool
     findings: tuple[Finding, ...]
+    stated: tuple[Option, ...]  # the indexes in use that do not come from pip's settings
 
 
 def public_sources(
@@ -55,6 +56,9 @@ def public_sources(
         Source(PUBLIC, tuple(main(trusted))),
         chosen.disabled,
         (*first, *second, *third, *chosen.findings),
+        tuple(
+            o for o in (chosen.primary, *chosen.extra, *chosen.links) if o and o not in configured
+        ),
     )
 
 

@@ -28,9 +28,10 @@ def report(
     environment: Environment,
     accel: str,
     markers: Mapping[str, str],
+    headers: Mapping[str, str],
     pip_version: str,
 ) -> str:
-    """`origins` holds each incoming package's PEP 610 description."""
+    """`origins` holds each incoming package's PEP 610 description; `headers`, its wheel's."""
     resolution = plan.resolution
     install = [
         {
@@ -39,7 +40,11 @@ def report(
             "is_yanked": file.yanked is not None,
             "requested": pin.requested,
             **({"requested_extras": sorted(pin.extras)} if pin.extras else {}),
-            "metadata": _metadata(pin.metadata.headers),
+            "metadata": {
+                "name": pin.name,
+                "version": str(pin.version),
+                **_metadata(headers.get(pin.name, pin.metadata.headers)),
+            },
         }
         for pin, file in plan.incoming
     ]
@@ -71,10 +76,15 @@ def report(
             "findings": [finding_json(finding, accel) for finding in findings],
         },
     }
-    return json.dumps(document, indent=2) + "\n"
+    return as_json(document)
 
 
-def finding_json(finding: Finding, accel: str) -> dict[str, Any]:
+def as_json(document: object) -> str:
+    """Serialise. A CI runner would obey `##[` wherever it stands in a log."""
+    return json.dumps(document, indent=2).replace("##", "#\\u0023") + "\n"
+
+
+def finding_json(finding: Finding, accel: str | None) -> dict[str, Any]:
     origin = finding.origin
     return {
         "code": finding.code.value,

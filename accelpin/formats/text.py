@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from accelpin.model.files import DIRECT, PUBLIC
-from accelpin.model.findings import Finding
+from accelpin.model.findings import Finding, some
+from accelpin.model.lock import Lock
 from accelpin.model.plan import Action, Plan
 from accelpin.model.rules import Platform
 from accelpin.model.target import Environment
@@ -14,20 +15,27 @@ from accelpin.model.urls import redact
 
 # Control characters, direction overrides and undecodable bytes.
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What CI runners take for a command when they see it in a log.
+_COMMAND = re.compile(r"^\s*::|##(?=\w*\[)")
 _LONGEST = 2000
 
 
 def clean(line: str) -> str:
     """Make one line safe to show: users' text stays text, and credentials stay hidden."""
     line = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], redact(line[: 20 * _LONGEST]))
+    line = _COMMAND.sub(lambda match: f"{match[0][:-1]}\\x{ord(match[0][-1]):x}", line)
     return line if len(line) <= _LONGEST else line[:_LONGEST] + "..."
 
 
-def finding_lines(finding: Finding) -> Iterator[str]:
+def finding_lines(finding: Finding, quoted: str | None = None) -> Iterator[str]:
+    """`quoted` is the text of the line that the finding is about."""
     where = str(finding.origin or "")
     named = not where or any(line.startswith(where) for line in (finding.message, *finding.details))
-    place = "" if named else f"{where}: "
-    yield f"{finding.severity.value}[{finding.code.value}]: {place}{finding.message}"
+    place = "" if named and quoted is None else f"{where}: "
+    accel = f" ({finding.accel})" if finding.accel else ""
+    yield f"{finding.severity.value}[{finding.code.value}]{accel}: {place}{finding.message}"
+    if quoted is not None:
+        yield f"  | {quoted.strip()}"
     yield from (f"  {line}" for line in finding.details)
     if finding.hint:
         yield f"  hint: {finding.hint}"
@@ -60,22 +68,49 @@ def summary_lines(
         yield f"{verb} {count(len(incoming), 'package')} for {platform.name}{sdk}"
     else:
         yield f"Nothing to install for {platform.name}{sdk}"
+    if plan.removals:
+        yield f"  {'removed' if done else 'would remove'}: {some(plan.removals, 12)}"
     if resolution.row:
         yield f"  row: {resolution.row.id}"
     by_source: dict[str, list[str]] = {}
     for pin, file in incoming:
         by_source.setdefault(file.source, []).append(str(pin))
-    for source in sorted(by_source, key=lambda name: (name == PUBLIC, name)):
-        names = by_source[source]
-        place = "a URL or path" if source == DIRECT else places.get(source, source)
-        listed = "" if source == PUBLIC else f": {', '.join(names)}"
-        yield f"  {len(names)} from {place}{listed}"
+    yield from _source_lines(by_source, places)
     kept = [step for step in plan.steps if step.action is Action.KEEP]
     if kept:
         yield f"  {len(kept)} already installed"
     for step in kept:
         if member := environment.stack.get(step.name):
             yield f"  kept: {member.installed} ({member.standing.value}: {member.reason})"
+
+
+def lock_lines(lock: Lock) -> Iterator[str]:
+    """Say what a lock holds."""
+    terms = lock.terms
+    assert terms
+    sdk, place = f", SDK {terms.sdk}" if terms.sdk else "", f" in {lock.file}" * (lock.file != "-")
+    yield f"Locked {count(len(lock.packages), 'package')} for {terms.accel}{sdk}{place}"
+    if terms.row:
+        yield f"  row: {terms.row}"
+    by_source: dict[str, list[str]] = {}
+    for entry in lock.packages:
+        by_source.setdefault(str(entry.source), []).append(str(entry))
+    yield from _source_lines(by_source, {})
+    if terms.image:
+        yield f"  from the image: {', '.join(f'{n} {v}' for n, v in terms.image.items())}"
+
+
+def _source_lines(by_source: Mapping[str, list[str]], places: Mapping[str, str]) -> Iterator[str]:
+    for source in sorted(by_source, key=lambda name: (name == PUBLIC, name)):
+        names = by_source[source]
+        place = "a URL or path" if source == DIRECT else places.get(source, source)
+        listed = "" if source == PUBLIC else f": {', '.join(names)}"
+        yield f"  {len(names)} from {place}{listed}"
+
+
+def size(number: int) -> str:
+    unit, scale = ("GB", 1e9) if number >= 1e9 else ("MB", 1e6) if number >= 1e6 else ("kB", 1e3)
+    return f"{number / scale:.1f} {unit}"
 
 
 def count(number: int, noun: str) -> str:

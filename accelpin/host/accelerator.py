@@ -22,23 +22,28 @@ class Machine:
     root: Path = Path("/")
 
     def platform(
-        self, platforms: Sequence[Rules], installed: Mapping[str, str | None]
-    ) -> tuple[str, str]:
-        """Return a platform and the reason. `installed` maps each package to its label."""
+        self,
+        platforms: Sequence[Rules],
+        installed: Mapping[str, str | None],
+        expected: str | None = None,
+    ) -> tuple[str, str] | None:
+        """Return a platform and its sign. `installed` maps each package to its label.
+
+        Of several that are found, the `expected` one is taken.
+        """
         on_machine = {r.platform: s for r in platforms if (s := next(self._signs(r.detect), None))}
         in_target = {r.platform: s for r in platforms if (s := _installed_sign(r, installed))}
         found = on_machine or in_target
-        if len(found) == 1:
-            return next(iter(found.items()))
-        fallback = next((rules.platform for rules in platforms if rules.detect.fallback), None)
-        if not found and fallback:
-            return fallback, "no accelerator found"
+        if expected and expected in found:
+            return expected, found[expected]
+        if len(found) < 2:
+            return next(iter(found.items()), None)
         raise BadInput(
             error(
                 Code.AMBIGUOUS_PLATFORM,
                 "cannot tell which platform this is",
                 *(f"{name}: {sign}" for name, sign in found.items()),
-                hint=f"pass --accel {' or --accel '.join(found or ['NAME'])}",
+                hint=f"pass --accel {' or --accel '.join(found)}",
             )
         )
 

@@ -83,7 +83,7 @@ def _json(path: Path) -> dict[str, Any] | None:
 def _read(info: Path, receipts: Mapping[str, Any]) -> Installed | None:
     data = _bytes(info / "METADATA") or _bytes(info / "PKG-INFO") or _bytes(info)
     metadata = _metadata(headers_of(data), info)
-    if metadata is None:
+    if metadata is None or not (data or (info / "RECORD").exists()):  # left by an uninstall
         return None
     if not metadata.requires and (info / "requires.txt").is_file():
         from importlib.metadata import PathDistribution  # slow to import, and seldom needed

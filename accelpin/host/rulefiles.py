@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.model.errors import BadInput
-from accelpin.model.findings import Code, Origin, error
+from accelpin.model.findings import Code, error
+from accelpin.model.toml import decode
 
 NAME = "accelpin.toml"
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -46,7 +47,7 @@ def of_project(start: Path) -> list[RuleFile]:
     for folder in (start, *start.parents):
         for path in (folder / NAME, folder / "pyproject.toml"):
             file = read(os.path.relpath(path, start)) if os.path.isfile(path) else None
-            if file and (not file.table or "tool.accelpin" in file.text):
+            if file and (not file.table or file.text):
                 return [file]
         if os.path.exists(folder / ".git"):
             break
@@ -60,14 +61,5 @@ def read(path: str) -> RuleFile:
         message = f"cannot read the rules in {path}: {problem.strerror}"
         raise BadInput(error(Code.UNREADABLE_FILE, message, hint="check the path")) from None
     table = ("tool", "accelpin") if os.path.basename(path) == "pyproject.toml" else ()
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as problem:
-        if table and b"tool.accelpin" not in data:
-            return RuleFile(path, "", table)
-        origin = Origin(path, data.count(b"\n", 0, problem.start) + 1)
-        message = "this line is not UTF-8, as TOML must be"
-        finding = error(Code.UNREADABLE_FILE, message, origin=origin, hint="save the file as UTF-8")
-        raise BadInput(finding) from None
-    return RuleFile(path, text.replace("\r\n", "\n").replace("\r", "\n"), table)
+    ours = not table or b"tool.accelpin" in data.replace(b"\0", b"")  # UTF-16 too
+    return RuleFile(path, decode(data, path) if ours else "", table)

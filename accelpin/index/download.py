@@ -146,5 +146,5 @@ def _name(url: SafeUrl) -> str:
 
 def _checked(download: Download, url: SafeUrl, stated: Hash | None) -> Download:
     if stated and download.digest(stated[0]) != stated[1]:
-        raise mismatch(url, [stated], download, "its link")
+        raise mismatch(url, [stated], download, "its link or lock")
     return download

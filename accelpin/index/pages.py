@@ -11,23 +11,20 @@ import html
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
 from itertools import product
 from typing import Any, NamedTuple, TypedDict
 from urllib.parse import unquote, urljoin
 
-from packaging.utils import BuildTag, NormalizedName, canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.utils import BuildTag, NormalizedName
 
-from accelpin.model.files import SDIST_SUFFIXES, IndexFile, Kind, Listing
+from accelpin.model.filenames import best_hash, split_filename, version_of
+from accelpin.model.files import IndexFile, Kind, Listing
 from accelpin.model.urls import SafeUrl
 
 _ELEMENT = re.compile(r"""<(a|base)\s((?:[^<>"']|"[^"]*"|'[^']*')*)>""", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
 _HREF = re.compile(r"""(?:^|\s)href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""", re.IGNORECASE)
 _TITLE = re.compile(r"<title[^>]*>([^<]*)", re.IGNORECASE)
-_HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
-_HEX = re.compile(r"[0-9a-f]{32,128}")
 _SDIST_FIT = 1 << 20
 
 
@@ -102,7 +99,7 @@ class Digester:
         digest: Digest = {}
         for href, details in entries:
             filename = unquote(href.partition("#")[0].partition("?")[0].rpartition("/")[2])
-            parts = _split_name(filename)
+            parts = split_filename(filename)
             if parts is None:
                 continue
             name, version, build, tags = parts
@@ -130,34 +127,6 @@ def _check_is_empty_list(page: str, project: str) -> None:
         raise NotAnIndex(f"it is a page {'titled' if title else 'that says'} {words[:80]!r}")
 
 
-_canonical = cache(canonicalize_name)
-
-
-@cache
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except (InvalidVersion, ValueError):
-        return None
-
-
-def _split_name(filename: str) -> tuple[str, str, str, str] | None:
-    """Return the project, version, build tag and wheel tags in a file's name."""
-    if "/" in filename or "\0" in filename:
-        return None
-    if filename.endswith(".whl"):
-        parts = filename[:-4].split("-")
-        if len(parts) not in (5, 6):
-            return None
-        return _canonical(parts[0]), parts[1], "".join(parts[2:-3]), "-".join(parts[-3:])
-    suffix = next((s for s in SDIST_SUFFIXES if filename.endswith(s)), None)
-    stem = filename.removesuffix(suffix) if suffix else ""
-    for dash in re.finditer("-", stem):
-        if _version(stem[dash.end() :]):
-            return _canonical(stem[: dash.start()]), stem[dash.end() :], "", ""
-    return None
-
-
 def _link(href: str, details: Any, base: str) -> Link | None:
     try:
         absolute = href if href.startswith(("https://", "http://")) else urljoin(base, href)
@@ -172,7 +141,7 @@ def _link(href: str, details: Any, base: str) -> Link | None:
     yanked, size, python = (details.get(key) for key in ("yanked", "size", "requires-python"))
     return Link(
         url,
-        _best_hash(details.get("hashes") or {}),
+        best_hash(details.get("hashes") or {}),
         python if isinstance(python, str) else None,
         (yanked if isinstance(yanked, str) else "") if yanked else None,
         size if isinstance(size, int) else None,
@@ -194,12 +163,7 @@ def _from_anchor(url: str, fragment: str, attributes: str) -> Link:
 
 def hash_in(fragment: str) -> tuple[str, str] | None:
     """Return the best hash that a URL's fragment gives."""
-    return _best_hash(dict(part.partition("=")[::2] for part in fragment.split("&")))
-
-
-def _best_hash(hashes: Any) -> tuple[str, str] | None:
-    given = ((name, str(hashes[name]).lower()) for name in _HASHES if name in hashes)
-    return next((found for found in given if _HEX.fullmatch(found[1])), None)
+    return best_hash(dict(part.partition("=")[::2] for part in fragment.split("&")))
 
 
 def urls_in(digest: Digest) -> Iterator[str]:
@@ -211,7 +175,7 @@ def listing_of(name: NormalizedName, source: str, digests: Iterable[Digest]) -> 
     shares = [digest[name] for digest in digests if name in digest]
     files = []
     for text, fit, build, raw in (entry for share in shares for entry in share["files"]):
-        link, version = Link(*raw), _version(text)
+        link, version = Link(*raw), version_of(text)
         if version is not None:
             file = IndexFile(
                 name,

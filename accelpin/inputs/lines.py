@@ -17,7 +17,7 @@ _MARKS = (
 )
 _COOKIE = re.compile(rb"#.*?coding[:=]\s*([-\w.]+)")
 _COMMENT = re.compile(r"(?:^|\s)#")
-_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,10 @@ def logical_lines(physical: list[str], variables: Mapping[str, str]) -> Iterator
         written = "".join([*parts, code]).strip()
         parts = []
         if written:
-            text = _VARIABLE.sub(lambda match: variables.get(match[1]) or match[0], written)
+            text = expand(written, variables)
             yield Line(first, written, text.strip(), line.endswith("\\") and bool(code.strip()))
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """Fill in ${VARIABLES}. As in pip, one that is not set stays as it is."""
+    return VARIABLE.sub(lambda match: variables.get(match[1]) or match[0], text)

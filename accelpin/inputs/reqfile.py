@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from urllib.parse import urljoin
 
-from accelpin.inputs.lines import Line, decode, logical_lines
+from accelpin.inputs.lines import VARIABLE, Line, decode, logical_lines
 from accelpin.inputs.options import parse_hash, parse_options, parse_setting, split_line
 from accelpin.inputs.specs import explain_typo, parse_wanted
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import COMMAND_LINE, Code, Finding, Origin, error, warning
-from accelpin.model.requirements import Option, Request, Wanted
+from accelpin.model.requirements import CondaLine, Option, Request, Wanted
 from accelpin.model.urls import SafeUrl, is_url
 
 MAX_BYTES = 10_000_000
@@ -29,8 +29,9 @@ class RequestReader:
     """Collects requirements from files and arguments, in order."""
 
     def __init__(
-        self, variables: Mapping[str, str], fetch: Fetch, locale_encoding: str | None = None
+        self, variables: Mapping[str, str], fetch: Fetch | None, locale_encoding: str | None = None
     ) -> None:
+        """Without `fetch`, a remote file is passed over with a warning."""
         self._variables = variables
         self._fetch = fetch
         self._encoding = locale_encoding or locale.getpreferredencoding(False)
@@ -40,6 +41,9 @@ class RequestReader:
         self._findings: list[Finding] = []
         self._open: list[tuple[str, Origin]] = []  # each file being read, and who included it
         self._lines_read = 0
+        self._conda: list[CondaLine] = []
+        self._in_urls: dict[str, str] = {}
+        self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
 
     def request(self) -> Request:
         return Request(
@@ -47,16 +51,30 @@ class RequestReader:
             tuple(self._constraints),
             tuple(self._options),
             tuple(self._findings),
+            tuple(self._conda),
+            self._in_urls,
         )
 
-    def add_argument(self, text: str, editable: bool = False) -> None:
-        """Add a requirement from the command line."""
+    def add(self, *items: Finding | CondaLine) -> None:
+        """Add what the reader of another format has found."""
+        self._findings += (item for item in items if isinstance(item, Finding))
+        self._conda += (item for item in items if isinstance(item, CondaLine))
+
+    def add_line(self, text: str, origin: Origin) -> None:
+        """Add a line in pip's syntax that stands in a file of another format."""
+        for line in logical_lines([text], self._variables):
+            self._line(line, origin, origin.file, constraints=False)
+
+    def add_argument(
+        self, text: str, editable: bool = False, origin: Origin = COMMAND_LINE
+    ) -> None:
+        """Add one requirement, without options, comments or variables."""
         if not editable and text.endswith(".txt") and os.path.isfile(text):
             message, hint = f"{text} is a file, not a requirement", f"pass -r {text}"
-            self._fail(Code.INVALID_REQUIREMENT, message, COMMAND_LINE, hint)
+            self._fail(Code.INVALID_REQUIREMENT, message, origin, hint)
             return
         try:
-            self._wanted.append(parse_wanted(text, text, COMMAND_LINE, editable))
+            self._wanted.append(parse_wanted(text, text, origin, editable))
         except BadInput as problem:
             self._findings += problem.findings
 
@@ -72,6 +90,7 @@ class RequestReader:
         elif len(self._open) > MAX_DEPTH:
             self._too_big(f"includes go more than {MAX_DEPTH} deep", origin)
         elif (physical := self._read(url, shown, origin)) is not None:
+            self.texts[shown] = physical
             self._open.append((identity, origin))
             for line in logical_lines(physical, self._variables):
                 self._line(line, Origin(shown, line.number), name, constraints)
@@ -82,8 +101,12 @@ class RequestReader:
             if url.is_local:
                 with url.path.open("rb") as stream:
                     data = stream.read(MAX_BYTES + 1)
-            else:
+            elif self._fetch:
                 data = self._fetch(url, MAX_BYTES)
+            else:
+                message, hint = f"{shown} is not read offline", "pass --resolve, or keep a copy"
+                self._findings.append(warning(Code.UNCHECKED, message, origin=origin, hint=hint))
+                return None
         except OSError as problem:
             hint = "check the path" + ("; it starts at the including file" if origin.line else "")
             message = f"cannot read {shown}: {problem.strerror}"
@@ -106,6 +129,9 @@ class RequestReader:
     def _line(self, line: Line, origin: Origin, file: str, constraints: bool) -> None:
         body, tail = split_line(line.text)
         written = split_line(line.written)[0].strip() or line.written
+        if line.text != line.written and "://" in line.text:
+            names = VARIABLE.findall(line.written)
+            self._in_urls.update({n: self._variables[n] for n in names if self._variables.get(n)})
         if line.comment_continues:
             self._odd("this comment ends in a backslash, so pip would lose the next line", origin)
         try:
@@ -162,10 +188,10 @@ class RequestReader:
             self._odd("pip would read only one option of this line; accelpin reads all", origin)
         for name, value in options:
             if name in _INCLUDES:
-                self.add_file(_beside(file, value), name == "constraint", origin)
+                self.add_file(beside(file, value), name == "constraint", origin)
             elif name in _PER_REQUIREMENT:
                 self._odd(f"--{name} is ignored: its line has no requirement", origin)
-            elif name == "find-links" and os.path.exists(folder := _beside(file, value)):
+            elif name == "find-links" and os.path.exists(folder := beside(file, value)):
                 self._options.append(Option(name, os.path.abspath(folder), origin))
             else:
                 self._options.append(Option(name, value, origin))
@@ -186,7 +212,7 @@ class RequestReader:
         self._findings.append(error(code, message, *details, origin=origin, hint=hint))
 
 
-def _beside(file: str, name: str) -> str:
+def beside(file: str, name: str) -> str:
     """Resolve a name against the file that holds it."""
     if is_url(name):
         return name

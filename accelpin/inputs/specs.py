@@ -29,8 +29,10 @@ _LOOKALIKES = str.maketrans(
 
 
 class _Invalid(Exception):
-    def __init__(self, cause: str, hint: str | None = None) -> None:
-        self.cause, self.hint = cause, hint
+    def __init__(
+        self, cause: str, hint: str | None = None, code: Code = Code.INVALID_REQUIREMENT
+    ) -> None:
+        self.cause, self.hint, self.code = cause, hint, code
 
 
 def parse_wanted(text: str, written: str, origin: Origin, editable: bool = False) -> Wanted:
@@ -44,7 +46,7 @@ def parse_wanted(text: str, written: str, origin: Origin, editable: bool = False
     except _Invalid as problem:
         cause, hint = explain_typo(written) or (problem.cause, problem.hint)
         finding = error(
-            Code.INVALID_REQUIREMENT,
+            problem.code,
             f"cannot read the requirement {written!r}",
             cause,
             origin=origin,
@@ -108,7 +110,8 @@ def _is_path(text: str, editable: bool) -> bool:
         if not any(os.path.isfile(os.path.join(path, name)) for name in _PROJECT_FILES):
             raise _Invalid(
                 "that folder has neither pyproject.toml nor setup.py",
-                "for a folder of wheels use --find-links or --source",
+                "check out its submodule; for a folder of wheels use --find-links or --source",
+                Code.MISSING_PATH,
             )
         return True
     if text.lower().endswith((".whl", *SDIST_SUFFIXES)):
@@ -116,7 +119,9 @@ def _is_path(text: str, editable: bool) -> bool:
     if _looks_like_path(text):
         if os.path.isfile(path):
             raise _Invalid("that file is no wheel or archive", f"to read it, pass -r {text}")
-        raise _Invalid("there is no such path", "paths start at the working folder, as in pip")
+        hint = "paths start at the working folder, as in pip"
+        if re.fullmatch(r"[\w./~ -]+", text):
+            raise _Invalid("there is no such path", hint, Code.MISSING_PATH)
     return False
 
 

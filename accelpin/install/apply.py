@@ -45,6 +45,13 @@ class Destination:
             hint = "use an environment of your own"
             raise BadInput(error(Code.BAD_TARGET, f"{site} is not writable", hint=hint))
 
+    def sites(self) -> list[Path]:
+        """Return the folders of the target's path that pip installs to, and removes from."""
+        target = self.target
+        home = target.user_site if self.user and target.user_site else target.site
+        twins = (home.resolve(), Path(str(home).replace("/lib/", "/lib64/")).resolve())
+        return [folder for folder in target.search_path if folder.resolve() in twins]
+
     def folders(self) -> list[Path]:
         """Return where pip may put a package: its folder need not exist yet."""
         target = self.target
@@ -67,7 +74,8 @@ def apply(
     # Removal comes first: afterwards it would delete the files that the two share.
     output = pip.uninstall(python, plan.removals, variables) if plan.removals else ""
     try:
-        output += pip.install(python, [item.wheel for item in staged], flags, variables)
+        if staged:
+            output += pip.install(python, [item.wheel for item in staged], flags, variables)
     finally:
         missing = _record(plan, staged, origins, destination)
     if missing:

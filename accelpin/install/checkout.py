@@ -63,6 +63,7 @@ class Checkouts:
         self._scratch = scratch
         self._offline = offline
         self._done: dict[SafeUrl, Checkout] = {}
+        self.commits: dict[tuple[str, str | None], str] = {}  # a lock's, by repository and revision
 
     def get(
         self,
@@ -97,6 +98,7 @@ class Checkouts:
 
     def _clone(self, url: SafeUrl, folder: Path) -> str:
         repository, revision = split_revision(url)
+        revision = self.commits.get((repository, revision), revision)
         if self._offline and not repository.startswith("file:"):
             message = f"--offline forbids cloning {url}"
             raise Failed(error(Code.SOURCE_FAILED, message, hint="run it without --offline"))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 
 from packaging.utils import NormalizedName, canonicalize_name
 
@@ -15,14 +16,20 @@ from accelpin.model.target import Environment, Installed, Member, Standing
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
+_TOOLS = ("pip", "accelpin")
 Unchanged = Callable[[IndexFile, Installed], bool]  # whether a URL still holds what was installed
 
 
 def make_plan(
-    policy: Policy, resolution: Resolution, environment: Environment, unchanged: Unchanged
+    policy: Policy,
+    resolution: Resolution,
+    environment: Environment,
+    unchanged: Unchanged,
+    remove: Iterable[Installed] = (),
 ) -> Plan:
     steps = {name: _step(pin, environment, unchanged) for name, pin in resolution.pins.items()}
     incoming = {name: step for name, step in steps.items() if step.action is not Action.KEEP}
+    steps.update({old.name: Step(old.name, Action.REMOVE, None, old) for old in remove})
     for name, step in incoming.items():
         for rival in sorted(policy.rivals(name)):
             if rival in resolution.pins or environment.kept(rival) or environment.blocker(rival):
@@ -36,6 +43,38 @@ def make_plan(
         *(_breakage(policy, environment, steps) if incoming else ()),
     ]
     return Plan(resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
+
+
+def surplus(
+    policy: Policy, resolution: Resolution, environment: Environment, sites: Collection[Path]
+) -> list[Installed]:
+    """Return what `sync` removes: all in `sites` that is neither locked nor needed to work."""
+    installed = environment.installed
+    pending = [
+        (name, "")
+        for name, package in installed.items()
+        if name in _TOOLS
+        or policy.is_system(name)
+        or package.installer == "conda"
+        or (name in environment.stack and not environment.stack[name].replaceable)
+    ]
+    spared: set[tuple[NormalizedName, str]] = set()
+    while pending:
+        name, extra = key = pending.pop()
+        pin = resolution.pins.get(name)
+        # What a replaced package needs is in the lock.
+        if key not in spared and name in installed and not (pin and pin.file):
+            spared.add(key)
+            for need in requirements_of(installed[name].metadata, policy.markers, extra)[0]:
+                pending += ((canonicalize_name(need.name), e) for e in ("", *need.extras))
+    return [
+        package
+        for name, package in installed.items()
+        if name not in resolution.pins
+        and name not in environment.stack
+        and (name, "") not in spared
+        and package.info.parent in sites
+    ]
 
 
 def _step(pin: Pin, environment: Environment, unchanged: Unchanged) -> Step:

@@ -7,7 +7,6 @@ import csv
 import hashlib
 import io
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 
 from accelpin.host.installed import read_record
 from accelpin.install.checkout import split_revision
+from accelpin.install.files import write
 from accelpin.model.files import IndexFile, Kind
 from accelpin.model.target import RECORD_FILE, RECORD_FORMAT, Receipt
 from accelpin.model.urls import SafeUrl, redact
@@ -56,12 +56,12 @@ def mend_dist_info(info: Path, origin: Mapping[str, Any] | None, requested: bool
         if data is None:
             (info / name).unlink(missing_ok=True)
             continue
-        _write(info / name, data)
+        write(info / name, data)
         digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
         rows.append([f"{info.name}/{name}", f"sha256={digest}", str(len(data))])
     text = io.StringIO()
     csv.writer(text).writerows(sorted(rows))
-    _write(info / "RECORD", text.getvalue().encode())
+    write(info / "RECORD", text.getvalue().encode())
 
 
 def write_receipts(site: Path, receipts: Mapping[str, Receipt], present: set[str]) -> None:
@@ -70,10 +70,4 @@ def write_receipts(site: Path, receipts: Mapping[str, Receipt], present: set[str
     packages.update({name: asdict(receipt) for name, receipt in receipts.items()})
     record = {"format": RECORD_FORMAT, "packages": dict(sorted(packages.items()))}
     (site / RECORD_FILE).parent.mkdir(exist_ok=True)
-    _write(site / RECORD_FILE, json.dumps(record, indent=1).encode() + b"\n")
-
-
-def _write(path: Path, data: bytes) -> None:
-    draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    draft.write_bytes(data)
-    os.replace(draft, path)
+    write(site / RECORD_FILE, json.dumps(record, indent=1).encode() + b"\n")

@@ -43,6 +43,7 @@ class Staged:
     file: IndexFile
     wheel: Download
     origin_sha256: str | None  # of the wheel or the source archive
+    metadata: CoreMetadata
     paths: tuple[str, ...]
     findings: tuple[Finding, ...]
 
@@ -122,7 +123,7 @@ class Stage:
                 f"{pin} holds {evidence.build.title} code, probably optional: {evidence.reason}"
             )
             findings.append(warning(Code.OPTIONAL_GPU_CODE, message, package=name))
-        return Staged(pin, file, wheel, sha256, contents.paths, tuple(findings))
+        return Staged(pin, file, wheel, sha256, metadata, contents.paths, tuple(findings))
 
     def _compare(self, pin: Pin, file: IndexFile, actual: CoreMetadata) -> Iterator[Finding]:
         """The wheel itself has the last word over an index's metadata file, or an sdist's."""
@@ -132,7 +133,7 @@ class Stage:
         if build := policy.foreign_label(pin.name, actual.version.local):
             evidence = verdict.Evidence(build, f"its version is {actual.version}")
             raise refused(policy, pin, rewrite.foreign(policy, pin.name, file.filename, evidence))
-        if actual.requires == pin.metadata.requires:
+        if actual.requires == pin.metadata.requires or not pin.metadata.headers:
             return
         resolved = requirements_of(pin.metadata, policy.markers)[0]
         known = {canonicalize_name(need.name) for need in resolved}

@@ -92,7 +92,7 @@ class CoreMetadata:
     requires: tuple[str, ...] = ()
     requires_python: str | None = None
     extras: frozenset[str] = frozenset()
-    headers: str = ""
+    headers: str = ""  # empty if it was not read: a lock needs only the name and version
 
 
 @dataclass(frozen=True)

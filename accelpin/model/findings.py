@@ -28,6 +28,7 @@ class Code(Enum):
     AMBIGUOUS_LINE = "ambiguous-line"
     BAD_TARGET = "bad-target"
     AMBIGUOUS_PLATFORM = "ambiguous-platform"
+    INVALID_LOCK = "invalid-lock"
 
     DENIED_PACKAGE = "denied-package"
     DENIED_DEPENDENCY = "denied-dependency"
@@ -38,6 +39,9 @@ class Code(Enum):
     STACK_PROTECTED = "stack-protected"
     NO_SOLUTION = "no-solution"
     HASH_REQUIRED = "hash-required"
+    LOCK_MISMATCH = "lock-mismatch"
+    STALE_LOCK = "stale-lock"
+    UNLOCKABLE = "unlockable"
 
     SOURCE_FAILED = "source-failed"
     HASH_MISMATCH = "hash-mismatch"
@@ -66,6 +70,10 @@ class Code(Enum):
     RULE_LOCKED = "rule-locked"
     SLOW_SOURCE = "slow-source"
     CACHE_UNUSABLE = "cache-unusable"
+    NO_ROW = "no-row"
+    UNCHECKED = "unchecked"
+    EXCUSE = "excuse"
+    CREDENTIALS = "credentials"
 
 
 @dataclass(frozen=True)
@@ -93,6 +101,7 @@ class Finding:
     origin: Origin | None = None
     package: str | None = None
     hint: str | None = None
+    accel: str | None = None  # set where one run covers several platforms
 
     @property
     def is_error(self) -> bool:

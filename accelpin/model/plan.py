@@ -30,6 +30,7 @@ class Pin:
     extras: frozenset[str] = frozenset()
     hashes: frozenset[Hash] = frozenset()  # the user's; the file must have one of them
     build_settings: BuildSettings = ()
+    needed_by: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -76,3 +77,15 @@ class Plan:
     @property
     def removals(self) -> list[NormalizedName]:
         return [step.name for step in self.steps if step.action is Action.REMOVE]
+
+
+@dataclass(frozen=True)
+class Account:
+    """One package's story, for `explain`."""
+
+    name: NormalizedName
+    chosen: IndexFile | Installed | None
+    chains: tuple[tuple[str, ...], ...]  # each from a user's line
+    source: str = ""  # if it was asked
+    files: tuple[tuple[IndexFile, str | None], ...] = ()  # newest first; None: merely older
+    unfit: int = 0  # releases whose files are all for other machines

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.model.findings import Finding, Origin
+from accelpin.model.findings import Code, Finding, Origin, error
 from accelpin.model.urls import SafeUrl
 
 Hash = tuple[str, str]  # algorithm and hex digest
@@ -32,6 +33,17 @@ class Wanted:
     build_settings: BuildSettings = ()
 
 
+def missing_path(line: Wanted) -> Finding | None:
+    """Word a line's path that does not exist."""
+    if not (line.url and line.url.is_local) or os.path.exists(line.url.path):
+        return None
+    hint = "check the path"
+    if line.name and "@" in line.text:
+        hint = f"if the line comes from `pip freeze` on another machine, write just {line.name}"
+    message = f"{line.url.shown} does not exist"
+    return error(Code.MISSING_PATH, message, origin=line.origin, package=line.name, hint=hint)
+
+
 @dataclass(frozen=True)
 class Option:
     """One use of a pip option, by its long name. Their order matters, as in pip."""
@@ -43,6 +55,18 @@ class Option:
 
 
 @dataclass(frozen=True)
+class CondaLine:
+    """A package or a channel in conda's notation."""
+
+    name: str  # empty for a channel
+    text: str
+    origin: Origin
+    version: str = ""
+    build: str = ""
+    channel: str = ""
+
+
+@dataclass(frozen=True)
 class Request:
     """Requirements, constraints and options, with what was wrong or odd in them."""
 
@@ -50,6 +74,8 @@ class Request:
     constraints: tuple[Wanted, ...] = ()
     options: tuple[Option, ...] = ()
     findings: tuple[Finding, ...] = ()
+    conda: tuple[CondaLine, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # those used in URLs
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,10 @@ class Build(Rule):
     sections: tuple[str, ...] = ()
     indexes: Patterns = Patterns()
     build_backends: Patterns = Patterns()
+    conda_packages: Patterns = Patterns()
+    conda_builds: Patterns = Patterns()
+    conda_channels: Patterns = Patterns()
+    intruder: bool = False  # foreign even when no platform is stated
 
 
 @dataclass(frozen=True)
@@ -154,6 +158,11 @@ class StackRule(Rule):
     exact: tuple[NormalizedName, ...] = ()
     companions: Mapping[NormalizedName, tuple[str, ...]] = field(default_factory=dict)
     default_sdk: str | None = None
+
+
+@dataclass(frozen=True)
+class CondaRule(Rule):
+    renames: Mapping[str, NormalizedName] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -184,6 +193,7 @@ class Rules:
     platform: str
     stack: StackRule
     detect: DetectRule
+    conda: CondaRule
     sdk_version: tuple[VersionRule, ...]
     sources: tuple[SourceRule, ...]
     pinned: tuple[PinRule, ...]

@@ -31,9 +31,15 @@ class Target:
     user_site: Path | None
     prefix: Path
     is_virtual: bool
-    managed_notice: str | None  # PEP 668
-    pip_home: Path | None  # the folder from which it imports pip
-    bundled_pip: Path | None  # ensurepip's wheel
+    managed_notice: str | None = None  # PEP 668
+    pip_home: Path | None = None  # the folder from which it imports pip
+    bundled_pip: Path | None = None  # ensurepip's wheel
+
+    @property
+    def title(self) -> str:
+        markers = self.markers
+        system = f"{markers['platform_system']} {markers['platform_machine']}"
+        return f"Python {markers['python_version']} on {system}"
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,11 @@ class SafeUrl:
         return self.login is not None or "?" in self.address
 
     @property
+    def bare(self) -> SafeUrl:
+        """Without the login and the query, either of which may be a secret."""
+        return SafeUrl(self.address.partition("?")[0], self.fragment)
+
+    @property
     def path(self) -> Path:
         return Path(os.fsdecode(unquote(urlsplit(self.address).path, errors="surrogateescape")))
 

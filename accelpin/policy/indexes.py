@@ -74,9 +74,9 @@ def _judge(policy: Policy, option: Option, strict: bool, explicit: bool) -> Find
     what, origin = f"--{option.name} {option.value}".strip(), option.origin
     if option.name in INDEX_OPTIONS:
         url = SafeUrl.of_place(option.value)
-        build = _build_served(policy, url)
+        build = build_served(policy, url)
         if build and not policy.is_native(build):
-            message = f"{what} serves {build.title} builds, which cannot run on {policy.platform}"
+            message = f"{what} serves {build.title} builds, which are not for this platform"
             if not strict:
                 return warning(Code.INDEX_IGNORED, f"{message}; it is ignored", origin=origin)
             hint = "remove it: accelpin takes the stack from this platform's own source"
@@ -99,7 +99,8 @@ def _same(place: str, url: SafeUrl) -> bool:
     return SafeUrl.of_place(place).address.rstrip("/") == url.address.rstrip("/")
 
 
-def _build_served(policy: Policy, url: SafeUrl) -> Build | None:
+def build_served(policy: Policy, url: SafeUrl) -> Build | None:
+    """Return the kind of build that an address is known for."""
     if url.is_local:
         return None  # a folder's name proves nothing, and each file in it is judged anyway
     address = unquote(url.address.partition("://")[2].partition("?")[0]).lower()

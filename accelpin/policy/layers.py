@@ -11,9 +11,12 @@ from packaging.utils import canonicalize_name
 from accelpin.model.errors import BadInput
 from accelpin.model.files import PUBLIC
 from accelpin.model.findings import Code, Finding, Origin, error, warning
+from accelpin.model.lock import Lock
 from accelpin.model.rules import AllowRule, Layer, Patterns, Rules, SourceRule
 from accelpin.model.urls import SafeUrl
 from accelpin.policy.schema import KINDS, Document, Entry, suggest
+
+COMMON = "any platform"  # stands for the platform when `check` is given none
 
 
 class Layers:
@@ -49,6 +52,28 @@ class Layers:
         found = self.setting(key)
         return found[0] if found else None
 
+    def table(self, key: str) -> dict[str, Any]:
+        """Return a setting that is a table, merged key by key."""
+        return {k: v for document in self._saying(key) for k, v in document.settings[key].items()}
+
+    def sdk(self, platform: str) -> tuple[str, str] | None:
+        """Return the SDK stated for a platform. A file's plain `sdk` goes with its own `accel`."""
+        for document in reversed(list(self._saying("sdk"))):
+            sdks = document.settings["sdk"]
+            applies = platform in document.settings.get("accel", [platform])
+            if sdk := sdks.get(platform) or (applies and sdks.get("")):
+                return sdk, _where(document, "sdk")
+        return None
+
+    def with_lock(self, lock: Lock) -> Layers:
+        """Add what a lock was made with. It counts as the project's word, below its own file."""
+        if lock.terms is None:
+            return self
+        sources = {k: v for k, v in lock.terms.sources.items() if self._knows_source(k)}
+        settings = {"source": sources, "allow": lock.terms.allow}
+        own = Document(Layer.PROJECT, lock.file, {k: v for k, v in settings.items() if v})
+        return Layers(sorted([own, *self._documents], key=lambda document: document.layer))
+
     def rules(self, platform: str) -> Rules:
         """Return the rule tables of one platform, before --source and --allow."""
         merged: dict[tuple[str, str], Entry] = {}
@@ -65,6 +90,9 @@ class Layers:
             )
             single = made[0] if made else kind.make()
             tables[name.replace("-", "_")] = single if kind.single else tuple(made)
+        if platform == COMMON:
+            tolerated = tuple(build.id for build in tables["builds"] if not build.intruder)
+            tables["stack"] = replace(tables["stack"], native=tolerated)
         return Rules(platform=platform, **tables)
 
     def effective(self, platform: str) -> tuple[Rules, list[Finding]]:
@@ -174,13 +202,17 @@ class Layers:
         pinned = sorted((*rules.pinned, own), key=lambda rule: rule.rank)
         return replace(rules, sources=sources, pinned=tuple(pinned))
 
+    def _knows_source(self, name: str) -> bool:
+        return any(
+            (entry.kind == "sources" and entry.id == name)
+            or (entry.kind == "pinned" and canonicalize_name(name) in entry.fields.get("names", ()))
+            for entry in self._entries
+        )
+
     def _check_known_elsewhere(self, name: str, origin: Origin, rules: Rules) -> None:
         """One file of settings may serve several platforms; but a typo must not pass."""
-        for entry in self._entries:
-            if entry.kind == "sources" and entry.id == name:
-                return
-            if entry.kind == "pinned" and canonicalize_name(name) in entry.fields.get("names", ()):
-                return
+        if self._knows_source(name):
+            return
         known = [s.id for s in rules.sources] + [n for p in rules.pinned for n in p.names.items]
         message = f"{name} is neither a source nor a pinned package"
         raise BadInput(error(Code.USAGE, message, origin=origin, hint=suggest(name, set(known))))
@@ -245,4 +277,4 @@ def _locked(what: str, origin: Origin) -> Finding:
 
 def _moved(what: str, place: str, origin: Origin) -> Finding:
     shown = place if place == PUBLIC else SafeUrl.of_place(place).shown
-    return warning(Code.SOURCE_MOVED, f"the project sets {what} to {shown}", origin=origin)
+    return warning(Code.SOURCE_MOVED, f"this file sets {what} to {shown}", origin=origin)

@@ -8,9 +8,11 @@ from typing import Union
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 
+from accelpin.model.files import Source
 from accelpin.model.findings import Code
-from accelpin.model.rules import DenyRule
-from accelpin.model.target import Environment
+from accelpin.model.rules import DenyRule, PinRule
+from accelpin.model.target import Environment, Member
+from accelpin.model.urls import SafeUrl
 from accelpin.policy.rows import Lineup
 from accelpin.policy.rules import Policy
 from accelpin.policy.verdict import Evidence
@@ -65,11 +67,7 @@ def judge(
             hint = f"write plain {name}, or pin a release that the source has, without a label"
         return Refusal(Code.FOREIGN_BUILD, f"+{label} is the label of a {build.title} build", hint)
     blocker = environment.blocker(name)
-    if blocker:
-        reason = f"it would replace the installed {blocker.installed}; {blocker.reason}"
-        hint = "check --accel; if that build really is to go, pass --upgrade-stack"
-        return Refusal(Code.STACK_PROTECTED, reason, hint)
-    return None
+    return blocked(blocker) if blocker else None
 
 
 def provider_of(
@@ -100,6 +98,29 @@ def denied(name: str, rule: DenyRule, parent: str | None = None) -> Refusal:
     reason = f"{what} is denied by {rule}" + (f": {rule.reason}" if rule.reason else "")
     code = Code.DENIED_DEPENDENCY if parent else Code.DENIED_PACKAGE
     return Refusal(code, reason, "; ".join(filter(None, ways)))
+
+
+def blocked(member: Member) -> Refusal:
+    """Word a foreign build that may not be replaced."""
+    reason = f"it would replace the installed {member.installed}; {member.reason}"
+    hint = "check --accel; if that build really is to go, pass --upgrade-stack"
+    return Refusal(Code.STACK_PROTECTED, reason, hint)
+
+
+def overwriting(name: str, provider: str) -> Refusal:
+    """Word one particular file of a name that another distribution provides."""
+    reason = f"{provider} provides {name} here, and its files would be overwritten"
+    return Refusal(Code.WRONG_SOURCE, reason, f"ask for plain {name}")
+
+
+def wrong_source(name: str, source: Source, pin: PinRule, url: SafeUrl) -> Refusal:
+    """Word a URL that would bypass a pinned package's source."""
+    way = f"--source {name}=URL" if url.filename.endswith(".whl") else "a local copy"
+    return Refusal(
+        Code.WRONG_SOURCE,
+        f"{name} comes only from the source {source}, by {pin}",
+        f"ask for plain {name}; if you trust that place, name it with {way}",
+    )
 
 
 def foreign(policy: Policy, name: str, filename: str, evidence: Evidence) -> Refusal:

@@ -85,6 +85,21 @@ class Policy:
     def advice(self, name: str) -> list[NameRule]:
         return self._matching(self.rules.advice, name)
 
+    def about(self, name: str) -> list[tuple[str, NameRule]]:
+        """Return the lesser rules on a name, each with words that lead up to it."""
+        kinds: dict[str, Iterable[NameRule]] = {
+            "allowed by": self.rules.allowed,
+            "optional for some packages, by": self.rules.optional,
+            "kept once installed, by": self.rules.protected,
+            "needed by the system, by": self.rules.system,
+            "advice in": self.rules.advice,
+        }
+        return [(words, r) for words, rules in kinds.items() for r in self._matching(rules, name)]
+
+    def is_system(self, name: str) -> bool:
+        """Whether the SDK needs this package, although no metadata says so."""
+        return bool(self._matching(self.rules.system, name))
+
     def providers(self, name: NormalizedName) -> tuple[NormalizedName, ...]:
         """Return the other distributions that install the same import package."""
         return self._providers.get(name, ())

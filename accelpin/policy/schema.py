@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import tomli
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -19,8 +18,9 @@ from packaging.version import Version
 from accelpin.model import rules as model
 from accelpin.model.errors import BadInput
 from accelpin.model.files import PUBLIC
-from accelpin.model.findings import Code, Finding, Origin, error
+from accelpin.model.findings import Code, Finding, Origin, Severity, error
 from accelpin.model.rules import Layer, Patterns
+from accelpin.model.toml import Toml
 from accelpin.model.urls import is_url
 
 FORMAT = 1
@@ -97,6 +97,26 @@ def _number(value: Any) -> str:
     return str(int(value))
 
 
+def _one_of(words: Iterable[str]) -> Reader:
+    known = list(words)
+
+    def read(value: Any) -> Any:
+        if value not in known:
+            raise ValueError(f"{value!r} is not known; {suggest(_text(value), known)}")
+        return value
+
+    return read
+
+
+def _platform(value: Any) -> str:
+    return str(_text(value).strip().lower())
+
+
+def _sdks(value: Any) -> dict[str, str]:
+    """One release, or one for each platform."""
+    return dict(_mapping(_platform, _text)(value if isinstance(value, dict) else {"": value}))
+
+
 _texts = _many(_text)
 _NAMED: dict[str, Reader] = {"names": name_patterns, "reason": _text, "build": _text}
 _GROUNDS: dict[str, Reader] = {"evidence": _text, "date": _date, "locked": _flag, "enabled": _flag}
@@ -133,6 +153,7 @@ KINDS = {
         },
         single=True,
     ),
+    "conda": RuleKind(model.CondaRule, {"renames": _mapping(_text, _name)}, single=True),
     "sdk-version": RuleKind(
         model.VersionRule,
         {"path": _text, "command": _texts, "pattern": _regex, "at-least": _mapping(_number, _text)},
@@ -172,7 +193,9 @@ KINDS = {
             **dict.fromkeys(
                 ("labels", "public-labels", "files", "indexes", "build-backends"), _patterns
             ),
+            **dict.fromkeys(("conda-packages", "conda-builds", "conda-channels"), _patterns),
             **dict.fromkeys(("backends", "libraries", "sections"), _texts),
+            "intruder": _flag,
             "title": _text,
             "portable": _flag,
             "backend-folder": _text,
@@ -193,9 +216,15 @@ KINDS = {
     ),
 }
 
+SWITCHES = ("upgrade-stack", "no-cache-dir", "offline", "excuses")
 SETTINGS: dict[str, Reader] = {
-    **dict.fromkeys(("accel", "sdk", "index-url", "python", "cache-dir", "rules"), _text),
-    **dict.fromkeys(("upgrade-stack", "no-cache-dir", "offline"), _flag),
+    **dict.fromkeys(("index-url", "python", "cache-dir", "rules"), _text),
+    **dict.fromkeys(SWITCHES, _flag),
+    "accel": _many(_platform),
+    "sdk": _sdks,
+    "severity": _mapping(
+        _one_of(code.value for code in Code), _one_of([*(s.value for s in Severity), "off"])
+    ),
     "source": _mapping(_text, _text),
     "allow": lambda value: name_patterns(value).items,
 }
@@ -235,22 +264,16 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def read_document(text: str, file: str, layer: Layer, table: tuple[str, ...] = ()) -> Document:
     """Read a rule file, or the given table of one."""
-    try:
-        data = tomli.loads(text)
-    except (tomli.TOMLDecodeError, RecursionError) as problem:
-        line = re.search(r"line (\d+)", str(problem))
-        origin = Origin(file, int(line[1]) if line else None)
-        hint = "write strings in straight quotes, and space with plain spaces"
-        message = f"not valid TOML: {problem}"
-        raise BadInput(error(Code.INVALID_RULE, message, origin=origin, hint=hint)) from None
+    toml = Toml(text, file, Code.INVALID_RULE)
+    data = toml.data
     for key in table:
         data = data.get(key, {}) if isinstance(data, dict) else {}
-    return _Reader(text, Document(layer, file)).read(data)
+    return _Reader(lambda path: toml.origin((*table, *path)), Document(layer, file)).read(data)
 
 
 class _Reader:
-    def __init__(self, text: str, document: Document) -> None:
-        self._lines = text.split("\n")
+    def __init__(self, locate: Callable[[tuple[str, ...]], Origin], document: Document) -> None:
+        self._locate = locate
         self._document = document
         self._problems: list[Finding] = []
         self._date: str | None = None
@@ -344,12 +367,3 @@ class _Reader:
     def _fail(self, path: tuple[str, ...], message: str, hint: str) -> None:
         text = f"{'.'.join(path)} {message}"
         self._problems.append(error(Code.INVALID_RULE, text, origin=self._locate(path), hint=hint))
-
-    def _locate(self, path: tuple[str, ...]) -> Origin:
-        """Find a key's line by looking for each part in turn: tomli keeps no positions."""
-        position = 0
-        for part in path:
-            key = re.compile(rf"""^[^#]*?(?<![\w-]){re.escape(part)}["']?\s*[=.\]]""")
-            later = (n for n in range(position, len(self._lines)) if key.match(self._lines[n]))
-            position = next(later, position)
-        return Origin(self._document.file, position + 1)

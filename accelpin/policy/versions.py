@@ -7,7 +7,11 @@ from collections.abc import Iterable
 from functools import cache
 
 from packaging.specifiers import Specifier, SpecifierSet
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
+
+from accelpin.model.filenames import version_of
+from accelpin.model.requirements import Wanted
 
 
 @cache
@@ -43,6 +47,26 @@ def pinned_label(specifier: SpecifierSet) -> str | None:
         if clause.operator in ("==", "===") and "+" in clause.version:
             return re.sub(r"[-_]", ".", clause.version.partition("+")[2].lower())
     return None
+
+
+def specifier_of(line: Wanted) -> SpecifierSet:
+    """Return what a line says about the version, counting a wheel's file name."""
+    if line.url and line.url.filename.endswith(".whl"):
+        try:
+            return SpecifierSet(f"=={parse_wheel_filename(line.url.filename)[1]}")
+        except ValueError:
+            pass  # the catalog words that
+    return line.specifier
+
+
+def could_meet(specifier: SpecifierSet, release: str) -> bool:
+    """Whether some build of a row's entry would meet a specifier, labels aside."""
+    plain = SpecifierSet(",".join(str(clause).partition("+")[0] for clause in specifier))
+    if release.endswith(".*"):
+        return not (plain & f"=={release}").is_unsatisfiable()
+    named = [version_of(clause.version) for clause in plain if clause.operator.startswith("==")]
+    builds = [first_of(release), *(v for v in named if v and in_release(release, v))]
+    return any(admits(plain, version) for version in builds)
 
 
 def first_of(release: str) -> Version:

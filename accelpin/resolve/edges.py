@@ -16,7 +16,8 @@ from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.requirements import Wanted
 from accelpin.model.target import Installed, Standing
 from accelpin.model.urls import SafeUrl
-from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge
+from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge, overwriting
+from accelpin.policy.versions import specifier_of
 from accelpin.resolve import direct, inventory
 from accelpin.resolve.finder import Finder
 from accelpin.resolve.nodes import BRINGS, Candidate, Need, Outgoing, Violation
@@ -36,7 +37,8 @@ class Edges:
         self._watch_anchor = watch_anchor
         self.scout = Scout(finder)
         self.known: dict[Candidate, Outgoing] = {}
-        self.muted: set[NormalizedName] = set()  # the user's line failed; more would be noise
+        # Not followed. That includes a name whose line has failed: more would be noise.
+        self.muted = set(self._problem.taken_as_given)
         self.located: dict[NormalizedName, set[IndexFile]] = {}
 
     def look_ahead(self) -> None:
@@ -86,7 +88,7 @@ class Edges:
     def _ruling(self, line: Wanted, parent: Candidate | None) -> Ruling:
         assert line.name
         lineup, environment = self._shelf.lineup, self._problem.environment
-        specifier, owner = direct.specifier_of(line), parent.name if parent else None
+        specifier, owner = specifier_of(line), parent.name if parent else None
         return judge(lineup, environment, line.name, specifier, line.extras, owner)
 
     def _dependencies(self, candidate: Candidate) -> Outgoing:
@@ -119,11 +121,10 @@ class Edges:
         if line.name in self.muted:
             return
         name, extras = line.name, frozenset(map(canonicalize_name, line.extras))
-        need = Need(name, line.text, parent, line.origin, "", direct.specifier_of(line), verb=verb)
+        need = Need(name, line.text, parent, line.origin, "", specifier_of(line), verb=verb)
         ruling = self._ruling(line, parent)
         if isinstance(ruling, Redirect) and line.url:
-            reason = f"{ruling.provider} provides {name} here, and its files would be overwritten"
-            ruling = Refusal(Code.WRONG_SOURCE, reason, f"ask for plain {name}")
+            ruling = overwriting(name, ruling.provider)
         if isinstance(ruling, Refusal):
             out.violations.append(Violation(need, ruling))
         elif isinstance(ruling, Drop):

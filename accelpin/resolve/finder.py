@@ -117,9 +117,10 @@ class Finder:
         yanked: list[IndexFile] = []
         found = False
         for file in files:
-            if file.version.is_prerelease and not with_early:
+            preferred = self.shelf.is_preferred(file)
+            if file.version.is_prerelease and not with_early and (asked is False or not preferred):
                 early.append(file)
-            elif file.yanked is not None:
+            elif file.yanked is not None and not preferred:
                 yanked.append(file)
             else:
                 yield file

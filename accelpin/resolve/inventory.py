@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from packaging.utils import NormalizedName
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
+from accelpin.model.filenames import version_of
 from accelpin.model.files import IndexFile
 from accelpin.model.findings import Code, some
 from accelpin.policy.rewrite import Refusal
@@ -48,7 +49,7 @@ def unfit(finder: Finder, need: Need) -> Iterator[str]:
     have = {file.version for file in listing.files}
     versions = [
         version
-        for version in filter(None, map(_version, listing.unfit_versions))
+        for version in filter(None, map(version_of, listing.unfit_versions))
         if version not in have and finder.admits(need.name, need.specifier, version)
     ]
     if versions:
@@ -59,13 +60,6 @@ def unfit(finder: Finder, need: Need) -> Iterator[str]:
         pythons = some(list(dict.fromkeys(tag[0] for tag in tags)))
         platforms = some(list(dict.fromkeys(tag[2].split(".")[0] for tag in tags)), 4)
         yield f"its other wheels are for {pythons}; on {platforms}"
-
-
-def _version(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None
 
 
 def stock(shelf: Shelf, name: NormalizedName) -> str:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.model.files import Contents, CoreMetadata, IndexFile, Listing, Source
-from accelpin.model.requirements import Selection, Wanted
+from accelpin.model.requirements import Hash, Selection, Wanted
 from accelpin.model.target import Environment
 from accelpin.policy.rules import Policy
 
@@ -33,6 +33,14 @@ class Catalog(Protocol):
 
 
 @dataclass(frozen=True)
+class Preference:
+    """A release to try first, even if it has been yanked since."""
+
+    version: Version
+    hashes: frozenset[Hash] = frozenset()  # of the file to try first
+
+
+@dataclass(frozen=True)
 class Problem:
     policy: Policy
     catalog: Catalog
@@ -46,3 +54,5 @@ class Problem:
     selection: Selection
     # In a build environment the kept stack is only lent, together with what it needs.
     borrowed_stack: bool = False
+    preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
+    taken_as_given: frozenset[NormalizedName] = frozenset()  # neither chosen nor looked into

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -57,20 +58,44 @@ class _Attempt:
 
 def resolve(problem: Problem) -> Resolution:
     """Choose one release per package. Raises Refused with every reason if that is impossible."""
-    problem = _prepared(problem)
-    sdk, findings = _sdk(problem)
-    rows, anchor = Rows(problem.policy, sdk), problem.policy.anchor
-    problem = replace(problem, sdk=sdk)
-    listed = rows.listed() or [rows.bare()]
-    attempts = []
-    if not (anchor and problem.environment.kept(anchor)):
-        try:
-            attempts = _try(problem, listed, limits=False, stack_known=False)
-        except AnchorNeeded:
-            attempts = []
-    attempts = attempts or _with_anchor(problem, rows, listed[0])
-    resolution = _conclude(attempts, findings)
-    return replace(resolution, findings=(*_about_sdk(rows, resolution), *resolution.findings))
+    return Search(problem).conclude()
+
+
+class Search:
+    """Tries the rows. `solver` and `outcome` are those of the row that held, or came closest."""
+
+    def __init__(self, problem: Problem) -> None:
+        problem = _prepared(problem)
+        sdk, self._findings = _sdk(problem)
+        self._rows, anchor = Rows(problem.policy, sdk), problem.policy.anchor
+        problem = replace(problem, sdk=sdk)
+        listed = self._rows.listed() or [self._rows.bare()]
+        attempts = []
+        if not (anchor and problem.environment.kept(anchor)):
+            with contextlib.suppress(AnchorNeeded):
+                attempts = _try(problem, listed, limits=False, stack_known=False)
+        self._attempts = attempts or _with_anchor(problem, self._rows, listed[0])
+        self._best = self._attempts[-1]
+        self.is_solved = not self._best.is_stuck and not self._best.violations
+        if not self.is_solved:
+            self._best = min(self._attempts, key=lambda a: (a.blames_row, a.misses))
+        self.solver, self.outcome = self._best.solver, self._best.outcome
+
+    def conclude(self) -> Resolution:
+        """Return the result. Raises Refused with every reason if there is none."""
+        if self.is_solved and isinstance(self.outcome, Solution):
+            resolution = Review(self.solver, self.outcome).resolution()
+            if errors := [finding for finding in resolution.findings if finding.is_error]:
+                raise Refused(*errors)
+            early = (*_about_sdk(self._rows, resolution), *self._findings)
+            return replace(resolution, findings=(*early, *resolution.findings))
+        errors, row = explain.errors(self.solver, self.outcome), self.solver.lineup.row.id
+        others = list(dict.fromkeys(attempt.solver.lineup.row.id for attempt in self._attempts))
+        others.remove(row)
+        if others and self._best.blames_row:
+            message = f"that is with the row {row}; {some(others, 3)} failed too"
+            errors.append(note(Code.NO_SOLUTION, message))
+        raise Refused(*errors, *self._findings)
 
 
 def _prepared(problem: Problem) -> Problem:
@@ -166,7 +191,10 @@ def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
     versions = [version for version in listed if survey.finder.within_bounds(anchor, version)]
     finals = [version for version in versions if not version.is_prerelease]
     asked = problem.selection.prereleases.side(anchor)
-    for group in [versions] if asked else [finals, [v for v in versions if v not in finals]]:
+    groups = [versions] if asked else [finals, [v for v in versions if v not in finals]]
+    if (preference := problem.preferred.get(anchor)) and preference.version in versions:
+        groups.insert(0, [preference.version])
+    for group in groups:
         for lineup in rows.holding(group):
             finder = Solver(problem, lineup, limits=False, stack_known=True).finder
             if next(finder.find(anchor, []), None):
@@ -195,24 +223,6 @@ def _located_anchor(problem: Problem, survey: Solver) -> Version | None:
 def _misfits(problem: Problem, lineup: Lineup) -> int:
     members = (problem.environment.own(name) for name in problem.policy.row_members)
     return sum(lineup.rank(m.name, m.version) is None for m in members if m)
-
-
-def _conclude(attempts: list[_Attempt], findings: list[Finding]) -> Resolution:
-    last = attempts[-1]
-    if isinstance(last.outcome, Solution) and not last.is_stuck and not last.violations:
-        resolution = Review(last.solver, last.outcome).resolution()
-        errors = [finding for finding in resolution.findings if finding.is_error]
-        if errors:
-            raise Refused(*errors)
-        return replace(resolution, findings=(*findings, *resolution.findings))
-    best = min(attempts, key=lambda attempt: (attempt.blames_row, attempt.misses))
-    errors = explain.errors(best.solver, best.outcome)
-    others = list(dict.fromkeys(attempt.solver.lineup.row.id for attempt in attempts))
-    others.remove(best.solver.lineup.row.id)
-    if others and best.blames_row:
-        message = f"that is with the row {best.solver.lineup.row.id}; {some(others, 3)} failed too"
-        errors.append(note(Code.NO_SOLUTION, message))
-    raise Refused(*errors, *findings)
 
 
 def _about_sdk(rows: Rows, resolution: Resolution) -> Iterator[Finding]:

@@ -65,6 +65,7 @@ class Review:
             extras=frozenset(need.extra for need in needs if need.extra and need.parent is None),
             hashes=self._solver.shelf.hashes.get(name, frozenset()),
             build_settings=tuple(s for w in self._lines.get(name, ()) for s in w.build_settings),
+            needed_by=tuple(sorted({n.parent.name for n in needs if n.parent} - {name})),
         )
 
     def _about(self, candidate: Candidate) -> Iterator[Finding]:

@@ -50,6 +50,7 @@ class Scout:
         """Look for a requirement that may never be needed."""
         lineup, environment = self._finder.shelf.lineup, self._problem.environment
         unpinned = not self._problem.policy.pin(name)
+        unpinned = unpinned and name not in self._problem.taken_as_given
         if unpinned and judge(lineup, environment, name, specifier, extras, parent) is None:
             self.want(name, specifier, extras)
 

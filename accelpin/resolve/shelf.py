@@ -140,11 +140,17 @@ class Shelf:
             return None
         return Rejection(Code.NO_SOLUTION, f"needs Python {requires}, not {self.problem.python}")
 
+    def is_preferred(self, file: IndexFile) -> bool:
+        preference = self.problem.preferred.get(file.name)
+        return preference is not None and preference.version == file.version
+
     def _preference(self, file: IndexFile) -> tuple[object, ...]:
-        """pip's order, below the row's and the label's."""
-        policy = self.problem.policy
+        """pip's order, below a lock's, the row's and the label's."""
+        policy, preference = self.problem.policy, self.problem.preferred.get(file.name)
         return (
             bool(self._has_wanted_hash(file)),
+            self.is_preferred(file),
+            bool(preference and file.hash in preference.hashes),
             -(self.rank(file.name, file.version) or 0),
             not (file.version.local and self.lineup.other_sdk(file.name, file.version)),
             verdict.is_labelled(policy, file.name, file.version),

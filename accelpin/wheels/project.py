@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import lzma
 import os
 import tarfile
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli
+from packaging.utils import canonicalize_name
 
 from accelpin.model.metadata import MAX_METADATA, headers_of
 from accelpin.wheels.archive import BadArchive
@@ -28,7 +30,8 @@ class Project:
     backend: str
     backend_path: tuple[str, ...]
     name: str | None  # if it is declared
-    static_headers: str | None  # PKG-INFO, if a build is bound to agree with it (PEP 643)
+    headers: str  # what it says of itself before any of its code runs; may be empty
+    is_static: bool  # whether a build is bound to agree with that (PEP 621, PEP 643)
 
 
 def unpack(archive: Path, into: Path) -> Path:
@@ -70,37 +73,78 @@ def read_project(folder: Path, is_sdist: bool) -> Project:
     pyproject = folder / "pyproject.toml"
     if not pyproject.is_file() and not (folder / "setup.py").is_file():
         raise BadArchive("it has neither pyproject.toml nor setup.py")
+    headers = _package_info(folder) if is_sdist else ""
+    message = HeaderParser().parsestr(headers)
     try:
         data = tomli.loads(pyproject.read_text("utf-8-sig")) if pyproject.is_file() else {}
         system = data.get("build-system", {"requires": _DEFAULT_REQUIRES})
         requires, path = _strings(system["requires"]), _strings(system.get("backend-path", []))
         backend, name = system.get("build-backend"), data.get("project", {}).get("name")
+        declared, all_declared = _declared(data.get("project", {}), message.get("Version", "0"))
     except (ValueError, KeyError, TypeError, AttributeError) as problem:
         raise BadArchive(f"its pyproject.toml is invalid: {problem}") from None
-    headers = _package_info(folder) if is_sdist else ""
-    message = HeaderParser().parsestr(headers)
     dynamic = {field.lower() for field in message.get_all("Dynamic", [])}
     binding = message.get("Metadata-Version", "1") >= "2.2"
     static = binding and not dynamic & {"requires-dist", "requires-python", "provides-extra"}
+    if not static and all_declared:
+        headers, static = declared, True
+    elif not static and "Requires-Dist" not in message:
+        headers = declared or headers + _egg_requirements(folder)
     return Project(
         folder,
         requires,
         str(backend or _DEFAULT_BACKEND),
         path,
         name if isinstance(name, str) else message.get("Name"),
-        headers if static else None,
+        headers,
+        static,
     )
+
+
+def _declared(table: dict[str, Any], version: str) -> tuple[str, bool]:
+    """Return `[project]` as metadata headers, and whether it leaves nothing to the build."""
+    if not isinstance(table.get("name"), str):
+        return "", False
+    lines = [
+        "Metadata-Version: 2.2",
+        f"Name: {table['name']}",
+        f"Version: {table.get('version', version)}",
+    ]
+    lines += [f"Requires-Python: {table['requires-python']}"] if "requires-python" in table else []
+    lines += (f"Requires-Dist: {text}" for text in _strings(table.get("dependencies", [])))
+    for extra, texts in table.get("optional-dependencies", {}).items():
+        lines.append(f"Provides-Extra: {extra}")
+        lines += (f"Requires-Dist: {_for_extra(text, extra)}" for text in _strings(texts))
+    open_fields = {"version", "dependencies", "optional-dependencies", "requires-python"}
+    is_whole = "version" in table and not open_fields & set(table.get("dynamic", ()))
+    return "".join(" ".join(line.split()) + "\n" for line in lines), is_whole
+
+
+def _for_extra(text: str, extra: str) -> str:
+    body, _, marker = text.partition("; " if "@" in text else ";")
+    also = f"({marker.strip()}) and " if marker.strip() else ""
+    return f'{body.strip()} ; {also}extra == "{canonicalize_name(extra)}"'
+
+
+def _egg_requirements(folder: Path) -> str:
+    """What setuptools noted when it made an sdist, on its author's machine."""
+    from importlib.metadata import PathDistribution  # slow to import, and seldom needed
+
+    for info in sorted((*folder.glob("*.egg-info"), *folder.glob("*/*.egg-info")))[:1]:
+        with contextlib.suppress(ValueError):
+            return "".join(f"\nRequires-Dist: {r}" for r in PathDistribution(info).requires or ())
+    return ""
 
 
 def _package_info(folder: Path) -> str:
     try:
         with (folder / "PKG-INFO").open("rb") as stream:
-            return headers_of(stream.read(MAX_METADATA))
+            return headers_of(stream.read(MAX_METADATA)).rstrip()
     except OSError:
         return ""
 
 
 def _strings(value: Any) -> tuple[str, ...]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
-        raise ValueError("[build-system] takes lists of strings")
+        raise ValueError("requirements must be lists of strings")
     return tuple(value)

@@ -99,7 +99,7 @@ def test_all_bad_lines_at_once(world):
         ("--user alpha", 2, "leave out --user"),
         ("-i example/simple alpha", 2, "neither a URL nor a folder"),
         ("--frobnicate", 2, "unrecognized arguments"),
-        ("", 2, "there is nothing to install"),
+        ("", 2, "no requirement was given"),
         ("alpha", 1, "alpha 1.0 has no wheel for Python 3."),
         ("beta", 1, "beta 1.0 was yanked: broken"),
         ("gamma", 1, "gamma 1.0 needs Python <3"),

@@ -65,7 +65,7 @@ def test_a_moved_source_is_announced_and_relative_to_its_file(world, monkeypatch
     result = world.plan("--no-deps torch")
 
     assert result.added == ["torch==2.9.1+musa5.2.0 (musa)"]
-    assert "the project sets the source musa to TMP/wheels" in result.err
+    assert "this file sets the source musa to TMP/wheels" in result.err
 
 
 @pytest.mark.parametrize(

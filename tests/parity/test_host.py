@@ -9,7 +9,7 @@ from packaging.markers import default_environment
 from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name
 
-from accelpin.cli import options
+from accelpin.cli.usage import COMMANDS
 from accelpin.host.installed import scan
 from accelpin.host.interpreter import find_target
 from accelpin.host.pipconfig import default_index, pip_settings
@@ -68,8 +68,7 @@ def test_which_setting_wins(world, count):
 def test_every_option_of_pip_has_a_verdict():
     from pip._internal.commands import create_command
 
-    specs = [*options.SHARED, *options.OWN_INSTALL, *options.OUTPUT]
-    specs += [spec for group in options.PIP.values() for spec in group]
+    specs = [spec for group in COMMANDS["install"].sections.values() for spec in group]
     ours = {"--help", "--version", *(flag for spec in specs for flag in spec.flags.split())}
     theirs = create_command("install").parser.option_list_all
 

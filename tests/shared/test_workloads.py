@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.world import SHARED
+from tests.support.world import MUSA, SHARED
 
 WORKLOADS = SHARED / "testindex/workloads"
 PINNED = {"torch", "torch-musa", "torchvision", "torchaudio", "triton", "apache-tvm-ffi"}
@@ -90,3 +90,20 @@ def test_outside_resolver_scenarios(world, file, count, plain):
     )
 
     assert done.stdout == f"{count} passed, 0 failed\n"
+
+
+@pytest.mark.parametrize("output", ["pylock.toml", "lock.txt"])
+@pytest.mark.parametrize("workload", ["small", "finetune", "diffusion", "speech"])
+def test_a_lock_installs_alike_with_every_tool(world, recorded, workload, output):
+    world.run(f"lock {MUSA} -r {WORKLOADS / workload}.txt -o {output}")
+    world.install(f"--no-compile -r {WORKLOADS / workload}.txt")
+    expected = sources(world)
+
+    for tool in ("accelpin", "pip", "uv"):
+        world.empty()
+        if tool == "accelpin":
+            world.run(f"sync --no-compile {output}")
+        else:
+            done = world.peer(tool, "--no-deps", "--no-compile", "-r", output)
+            assert done.returncode == 0, done.stderr
+        assert sources(world) == expected

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import shlex
 import subprocess
@@ -124,6 +125,30 @@ class World:
         command = [self.python, str(Path(pip.__file__).parent / "__pip-runner__.py"), *arguments]
         environ = {**self.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_CACHE_DIR": "1"}
         return subprocess.run(command, env=environ, capture_output=True, text=True)
+
+    def check(self, arguments, status=1):
+        """Return the gate's findings as "FILE:LINE SEVERITY CODE"."""
+        findings = json.loads(self.run(f"check --format json {arguments}", status).out)["findings"]
+        return [f"{f['file']}:{f['line']} {f['severity']} {f['code']}" for f in findings]
+
+    def empty(self):
+        """Start again with a fresh environment."""
+        venv.create(self.prefix, symlinks=True, clear=True)
+
+    def peer(self, tool, *arguments):
+        """Install with pip or uv."""
+        if tool == "pip":
+            return self.pip("install", *arguments)
+        import uv
+
+        command = [uv.find_uv_bin(), "pip", "install", "--no-config", "--no-cache", *arguments]
+        environ = {**self.environ, "UV_DEFAULT_INDEX": self.environ["PIP_INDEX_URL"]}
+        return subprocess.run(command, env=environ, capture_output=True, text=True)
+
+    def origins(self):
+        """What each installed test package says of itself."""
+        texts = (path.read_text() for path in self.site.glob("*/__init__.py"))
+        return sorted(text.split("'")[1] for text in texts)
 
     def snapshot(self):
         files = (

@@ -1,9 +1,12 @@
 """Detection, on made-up file trees."""
 
+from types import SimpleNamespace
+
 import pytest
+from packaging.version import Version
 
 from accelpin.cli.options import Given
-from accelpin.cli.settings import load_layers
+from accelpin.cli.settings import choose_platform, load_layers
 from accelpin.host.accelerator import Machine
 from accelpin.model.errors import BadInput
 from tests.support.archives import write_tree
@@ -33,7 +36,11 @@ def detect(world):
         for program in root.glob("bin/*"):
             program.chmod(0o755)
         machine = Machine({"PATH": str(root / "bin"), **environ}, root)
-        name, _ = machine.platform([layers.rules(n) for n in layers.platforms], dict(installed))
+        packages = {
+            name: SimpleNamespace(version=Version(f"1+{label}" if label else "1"))
+            for name, label in dict(installed).items()
+        }
+        name = choose_platform(layers, machine, lambda: packages).name
         return name, (machine.sdk(layers.rules(name)) or [None])[0]
 
     return run

@@ -3,50 +3,43 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from accelpin.cli.call import Call
 from accelpin.cli.catalog import Warehouse
-from accelpin.cli.console import Console
-from accelpin.cli.context import Context
+from accelpin.cli.job import Job
 from accelpin.formats import text
 from accelpin.formats.report import report
 from accelpin.host.installed import scan
 from accelpin.install.apply import Destination, apply
 from accelpin.install.collisions import check_overlaps, check_search_path
-from accelpin.install.planner import make_plan
+from accelpin.install.planner import make_plan, surplus
 from accelpin.install.provenance import direct_url
 from accelpin.install.stage import Staged
-from accelpin.model.errors import AccelpinError, BadInput, Refused
+from accelpin.model.errors import BadInput
 from accelpin.model.files import PUBLIC, IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error
-from accelpin.model.plan import Plan
-from accelpin.model.requirements import Option, Request
+from accelpin.model.plan import Plan, Resolution
 from accelpin.model.target import Installed
-from accelpin.resolve.resolver import resolve
 
 
-def install(
-    arguments: Sequence[str],
-    options: Sequence[Option],
-    environ: Mapping[str, str],
-    console: Console,
-) -> None:
-    with ExitStack() as cleanup:
-        context = Context(options, environ, console, cleanup)
-        _Install(context, console).run(arguments)
+def run(call: Call) -> int:
+    Installation(call, Job(call, call.arguments)).run()
+    return 0
 
 
-class _Install:
-    def __init__(self, context: Context, console: Console) -> None:
-        self._context = context
-        self._console = console
+class Installation:
+    """With `exact`, what the request does not list is removed."""
+
+    def __init__(self, call: Call, job: Job, exact: bool = False) -> None:
+        self._job, self._exact = job, exact
+        self._context = context = job.context
+        self._console = call.console
         self._given = given = context.given
         self._dry_run = given.has("dry-run")
-        console.animate = console.animate and given.last("progress-bar") != "off"
         flags = ["--no-compile"] if given.has("no-compile", unless="compile") else []
         flags += ["--ignore-installed"] if given.has("ignore-installed") else []
         self._destination = Destination(
@@ -57,12 +50,11 @@ class _Install:
             flags=tuple(flags),
         )
 
-    def run(self, arguments: Sequence[str]) -> None:
+    def run(self) -> None:
         context, console = self._context, self._console
-        self._check_usage(arguments)
-        request = context.read_request(arguments)
-        warehouse = context.warehouse(request)
-        plan = self._plan(request, warehouse)
+        self._check_usage()
+        warehouse, resolution = self._job.solve(self._job.request())
+        plan = self._plan(resolution, warehouse)
         findings = [*plan.findings]
         findings += check_search_path(context.policy, plan, context.environment, context.target)
         staged = self._stage(plan, warehouse)
@@ -70,8 +62,8 @@ class _Install:
         findings += [finding for item in staged for finding in item.findings]
         if self._given.has("no-warn-conflicts"):
             findings = [f for f in findings if f.code is not Code.BREAKS_INSTALLED]
-        self._write_report(plan, [*console.told, *findings], origins)
-        if plan.incoming and not self._dry_run:
+        self._write_report(plan, [*console.told, *findings], origins, staged)
+        if (plan.incoming or plan.removals) and not self._dry_run:
             direct = {
                 str(pin.name): origins[pin.name] for pin, file in plan.incoming if file.direct
             }
@@ -83,11 +75,14 @@ class _Install:
             console.say(*output.splitlines(), level=1)
         self._summarise(plan, findings, len(staged))
 
-    def _check_usage(self, arguments: Sequence[str]) -> None:
+    def _check_usage(self) -> None:
         given, target = self._given, self._context.target
-        if not arguments and not given.all("requirement", "editable"):
-            hint = "name a package, or pass -r requirements.txt"
-            raise BadInput(error(Code.USAGE, "there is nothing to install", hint=hint))
+        if self._context.native and not self._dry_run:
+            message = (
+                "--platform and its like describe another machine, so nothing can be installed"
+            )
+            hint = "add --dry-run, or use lock or download; the accelerator is chosen with --accel"
+            raise BadInput(error(Code.USAGE, message, hint=hint))
         if given.has("require-virtualenv") and not target.is_virtual:
             message = f"a virtual environment is required, and {target.python} is in none"
             raise BadInput(error(Code.BAD_TARGET, message, hint="activate one, or pass --python"))
@@ -100,31 +95,23 @@ class _Install:
         if not self._dry_run:
             self._destination.check()
 
-    def _plan(self, request: Request, warehouse: Warehouse) -> Plan:
-        """Resolve even after a refused index line, so that one run reports everything."""
-        context = self._context
-        early = [*request.findings, *context.sources.findings]
-        if any(finding.is_error for finding in request.findings):
-            raise BadInput(*early)
-        self._console.tell(*(finding for finding in early if not finding.is_error))
-        refusals = [finding for finding in early if finding.is_error]
-        try:
-            with self._console.busy("Resolving"):
-                resolution = resolve(warehouse.problem)
-        except AccelpinError as problem:
-            kind = Refused if refusals and not isinstance(problem, BadInput) else type(problem)
-            raise kind(*refusals, *problem.findings) from None
-        if refusals:
-            raise Refused(*refusals)
-        return make_plan(context.policy, resolution, context.environment, self._unchanged)
+    def _plan(self, resolution: Resolution, warehouse: Warehouse) -> Plan:
+        policy, environment = self._context.policy, self._context.environment
+        remove = (
+            surplus(policy, resolution, environment, self._destination.sites())
+            if self._exact
+            else []
+        )
+        unchanged = partial(self._unchanged, warehouse)
+        return make_plan(policy, resolution, environment, unchanged, remove)
 
-    def _unchanged(self, file: IndexFile, old: Installed) -> bool:
+    def _unchanged(self, warehouse: Warehouse, file: IndexFile, old: Installed) -> bool:
         """Whether a URL or path still stands for what was installed from it."""
         if self._given.all("force-reinstall", "ignore-installed") or old.direct_url is None:
             return False
         if file.kind is Kind.GIT:
             return bool(old.direct_url == direct_url(file, None))
-        digest = self._context.downloads.get(file.url, file.hash).sha256
+        digest = warehouse.downloads.get(file.url, file.hash).sha256
         return bool(old.direct_url == direct_url(file, digest))
 
     def _stage(self, plan: Plan, warehouse: Warehouse) -> list[Staged]:
@@ -151,7 +138,11 @@ class _Install:
         return origins
 
     def _write_report(
-        self, plan: Plan, findings: Sequence[Finding], origins: Mapping[str, Mapping[str, Any]]
+        self,
+        plan: Plan,
+        findings: Sequence[Finding],
+        origins: Mapping[str, Mapping[str, Any]],
+        staged: Sequence[Staged],
     ) -> None:
         path, context = self._given.last("report"), self._context
         if path is None:
@@ -160,9 +151,12 @@ class _Install:
         versions = (str(p.version) for name, p in scan([home]).items() if name == "pip")
         pip_version = next(versions, None) or "".join(home.name.split("-")[1:2])
         accel, markers = context.platform.name, context.target.markers
-        document = report(plan, findings, origins, context.environment, accel, markers, pip_version)
+        headers = {str(item.pin.name): item.metadata.headers for item in staged}
+        document = report(
+            plan, findings, origins, context.environment, accel, markers, headers, pip_version
+        )
         if path == "-":
-            sys.stdout.write(document)
+            self._console.document(document)
         else:
             Path(path).write_text(document, encoding="utf-8")
 

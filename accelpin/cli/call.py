@@ -1,0 +1,20 @@
+"""One use of a command."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from accelpin.cli.console import Console
+from accelpin.cli.options import Given
+
+
+@dataclass(frozen=True)
+class Call:
+    arguments: Sequence[str]
+    given: Given  # the command line alone
+    accepted: frozenset[str]  # the options of this command; pip's settings may hold others
+    environ: Mapping[str, str]
+    console: Console
+    cleanup: ExitStack  # unwound when the command ends

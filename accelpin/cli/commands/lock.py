@@ -1,0 +1,252 @@
+"""`accelpin lock`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from accelpin.cli import job, locking
+from accelpin.cli.call import Call
+from accelpin.cli.context import Context
+from accelpin.cli.settings import choose_platform, each_platform, load_layers, with_sdk
+from accelpin.formats import text
+from accelpin.formats.lock import NO_DEPS, hashed_text, pylock_text
+from accelpin.formats.places import Places
+from accelpin.host.accelerator import Machine
+from accelpin.host.interpreter import find_target
+from accelpin.inputs.documents import Format, format_of
+from accelpin.inputs.lockfile import LockFile
+from accelpin.install.files import write
+from accelpin.model.errors import AccelpinError, BadInput, Refused
+from accelpin.model.files import Kind
+from accelpin.model.findings import Code, Finding, Origin, error, note, warning
+from accelpin.model.lock import Lock, Locked
+from accelpin.model.requirements import Request
+from accelpin.policy.layers import Layers
+from accelpin.policy.schema import suggest
+
+STDOUT = "-"
+
+
+def run(call: Call) -> int:
+    """Write nothing unless every platform can be locked."""
+    job.require_input(call, call.arguments)
+    layers, output = load_layers(call.given, call.environ), call.given.last("output")
+    names: list[str | None] = [platform.name for platform in each_platform(layers)]
+    if len(names) > 1 and output == STDOUT:
+        raise _usage("-o - has room for one lock", "name a file, or one platform")
+    paths = {
+        name: _path(output or "pylock.toml", name if len(names) > 1 else None)
+        for name in names or [None]
+    }
+    lockers = [_Locker(call, layers, name, path) for name, path in paths.items()]
+    status = 0
+    for locker in lockers:
+        try:
+            locker.prepare()
+        except AccelpinError as problem:
+            status = max(status, problem.status)
+            call.console.tell(*problem.findings)
+    if status and not call.given.has("check"):
+        call.console.say("No lock was written.", level=-1)
+    for locker in () if status else lockers:
+        locker.finish()
+    return status
+
+
+def _path(output: str, accel: str | None) -> str:
+    """Give each platform a file. PEP 751 allows one word between `pylock` and `toml`."""
+    stem, suffix = os.path.splitext(output)
+    if output != STDOUT and suffix not in (".toml", ".txt"):
+        raise _usage(f"cannot tell the format of {output!r}", "end it in .toml or .txt")
+    joint = "-" if os.path.basename(stem).startswith("pylock.") else "."
+    return f"{stem}{joint}{accel}{suffix}" if accel else output
+
+
+def _usage(message: str, hint: str) -> BadInput:
+    return BadInput(error(Code.USAGE, message, hint=hint))
+
+
+class _Locker:
+    """One platform's lock."""
+
+    def __init__(self, call: Call, layers: Layers, accel: str | None, path: str) -> None:
+        self._call, self._layers, self._accel, self._path = call, layers, accel, path
+        self._checking = call.given.has("check")
+        self._text = ""
+        self._summary: list[str] = []
+        self._check_path()
+        self._old = self._read_old()
+
+    def _check_path(self) -> None:
+        path = self._path
+        if path == STDOUT:
+            if self._checking:
+                raise _usage("--check needs a file", "name the lock with -o")
+            return
+        inputs = self._call.given.all("requirement", "constraint")
+        if any(os.path.realpath(option.value) == os.path.realpath(path) for option in inputs):
+            raise _usage(f"{path} is an input too", "name another file with -o")
+        if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+            raise _usage(f"cannot write {path}", "name a file in a folder that exists")
+        if path.endswith(".toml") and os.path.exists(path) and format_of(path) is not Format.PYLOCK:
+            raise _usage(f"{path} is not a lock, and would be lost", "name it pylock.NAME.toml")
+
+    def _read_old(self) -> Lock | None:
+        if (
+            self._path == STDOUT
+            or not os.path.isfile(self._path)
+            or not os.path.getsize(self._path)
+        ):
+            return None
+        try:
+            return LockFile(self._path, self._call.environ).read(None)
+        except BadInput as problem:
+            if self._call.given.has("upgrade") and not self._checking:
+                return None
+            hint = "mend it; or pass -U to write over it, which keeps none of its versions"
+            raise BadInput(
+                *(
+                    replace(f, hint=f.hint if "upgrade" in str(f.hint) else hint)
+                    for f in problem.findings
+                )
+            ) from None
+
+    def _context(self) -> Context:
+        """What is not stated is as in the existing lock, and only then as on this machine."""
+        call, layers, old = self._call, self._layers, self._old
+        terms = old.terms if old and old.terms and self._accel in (None, old.terms.accel) else None
+        self._described = {**(terms.target if terms else {}), **call.given.about_machine()}
+        machine = None if self._described else Machine(call.environ)
+        if terms and terms.accel in layers.platforms:
+            reason = (layers.setting("accel") or (None, self._path))[1]
+            platform = with_sdk(layers, terms.accel, reason, None, terms.sdk, self._path)
+        elif self._accel:
+            (platform,) = (p for p in each_platform(layers, machine) if p.name == self._accel)
+        else:
+            platform = choose_platform(layers, machine)
+        here = find_target(layers.setting("python"), call.environ)
+        context = job.open_context(call, layers, platform, here, self._described)
+        if call.given.has("image-stack") or (terms and terms.image):
+            job.see_image_stack(context)
+        return context
+
+    def prepare(self) -> None:
+        """Resolve. Raises AccelpinError, also if --check finds the lock stale."""
+        call, console, old = self._call, self._call.console, self._old
+        if self._checking and old is None:
+            hint = "run the same command without --check"
+            raise Refused(error(Code.STALE_LOCK, f"{self._path} does not exist", hint=hint))
+        context = self._context()
+        request, kept = context.read_request(call.arguments), self._kept()
+        self._check_inputs(request)
+        warehouse, resolution = job.solve(call, context, request, kept)
+        entries, findings = locking.entries_of(context, warehouse, resolution, kept)
+        terms = locking.terms_of(context, resolution, self._described)
+        lock = _carry_over(Lock(self._path, terms, tuple(entries)), old, kept)
+        changes = list(_changes(old, lock))
+        if self._checking:
+            if changes:
+                message = "this lock no longer fits the inputs and the rules"
+                hint = "run the same command without --check"
+                origin = Origin(self._path)
+                raise Refused(error(Code.STALE_LOCK, message, *changes, origin=origin, hint=hint))
+            self._summary = [f"{self._path} fits the inputs and the rules"]
+            return
+        folder = Path(os.path.abspath(self._path)).parent
+        places = Places(folder, Path.cwd(), request.variables)
+        findings += self._about(lock, places)
+        if self._path.endswith(".txt"):
+            self._text = hashed_text(lock, places, context.sources.stated)
+        else:
+            self._text = pylock_text(lock, places)
+        console.tell(*resolution.findings, *findings)
+        self._summary = [*text.lock_lines(lock), *(f"  {line}" for line in changes if old)]
+        self._summary += [f"  {NO_DEPS}"] if terms.needs_no_deps else []
+
+    def _check_inputs(self, request: Request) -> None:
+        for line in (*request.wanted, *request.constraints):
+            if os.path.realpath(line.origin.file) == os.path.realpath(self._path):
+                raise _usage(f"{self._path} is an input too", "name another file with -o")
+
+    def _kept(self) -> list[Locked]:
+        given, old = self._call.given, self._old
+        names = {
+            canonicalize_name(n) for v in given.values("upgrade-package") for n in v.split(",")
+        }
+        if old is None or given.has("upgrade"):
+            return []
+        known = {entry.name for entry in old.packages}
+        for name in sorted(names - known):
+            hint = suggest(name, known) if known else "leave it out"
+            raise _usage(f"--upgrade-package: {self._path} does not list {name}", hint)
+        return [entry for entry in old.packages if entry.name not in names]
+
+    def _about(self, lock: Lock, places: Places) -> Iterator[Finding]:
+        for entry in lock.packages:
+            if self._path.endswith(".txt") and entry.kind in (Kind.FOLDER, Kind.GIT):
+                message = f"{entry.name} is a folder or a repository, which has no hash"
+                raise Refused(error(Code.UNLOCKABLE, message, hint="write pylock.toml instead"))
+            if entry.url and places.loses_secret(entry.url) and not entry.signed:
+                message = f"the login or query in the URL of {entry.name} is left out of the lock"
+                hint = "write it as ${VARIABLE} in the requirements file, or use ~/.netrc"
+                yield warning(Code.CREDENTIALS, message, package=entry.name, hint=hint)
+        name = os.path.basename(self._path)
+        if name.endswith(".toml") and not (name.startswith("pylock.") and name.count(".") < 3):
+            yield note(
+                Code.USAGE,
+                f"pip and uv will not take {name} for a lock",
+                hint="name it pylock.NAME.toml",
+            )
+
+    def finish(self) -> None:
+        if self._path == STDOUT:
+            self._call.console.document(self._text)
+        elif not self._checking:
+            write(Path(self._path), self._text.encode(errors="surrogateescape"))
+        self._call.console.say(*self._summary)
+
+
+def _carry_over(lock: Lock, old: Lock | None, kept: Sequence[Locked]) -> Lock:
+    """A kept version keeps the word on why it was chosen, whatever was released since."""
+    if not (old and old.terms and lock.terms):
+        return lock
+    versions = {(entry.name, entry.version) for entry in kept}
+    same = {entry.name for entry in lock.packages if (entry.name, entry.version) in versions}
+    held = Code.HELD_BACK.value
+    rewrites = [r for r in lock.terms.rewrites if r.code != held or r.package not in same]
+    rewrites += [r for r in old.terms.rewrites if r.code == held and r.package in same]
+    return replace(lock, terms=replace(lock.terms, rewrites=locking.in_order(rewrites)))
+
+
+def _changes(old: Lock | None, new: Lock) -> Iterator[str]:
+    before = {entry.name: entry for entry in old.packages} if old else {}
+    after = {entry.name: entry for entry in new.packages}
+    for key in ("accel", "sdk", "environment", "image", "allow"):
+        was, now = (getattr(lock.terms, key, None) if lock else None for lock in (old, new))
+        if was != now and old and old.terms:
+            yield f"{key}: {_shown(was)} -> {_shown(now)}"
+    if old and not old.terms:
+        yield "it was not made by accelpin"
+    for name in sorted({*before, *after}):
+        if name not in after:
+            yield f"- {before[name]}"
+        elif name not in before:
+            yield f"+ {after[name]}"
+        elif not before[name].is_same(after[name]) or (
+            old and old.terms and before[name].source != after[name].source
+        ):
+            same = before[name].version in (after[name].version, None)
+            yield f"{before[name]} -> " + (
+                f"another file, from {after[name].source}" if same else str(after[name].version)
+            )
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        value = tuple(f"{name} {version}" for name, version in value.items())
+    return (", ".join(value) if isinstance(value, tuple) else str(value or "")) or "none"

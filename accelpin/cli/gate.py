@@ -1,0 +1,221 @@
+"""The work of `check`: every file, for every platform. It prints nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from accelpin.cli.call import Call
+from accelpin.cli.settings import each_platform, load_layers, with_sdk
+from accelpin.host import foreign
+from accelpin.inputs.anyfile import parts_of
+from accelpin.inputs.documents import Format, format_of
+from accelpin.inputs.reqfile import RequestReader
+from accelpin.model.errors import AccelpinError, BadInput, Refused
+from accelpin.model.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error
+from accelpin.model.requirements import Request, missing_path
+from accelpin.model.rules import Platform
+from accelpin.model.target import Target
+from accelpin.policy.excuses import Excuses, weighed
+from accelpin.policy.layers import COMMON, Layers
+from accelpin.policy.lint import Lint
+from accelpin.policy.rules import Policy
+
+if TYPE_CHECKING:
+    from accelpin.cli.context import Context
+
+_NONE = Platform(COMMON, "")
+
+
+class Gate:
+    """The platform is never detected: a runner has none, and a laptop's could open the gate."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.layers = load_layers(call.given, call.environ)
+        self._stated = each_platform(self.layers)
+        self._native = self._interpreter()
+        self.target = foreign.described(
+            self._native or foreign.assumed_target(), call.given.about_machine()
+        )
+        self._policies: dict[str, Policy] = {}
+        self._contexts: dict[str, Context] = {}
+        self._found: dict[Finding, None] = {}  # in order, each once
+        self.texts: dict[str, Sequence[str]] = {}
+        self.covered: dict[Platform, None] = {}
+        self.excused = 0
+        self.trouble = 0  # the exit status, if something could not be checked at all
+
+    def _interpreter(self) -> Target | None:
+        given = self._call.given
+        if given.has("build") and not given.has("resolve"):
+            raise BadInput(error(Code.USAGE, "--build goes with --resolve", hint="pass both"))
+        if not given.has("build") and not given.all("python"):
+            return None
+        from accelpin.host.interpreter import find_target
+
+        return find_target(self.layers.setting("python"), self._call.environ)
+
+    def check(self, paths: Iterable[str]) -> list[Finding]:
+        """Return what counts, in the order of the files and their lines."""
+        for path in dict.fromkeys(paths):
+            try:
+                is_lock = format_of(path) in (Format.PYLOCK, Format.HASHED_LOCK)
+                (self._lock if is_lock else self._requirements)(path)
+            except AccelpinError as problem:
+                self._fail(problem, path)
+        # With --rules, nothing in the files that are checked may loosen the gate.
+        honoured = self.layers.value("excuses")
+        honoured = not self.layers.value("rules") if honoured is None else honoured
+        excuses = Excuses(self.texts, honoured)
+        findings = list(
+            dict.fromkeys(weighed(excuses.applied(self._found), self.layers.table("severity")))
+        )
+        self.excused = excuses.used
+        order = {file: position for position, file in enumerate(self.texts)}
+        return sorted(
+            findings,
+            key=lambda f: (
+                (order.get(f.origin.file, -1), f.origin.line or 0) if f.origin else (-1, 0)
+            ),
+        )
+
+    def _add(self, findings: Iterable[Finding], path: str, platform: Platform = _NONE) -> None:
+        accel = None if platform.name == COMMON else platform.name
+        for finding in findings:
+            origin = Origin(path) if finding.origin in (None, COMMAND_LINE) else finding.origin
+            self._found[replace(finding, origin=origin, accel=accel)] = None
+
+    def _fail(self, problem: AccelpinError, path: str, platform: Platform = _NONE) -> None:
+        self._add(problem.findings, path, platform)
+        if not isinstance(problem, Refused):
+            self.trouble = max(self.trouble, problem.status)
+
+    def _policy(self, layers: Layers, platform: Platform) -> Policy:
+        self.covered[platform] = None
+        if layers is self.layers and platform.name in self._policies:
+            return self._policies[platform.name]
+        rules, remarks = layers.effective(platform.name)
+        self._add(map(_as_note, remarks), "")
+        policy = Policy(rules, self.target.markers)
+        if layers is self.layers:
+            self._policies[platform.name] = policy
+        return policy
+
+    def _lock(self, path: str) -> None:
+        """A lock of ours is judged for its own platform and target, whichever are stated."""
+        from accelpin.inputs.lockfile import LockFile  # slow to import
+
+        file = LockFile(path, self._call.environ)
+        self.texts[path], terms = file.lines, file.terms
+        lock = file.read(None if terms else self.target)
+        layers = self.layers if self.layers.value("rules") else self.layers.with_lock(lock)
+        platforms = self._stated or [_NONE]
+        own = [platform for platform in self._stated if terms and platform.name == terms.accel]
+        if terms and terms.accel in layers.platforms and (own or not self._stated):
+            platforms = [with_sdk(layers, terms.accel, path, None, terms.sdk, path)]
+        for platform in platforms:
+            lint = Lint(self._policy(layers, platform), platform.sdk)
+            self._add(
+                [*lint.lock(lock), *lint.request(replace(file.request, wanted=()))], path, platform
+            )
+
+    def _requirements(self, path: str) -> None:
+        resolving, platforms = self._call.given.has("resolve"), self._stated or [_NONE]
+
+        def new_reader() -> RequestReader:
+            return (
+                self._context(platforms[0]).reader()
+                if resolving
+                else RequestReader(self._call.environ, None)
+            )
+
+        for reader in parts_of(path, new_reader):
+            request = reader.request()
+            self.texts.update(reader.texts)
+            if any(f.is_error and f.origin == COMMAND_LINE for f in request.findings):
+                raise BadInput(*request.findings)
+            self._add(_about_paths(request), path)
+            for platform in platforms:
+                found = list(
+                    Lint(self._policy(self.layers, platform), platform.sdk).request(request)
+                )
+                hidden = self._resolve(request, found, path, platform) if resolving else None
+                if hidden is not None:
+                    found = [
+                        f
+                        for f in found
+                        if f.code not in (Code.NO_ROW, Code.ADVICE, Code.ALLOWED, Code.PROVIDED)
+                    ] + hidden
+                self._add(found, path, platform)
+
+    def _context(self, platform: Platform) -> Context:
+        from accelpin.cli.context import Context  # slow to import, and offline needs none
+
+        if platform.name not in self._contexts:
+            native = self._native if self._call.given.about_machine() else None
+            with self._call.console.collecting():  # the remarks are reported already
+                self._contexts[platform.name] = Context(
+                    self._call,
+                    self.layers,
+                    platform,
+                    self.target,
+                    native,
+                    self._call.given.has("build"),
+                )
+        return self._contexts[platform.name]
+
+    def _resolve(
+        self, request: Request, known: Sequence[Finding], path: str, platform: Platform
+    ) -> list[Finding] | None:
+        """Resolve the lines that have not failed already. Return None if that cannot be done."""
+        from accelpin.resolve.resolver import resolve
+
+        failed = {finding.origin for finding in known if finding.is_error}
+        sound = Request(
+            tuple(w for w in request.wanted if w.origin not in failed and not missing_path(w)),
+            tuple(line for line in request.constraints if line.origin not in failed),
+            tuple(option for option in request.options if option.origin not in failed),
+        )
+        with self._call.console.collecting() as told, self._call.console.busy("Resolving"):
+            try:
+                problem = self._context(platform).warehouse(sound).problem
+                if platform.name == COMMON:
+                    every = (self.layers.rules(name).rows for name in self.layers.platforms)
+                    stacks = frozenset(
+                        name for rows in every for row in rows for name in row.members
+                    )
+                    problem = replace(problem, taken_as_given=stacks)
+                resolution = resolve(problem)
+            except Refused as refused:
+                return [*told, *refused.findings]
+            except AccelpinError as trouble:
+                self._fail(trouble, path, platform)
+                return None
+        origins = {str(name): pin.origin for name, pin in resolution.pins.items()}
+        return [
+            replace(finding, origin=finding.origin or origins.get(finding.package or ""))
+            for finding in (*told, *resolution.findings)
+            if finding.code is not Code.LIMIT_OVERRIDDEN
+        ]
+
+
+def _as_note(finding: Finding) -> Finding:
+    """A team's own settings are no fault; one that the host overrules is."""
+    is_own = finding.code is not Code.RULE_LOCKED
+    return replace(finding, severity=Severity.NOTE) if is_own else finding
+
+
+def _about_paths(request: Request) -> Iterator[Finding]:
+    """A path may exist where the file is installed: a submodule, or a wheel that CI builds."""
+    for finding in request.findings:
+        is_path = finding.code is Code.MISSING_PATH
+        yield replace(finding, severity=Severity.NOTE) if is_path else finding
+    for line in request.wanted:
+        if (missing := missing_path(line)) and line.url:
+            is_near = (
+                not os.path.relpath(line.url.path).startswith("..") and "file:" not in line.text
+            )
+            yield replace(missing, severity=Severity.NOTE if is_near else Severity.WARNING)

@@ -1,0 +1,145 @@
+"""From a command line to a resolution, by the resolver or from a lock."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from accelpin.cli.call import Call
+from accelpin.cli.catalog import Warehouse
+from accelpin.cli.context import Context
+from accelpin.cli.settings import choose_platform, load_layers
+from accelpin.formats.text import platform_line
+from accelpin.host import foreign
+from accelpin.host.accelerator import Machine
+from accelpin.host.installed import scan
+from accelpin.host.interpreter import find_target
+from accelpin.inputs.documents import Format, format_of
+from accelpin.model.errors import AccelpinError, BadInput, Refused
+from accelpin.model.findings import Code, error, warning
+from accelpin.model.lock import Lock, Locked
+from accelpin.model.plan import Resolution
+from accelpin.model.requirements import Request
+from accelpin.model.rules import Platform
+from accelpin.model.target import Environment, Target
+from accelpin.policy.layers import Layers
+from accelpin.resolve.resolver import resolve
+
+_INPUTS = ("requirement", "editable", "group", "requirements-from-script")
+
+
+class Job:
+    """The request of `install`, `sync`, `download` or `explain`. `lock` may be all of it."""
+
+    def __init__(self, call: Call, arguments: Sequence[str], sees_installed: bool = True) -> None:
+        self._call, self._arguments = call, arguments
+        self.lock: Lock | None = None
+        layers, self._lines = load_layers(call.given, call.environ), Request()
+        here = find_target(layers.setting("python"), call.environ)
+        machine, described = Machine(call.environ), call.given.about_machine()
+        if path := self._lock_path():
+            from accelpin.inputs.lockfile import LockFile  # slow to import
+
+            file = LockFile(path, call.environ)
+            if not sees_installed and not described and file.terms:
+                described = dict(file.terms.target)
+        target = foreign.described(here, described)
+        if path:
+            self.lock, self._lines = file.read(target), file.request
+            layers = layers.with_lock(self.lock)
+        installed = scan(here.search_path) if sees_installed and not described else {}
+        platform = choose_platform(
+            layers, None if described else machine, lambda: installed, self.lock
+        )
+        self.described = described
+        self.context = open_context(call, layers, platform, here, described)
+        self.context.see(installed)
+
+    def _lock_path(self) -> str | None:
+        given = self._call.given
+        kinds = (Format.PYLOCK, Format.HASHED_LOCK)
+        locks = [path for path in given.values("requirement") if format_of(path) in kinds]
+        alone = len(given.all(*_INPUTS, "constraint")) == 1 and not self._arguments
+        if locks and not alone and any(format_of(path) is Format.PYLOCK for path in locks):
+            message = f"{locks[0]} is a lock, which is installed as it is and by itself"
+            hint = "install the rest with a second command, or lock all of it together"
+            raise BadInput(error(Code.USAGE, message, hint=hint))
+        return locks[0] if locks and alone else None
+
+    def request(self) -> Request:
+        if self.lock:
+            return replace(self._lines, wanted=())
+        require_input(self._call, self._arguments)
+        return self.context.read_request(self._arguments)
+
+    def solve(self, request: Request) -> tuple[Warehouse, Resolution]:
+        if self.lock is None:
+            return solve(self._call, self.context, request)
+        from accelpin.resolve.locked import adopt
+
+        warehouse = self.context.warehouse(request)
+        with self._call.console.busy("Checking the lock"):
+            return warehouse, adopt(warehouse.problem, self.lock)
+
+
+def open_context(
+    call: Call,
+    layers: Layers,
+    platform: Platform,
+    here: Target,
+    described: Mapping[str, Sequence[str]],
+) -> Context:
+    """Say what the run is for, before anything else is said."""
+    target = foreign.described(here, described)
+    about = f"{here.python} (Python {here.version}, {here.chosen_by})"
+    call.console.say(platform_line(platform), f"Target: {target.title if described else about}")
+    return Context(call, layers, platform, target, here if described else None)
+
+
+def has_input(call: Call, arguments: Sequence[str]) -> bool:
+    return bool(arguments or call.given.all(*_INPUTS))
+
+
+def require_input(call: Call, arguments: Sequence[str]) -> None:
+    if not has_input(call, arguments):
+        hint = "name a package, or pass -r requirements.txt"
+        raise BadInput(error(Code.USAGE, "no requirement was given", hint=hint))
+
+
+def see_image_stack(context: Context) -> None:
+    """Let the installed stack, and nothing else that is installed, be a fixed point."""
+    if context.native:
+        message, hint = "--image-stack cannot look at another machine", "run it in the image"
+        raise BadInput(error(Code.USAGE, message, hint=hint))
+    context.see(scan(context.target.search_path))
+    seen = replace(context.environment, upgrade_stack=False)
+    kept = {name: package for name in seen.stack if (package := seen.kept(name))}
+    if not kept:
+        message = f"{context.target.python} has no stack for {context.platform.name}"
+        hint = "run it in the image; or leave out --image-stack to lock the stack too"
+        raise BadInput(error(Code.BAD_TARGET, message, hint=hint))
+    context.environment = Environment(kept, {name: seen.stack[name] for name in kept})
+
+
+def solve(
+    call: Call, context: Context, request: Request, keep: Sequence[Locked] = ()
+) -> tuple[Warehouse, Resolution]:
+    """Resolve even after a refused index line, so that one run reports everything."""
+    warehouse = context.warehouse(request, keep)
+    early = [*request.findings, *context.sources.findings]
+    if any(finding.is_error for finding in request.findings):
+        raise BadInput(*early)
+    if conda := next((line for line in request.conda if line.name), None):
+        message = "only the pip section is installed; the rest is conda's to install"
+        early.append(warning(Code.UNCHECKED, message, origin=conda.origin))
+    call.console.tell(*(finding for finding in early if not finding.is_error))
+    refusals = [finding for finding in early if finding.is_error]
+    try:
+        with call.console.busy("Resolving"):
+            resolution = resolve(warehouse.problem)
+    except AccelpinError as problem:
+        kind = Refused if refusals and not isinstance(problem, BadInput) else type(problem)
+        raise kind(*refusals, *problem.findings) from None
+    if refusals:
+        raise Refused(*refusals)
+    return warehouse, resolution

@@ -1,0 +1,129 @@
+"""The commands, each with its options and examples."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from accelpin.cli import options
+from accelpin.cli.options import Spec
+
+
+@dataclass(frozen=True)
+class Command:
+    summary: str
+    usage: str
+    examples: tuple[str, ...]
+    own: tuple[Spec, ...] = ()
+    groups: tuple[str, ...] = ()  # of options.PIP
+    state: str = ""  # said when a run ends badly before it has changed anything
+
+    @property
+    def sections(self) -> dict[str, tuple[Spec, ...]]:
+        """Its options by heading. One of its own takes the place of pip's of the same name."""
+        own = {"accelpin's own": (*options.SHARED, *self.own)}
+        names = {name for spec in self.own for name in spec.names}
+        pips = {
+            title: tuple(spec for spec in options.PIP[title] if spec.names[0] not in names)
+            for title in self.groups
+        }
+        return {**own, **pips, "output": options.OUTPUT}
+
+
+_REQUEST = "[options] [-r FILE] [REQUIREMENT ...]"
+_RESOLVING = tuple(title for title in options.PIP if title != options.INSTALLING)
+_IMAGE = Spec(
+    "--image-stack", "", "the installed stack comes with the image: record it, lock the rest"
+)
+
+COMMANDS = {
+    "install": Command(
+        "install packages: the stack from its vendor, the rest from the public index",
+        _REQUEST,
+        (
+            "-r requirements.txt",
+            "--accel musa --sdk 5.2.0 --dry-run -r requirements.txt",
+            "--accel cpu --source torch-cpu=./wheels torch transformers",
+            "-r pylock.toml",
+        ),
+        (options.UPGRADE_STACK, *options.FETCHING),
+        tuple(options.PIP),
+        "Nothing was installed.",
+    ),
+    "check": Command(
+        "find the lines that would break an install; offline unless --resolve",
+        "[options] FILE ...",
+        (
+            "--accel musa --accel ascend requirements.txt pyproject.toml",
+            "--accel musa --sdk 5.2.0 --resolve requirements.txt",
+            "--format sarif environment.yml pylock.toml",
+        ),
+        (
+            Spec(
+                "--format",
+                "HOW",
+                "text, json, sarif or github",
+                choices=("text", "json", "sarif", "github"),
+            ),
+            Spec("--strict", "", "fail on warnings too"),
+            Spec("--severity", "CODE=LEVEL", "error, warning, note or off for one code", many=True),
+            Spec("--resolve", "", "also look into dependencies; this asks the indexes"),
+            Spec("--build", "", "with --resolve, run a source project's code to learn its needs"),
+            *options.FETCHING,
+        ),
+        (options.FOREIGN, options.WHERE, options.NETWORK),
+    ),
+    "lock": Command(
+        "write each package's version, source and hash to pylock.toml or hashed requirements",
+        _REQUEST,
+        (
+            "--accel musa --sdk 5.2.0 -r requirements.txt",
+            "--accel ascend --platform manylinux_2_28_aarch64 --python-version 3.11 -r base.txt",
+            "-r requirements.in -o requirements.txt --upgrade-package transformers",
+            "--check -r requirements.txt",
+        ),
+        (
+            Spec(
+                "-o --output", "FILE", "default: pylock.toml; *.txt for requirements; - for stdout"
+            ),
+            Spec(
+                "--check", "", "write nothing; fail if the lock no longer fits the inputs or rules"
+            ),
+            Spec("-U --upgrade", "", "keep none of the existing lock's versions"),
+            Spec("-P --upgrade-package", "NAME", "keep all versions but this one's", many=True),
+            _IMAGE,
+            *options.FETCHING,
+        ),
+        _RESOLVING,
+    ),
+    "sync": Command(
+        "install a lock and remove what it does not list, but never the stack",
+        "[options] [LOCK]",
+        ("pylock.toml", "--dry-run pylock.musa.toml"),
+        (options.UPGRADE_STACK, *options.FETCHING),
+        (options.WHERE, options.NETWORK, options.BUILDING, options.INSTALLING),
+        "Nothing was changed.",
+    ),
+    "download": Command(
+        "fill a folder that installs on a machine with no network",
+        "[options] -d DIR [-r FILE] [REQUIREMENT ...]",
+        ("--accel musa --sdk 5.2.0 -r requirements.txt -d bundle", "-r pylock.toml -d bundle"),
+        (
+            Spec("-d --dest --destination-directory", "DIR", "where the wheels and pylock.toml go"),
+            _IMAGE,
+            *options.FETCHING,
+        ),
+        _RESOLVING,
+    ),
+    "explain": Command(
+        "say why a package is there, or is not, and why each of its files lost",
+        "[options] NAME [-r FILE] [REQUIREMENT ...]",
+        ("numpy -r requirements.txt", "torch --accel musa --sdk 5.2.0", "triton -r pylock.toml"),
+        (options.UPGRADE_STACK, *options.FETCHING),
+        _RESOLVING,
+    ),
+    "rules": Command(
+        "show the platforms, and the merged rules and rows of one",
+        "[options]",
+        ("--accel ascend --sdk 9.1.0", "-v"),
+    ),
+}

@@ -1,0 +1,234 @@
+"""Reading a lock: PEP 751's pylock.toml from any tool, or accelpin's hashed requirements."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from packaging import pylock
+from packaging.markers import Marker
+from packaging.tags import Tag
+from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
+
+from accelpin.inputs.documents import Format, format_of, read_text
+from accelpin.inputs.lines import VARIABLE, expand
+from accelpin.inputs.reqfile import RequestReader
+from accelpin.model.errors import BadInput, Refused
+from accelpin.model.filenames import best_hash, split_filename, version_of
+from accelpin.model.files import DIRECT, PUBLIC, Kind
+from accelpin.model.findings import Code, Origin, error
+from accelpin.model.lock import HEADER_MARK, LOCK_FORMAT, Lock, Locked, Rewrite, Terms
+from accelpin.model.metadata import applies
+from accelpin.model.requirements import Request, Wanted
+from accelpin.model.target import Target
+from accelpin.model.toml import Toml
+from accelpin.model.urls import SafeUrl, is_url
+
+_AGAIN = "make it again with `accelpin lock -U`"
+
+
+class LockFile:
+    """A lock's terms are known at once; which packages it holds depends on the target."""
+
+    def __init__(self, path: str, variables: Mapping[str, str]) -> None:
+        self.path, self._variables = path, variables
+        self._folder = os.path.dirname(os.path.abspath(path))
+        self._pylock: pylock.Pylock | None = None
+        self.request = Request()  # the lines of a hashed file, for its index options
+        if format_of(path) is Format.PYLOCK:
+            self._toml = Toml(read_text(path), path, Code.INVALID_LOCK)
+            self.lines = self._toml.text.split("\n")
+        else:
+            self._read_requirements()
+        self._table = _own_table(self._toml.data)
+        self.terms = self._terms() if self._table else None
+        if format_of(path) is Format.PYLOCK:
+            self._pylock = self._validate()
+
+    def read(self, target: Target | None) -> Lock:
+        """Return the packages for a target, or without one, each entry with its first file."""
+        try:
+            if (
+                target
+                and self.terms
+                and not applies(Marker(self.terms.environment), target.markers)
+            ):
+                raise pylock.PylockSelectError(f"it is for {self.terms.environment}")
+            packages = self._selected(self._pylock, target) if self._pylock else self._listed()
+            return Lock(self.path, self.terms, tuple(packages))
+        except pylock.PylockSelectError as problem:
+            assert target
+            message, hint = f"this lock does not fit {target.title}", "lock again for this target"
+            origin = Origin(self.path)
+            finding = error(Code.LOCK_MISMATCH, message, str(problem), origin=origin, hint=hint)
+            raise Refused(finding) from None
+        except (ValueError, TypeError, KeyError, AttributeError) as problem:
+            raise self._invalid(f"it is damaged: {problem}", Origin(self.path)) from None
+
+    def _read_requirements(self) -> None:
+        reader = RequestReader(self._variables, None)
+        reader.add_file(self.path)
+        self.request, self.lines = reader.request(), reader.texts.get(self.path, [])
+        if any(finding.is_error for finding in self.request.findings):
+            raise BadInput(*self.request.findings)
+        mark = HEADER_MARK.strip()
+        header = (line[len(mark) :] if line.startswith(mark) else "" for line in self.lines)
+        self._toml = Toml("\n".join(header), self.path, Code.INVALID_LOCK)
+
+    def _validate(self) -> pylock.Pylock:
+        try:
+            return pylock.Pylock.from_dict(self._toml.data)
+        except pylock.PylockValidationError as problem:
+            words = re.findall(r"[^.\[\]]+", problem.context or "")
+            path = tuple(int(word) if word.isdigit() else word for word in words)
+            raise self._invalid(str(problem), self._toml.origin(path)) from None
+
+    def _terms(self) -> Terms:
+        table, origin = self._table, self._toml.origin(("tool", "accelpin"))
+        if table.get("format") != LOCK_FORMAT:
+            message = f"its format is {table.get('format')!r}; this accelpin reads {LOCK_FORMAT}"
+            raise self._invalid(message, origin, "upgrade accelpin")
+        try:
+            sources = {k: self._place(_text(v)) for k, v in table.get("sources", {}).items()}
+            return Terms(
+                _text(table["accel"]),
+                _text(table["environment"]),
+                sdk=_text(table.get("sdk", "")) or None,
+                row=_text(table.get("row", "")) or None,
+                target={k: _texts(v) for k, v in table.get("target", {}).items()},
+                sources=sources,
+                allow=tuple(canonicalize_name(n, validate=True) for n in table.get("allow", ())),
+                image={canonicalize_name(k): Version(v) for k, v in table.get("image", {}).items()},
+                rewrites=tuple(
+                    Rewrite(*_texts([r["code"], r["package"], r["message"]]))
+                    for r in table.get("rewrites", ())
+                ),
+                needs_no_deps=bool(table.get("needs-no-deps")),
+            )
+        except (ValueError, TypeError, KeyError, AttributeError) as problem:
+            raise self._invalid(f"tool.accelpin is damaged: {problem}", origin) from None
+
+    def _place(self, text: str) -> str:
+        text = expand(text, self._variables)
+        return text if text == PUBLIC or is_url(text) else os.path.join(self._folder, text)
+
+    def _selected(self, lock: pylock.Pylock, target: Target | None) -> Iterator[Locked]:
+        chosen: Any = (
+            (p, p.vcs or p.directory or p.archive or next(iter(p.wheels or ()), p.sdist))
+            for p in lock.packages
+        )
+        if target:
+            markers: Any = dict(target.markers)
+            tags = [Tag(*tag.split("-")) for tag in target.tags]
+            chosen = lock.select(environment=markers, tags=tags)
+        positions = {id(package): position for position, package in enumerate(lock.packages)}
+        for package, file in chosen:
+            origin = self._toml.origin(("packages", positions[id(package)], "name"))
+            yield self._entry(package, file, origin, strict=target is not None)
+
+    def _entry(self, package: pylock.Package, file: Any, origin: Origin, strict: bool) -> Locked:
+        own = _own_table({"tool": package.tool})
+        url, commit = self._url(file, origin, strict), None
+        kind = Kind.WHEEL if url.filename.endswith(".whl") else Kind.SDIST
+        if package.directory:
+            kind = Kind.FOLDER
+        elif package.vcs:
+            kind, commit = Kind.GIT, package.vcs.commit_id
+            address = f"{package.vcs.type}+{url.address}@{commit}"
+            url = replace(url, address=address)
+        hashes = frozenset(filter(None, [best_hash(getattr(file, "hashes", {}))]))
+        if kind in (Kind.WHEEL, Kind.SDIST) and not hashes:
+            raise self._invalid(f"{package.name} has no hash that can be checked", origin)
+        return Locked(
+            package.name,
+            package.version or _version_in(url),
+            kind,
+            url,
+            _text(own.get("source", DIRECT if package.is_direct else "")) or None,
+            hashes,
+            origin,
+            signed=bool(own.get("signed")),
+            index=SafeUrl.of_place(self._place(package.index)) if package.index else None,
+            size=getattr(file, "size", None),
+            requires_python=str(package.requires_python or "") or None,
+            editable=bool(package.directory and package.directory.editable),
+            commit=commit,
+            revision=package.vcs.requested_revision if package.vcs else None,
+            requested=bool(own.get("requested", not own)),
+            needed_by=_texts(own.get("needed-by", [])),
+            build_settings=tuple((_text(k), _text(v)) for k, v in own.get("config-settings", ())),
+        )
+
+    def _url(self, file: Any, origin: Origin, strict: bool) -> SafeUrl:
+        below = getattr(file, "subdirectory", None)
+        fragment = f"subdirectory={quote(below)}" if below else ""
+        if file.path:
+            return replace(
+                SafeUrl.of_path(os.path.join(self._folder, file.path)), fragment=fragment
+            )
+        text = expand(file.url, self._variables)
+        if strict and (unset := VARIABLE.search(text)):
+            raise self._invalid(f"the variable {unset[1]} is not set", origin, "set it")
+        return replace(SafeUrl.of_place(self._place(text)), fragment=fragment)
+
+    def _listed(self) -> Iterator[Locked]:
+        sources = self._table.get("origins", {})
+        requested, signed = (_texts(self._table.get(key, [])) for key in ("requested", "signed"))
+        for line in self.request.wanted:
+            version = _version_in(line.url) if line.url else _pinned_version(line)
+            name = line.name or _name_in(line)
+            if not (line.hashes and name and (version or line.url)):
+                message = f"{line.text} is not pinned with == and a hash, as a lock's lines are"
+                raise self._invalid(message, line.origin)
+            is_wheel = line.url is None or line.url.filename.endswith(".whl")
+            yield Locked(
+                name,
+                version,
+                Kind.WHEEL if is_wheel else Kind.SDIST,
+                line.url,
+                _text(sources.get(name, PUBLIC)),
+                line.hashes,
+                line.origin,
+                signed=name in signed,
+                requested=name in requested,
+                build_settings=line.build_settings,
+            )
+
+    def _invalid(self, message: str, origin: Origin, hint: str = _AGAIN) -> BadInput:
+        return BadInput(error(Code.INVALID_LOCK, message, origin=origin, hint=hint))
+
+
+def _own_table(data: Mapping[str, Any]) -> Mapping[str, Any]:
+    tool = data.get("tool")
+    table = tool.get("accelpin") if isinstance(tool, Mapping) else None
+    return table if isinstance(table, Mapping) else {}
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r} is not a string")
+    return value
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    return tuple(map(_text, values if isinstance(values, list) else [values]))
+
+
+def _pinned_version(line: Wanted) -> Version | None:
+    exact = [c.version for c in line.specifier if c.operator == "==" and "*" not in c.version]
+    return Version(exact[0]) if exact else None
+
+
+def _version_in(url: SafeUrl) -> Version | None:
+    parts = split_filename(url.filename)
+    return version_of(parts[1]) if parts else None
+
+
+def _name_in(line: Wanted) -> NormalizedName | None:
+    parts = split_filename(line.url.filename) if line.url else None
+    return parts[0] if parts else None

@@ -1,0 +1,125 @@
+"""TOML with positions, which tomli does not keep."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect
+from functools import cached_property
+from typing import Any, Union
+
+import tomli
+
+from accelpin.model.errors import BadInput
+from accelpin.model.findings import Code, Origin, error
+
+KeyPath = tuple[Union[str, int], ...]  # keys, and positions in arrays
+
+_TOKEN = re.compile(
+    r'''\#[^\n]*|"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"'''
+    r"""|'''.*?'{3,5}|'[^']*'|[\[\]{}=,\n]|[^\s\[\]{}=,\#"'.]+""",
+    re.DOTALL,
+)
+
+
+def decode(data: bytes, file: str) -> str:
+    """Return a file's text with plain line ends. Windows tools add a mark, or write UTF-16."""
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as problem:
+        origin = Origin(file, data.count(b"\n", 0, problem.start) + 1)
+        message, hint = "this line is not UTF-8", "save the file as UTF-8"
+        raise BadInput(error(Code.UNREADABLE_FILE, message, origin=origin, hint=hint)) from None
+
+
+class Toml:
+    """A parsed document. Raises BadInput, with the given code, if the text is not TOML."""
+
+    def __init__(self, text: str, file: str, code: Code) -> None:
+        self.text, self.file = text, file
+        try:
+            self.data: dict[str, Any] = tomli.loads(text)
+        except (ValueError, RecursionError) as problem:
+            line = re.search(r"line (\d+)", str(problem))
+            origin = Origin(file, int(line[1]) if line else None)
+            message = f"not valid TOML: {problem}"
+            raise BadInput(error(code, message, origin=origin, hint=_hint(text, origin))) from None
+
+    def origin(self, path: KeyPath) -> Origin:
+        """Return the line of a key or an item, or of the nearest thing that holds it."""
+        while path and path not in self._spans:
+            path = path[:-1]
+        return Origin(self.file, bisect(self._line_starts, self._spans[path][0]) if path else 1)
+
+    def span(self, path: KeyPath) -> tuple[int, int]:
+        """Return where a string begins and ends in the text, quotes included."""
+        return self._spans[path]
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    @cached_property
+    def _spans(self) -> dict[KeyPath, tuple[int, int]]:
+        return _Scanner(self.text).document()
+
+
+def _hint(text: str, origin: Origin) -> str:
+    line = "".join(text.split("\n")[(origin.line or 1) - 1 :][:1])
+    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        return "that is the mark of a merge conflict; resolve it"
+    if "\xa0" in line or "\u3000" in line:
+        return "the line holds a no-break or full-width space; use plain spaces"
+    return "write strings in straight quotes, and space with plain spaces"
+
+
+class _Scanner:
+    """Walks text that is known to be valid."""
+
+    def __init__(self, text: str) -> None:
+        self._tokens = [m for m in _TOKEN.finditer(text + "\n") if m[0][0] != "#"][::-1]
+        self._spans: dict[KeyPath, tuple[int, int]] = {}
+        self._latest: dict[KeyPath, int] = {}  # of each array of tables
+
+    def document(self) -> dict[KeyPath, tuple[int, int]]:
+        table: KeyPath = ()
+        while self._tokens:
+            if self._take("["):
+                table = self._header()
+            elif not self._take("\n") and not self._take("]"):
+                self._value(self._key(table, "="))
+        return self._spans
+
+    def _take(self, token: str) -> bool:
+        found = self._tokens[-1][0] == token
+        if found:
+            self._tokens.pop()
+        return found
+
+    def _header(self) -> KeyPath:
+        is_array, span = self._take("["), self._tokens[-1].span()
+        path = self._key((), "]")
+        if is_array:
+            self._latest[path] = self._latest.get(path, -1) + 1
+            path = (*path, self._latest[path])
+        self._spans[path] = span
+        return path
+
+    def _key(self, path: KeyPath, end: str) -> KeyPath:
+        while not self._take(end):
+            token = self._tokens.pop()
+            inside = (self._latest[path],) if end == "]" and path in self._latest else ()
+            path = (*path, *inside, token[0].strip("\"'"))
+            self._spans.setdefault(path, token.span())
+        return path
+
+    def _value(self, path: KeyPath) -> None:
+        token = self._tokens.pop()
+        self._spans[path] = token.span()
+        closing, position = {"[": "]", "{": "}"}.get(token[0]), 0
+        while closing and not self._take(closing):
+            if not self._take(",") and not self._take("\n"):
+                self._value((*path, position) if closing == "]" else self._key(path, "="))
+                position += 1
+        while not closing and self._tokens[-1][0] not in (",", "]", "}", "\n"):
+            self._tokens.pop()  # the rest of a number or a date

@@ -8,15 +8,18 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from accelpin.formats.text import clean, count, finding_lines
+from accelpin.formats.text import adapted_lines, clean, count, finding_lines
+from accelpin.model.errors import AccelpinError, Refused
 from accelpin.model.files import IndexFile
-from accelpin.model.findings import Code, Finding, Severity
+from accelpin.model.findings import Code, Finding, Remedy, Severity, Way
 
 _COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "36"}
 _HEADLINE = re.compile(r"^(error|warning|note)\[[\w-]+\]", re.MULTILINE)
+_ABOUT_LOCKS = (Code.STALE_LOCK, Code.LOCK_MISMATCH, Code.UNLOCKABLE)
 _BIG = 5_000_000  # bytes from which a download has a bar of its own
 
 
@@ -28,11 +31,14 @@ class Console:
         self.animate = interactive
         self.told: dict[Finding, object] = {}  # in order, each once, from any thread
         self.state = ""  # of the environment, to be said if the run ends badly
+        self.offers_adapt = False
+        self.log: str | None = None  # a file that gets everything, at any verbosity
         self._live = False
         self._collected: list[Finding] | None = None
 
     def data(self, lines: Iterable[str]) -> None:
         text = "".join(f"{clean(line)}\n" for line in lines)
+        self._log(text)
         self.document(self._coloured(text) if sys.stdout.isatty() else text)
 
     def document(self, text: str) -> None:
@@ -58,14 +64,34 @@ class Console:
 
     def say(self, *lines: str, level: int = 0) -> None:
         """Print at this verbosity or above: -1 survives one -q, and 1 takes a -v."""
+        text = "".join(f"{clean(line)}\n" for line in lines)
+        self._log(text)
         if self.verbosity >= level:
-            sys.stderr.write("".join(f"{clean(line)}\n" for line in lines))
+            sys.stderr.write(text)
+
+    def _log(self, text: str) -> None:
+        if self.log:
+            with open(self.log, "a", encoding="utf-8") as stream:
+                stream.write(text)
+
+    def fail(self, problem: AccelpinError) -> None:
+        """Print why a run has ended. Each refusal says whether --adapt would get past it."""
+        none = Remedy(Way.NONE, "--adapt cannot get past this")
+        offered = self.offers_adapt and isinstance(problem, Refused)
+        for finding in problem.findings:
+            is_open = offered and finding.is_error and finding.code not in _ABOUT_LOCKS
+            self.tell(replace(finding, remedy=finding.remedy or none) if is_open else finding)
 
     def shows(self, finding: Finding) -> bool:
         return finding.is_error or self.verbosity >= -(finding.severity is Severity.WARNING)
 
     def tell(self, *findings: Finding) -> None:
         """Print findings and keep them for the report. Errors are never silenced."""
+        # Those from a lock have no details, and read as notes.
+        table = [f for f in findings if f.code is Code.ADAPTED and f.details]
+        if table and self._collected is None:
+            self.say(*adapted_lines(table), level=-1)
+            self.told.update(dict.fromkeys(table, self))
         for finding in findings:
             if self._collected is not None and finding.code is not Code.SLOW_SOURCE:
                 self._collected.append(finding)
@@ -73,8 +99,9 @@ class Console:
             mine = object()
             if self.told.setdefault(finding, mine) is not mine:
                 continue
+            text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
+            self._log(text)
             if self.shows(finding):
-                text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
                 sys.stderr.write(self._coloured(text))
 
     @contextmanager
@@ -102,6 +129,13 @@ class Console:
         self.state = "The install was complete."
         if asked:
             raise KeyboardInterrupt
+
+    @contextmanager
+    def working(self, what: str) -> Iterator[None]:
+        """Name a slow step, also where there is no terminal."""
+        self.say(what)
+        with self.busy(what):
+            yield
 
     @contextmanager
     def busy(self, what: str) -> Iterator[None]:

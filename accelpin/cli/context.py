@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from accelpin.cli.call import Call
 from accelpin.cli.catalog import Tools, Warehouse
 from accelpin.cli.options import Given, from_pip_settings
 from accelpin.cli.sources import public_sources
+from accelpin.cli.workshop import Bench, BuildOptions, Workshop
 from accelpin.host.installed import InstalledFiles
 from accelpin.host.pipconfig import pip_settings
 from accelpin.index.cache import Cache
@@ -25,17 +27,17 @@ from accelpin.index.network import Network
 from accelpin.index.pages import Digester
 from accelpin.index.session import Session
 from accelpin.index.tasks import Workers
-from accelpin.inputs.anyfile import add_any
+from accelpin.inputs.anyfile import add_any, add_group, add_script
 from accelpin.inputs.options import parse_setting
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.install.build import Builder
 from accelpin.install.checkout import Checkouts, split_revision
 from accelpin.install.pip import Pip
 from accelpin.install.stage import Stage
-from accelpin.model.errors import BadInput
+from accelpin.model.errors import BadInput, Refused
 from accelpin.model.findings import Code, Origin, error, warning
 from accelpin.model.lock import Locked
-from accelpin.model.requirements import BuildSettings, Option, Request, Selection
+from accelpin.model.requirements import BuildSettings, Option, Request, Selection, Wanted
 from accelpin.model.rules import Platform
 from accelpin.model.target import Environment, Installed, Target
 from accelpin.model.urls import SafeUrl
@@ -43,6 +45,7 @@ from accelpin.policy.layers import Layers
 from accelpin.policy.rules import Policy
 from accelpin.policy.standing import classify
 from accelpin.resolve.problem import Preference, Problem
+from accelpin.resolve.shelf import runs_on
 
 LOOK_AHEAD_THREADS = 32
 
@@ -73,8 +76,11 @@ class Context:
         self._configured = from_pip_settings(settings, call.accepted)
         self.given = Given([*self._configured, *call.given.options])
         call.console.animate = call.console.animate and self.given.last("progress-bar") != "off"
-        folder = tempfile.TemporaryDirectory(prefix="accelpin-")
-        self.scratch = Path(call.cleanup.enter_context(folder))
+        self.scratch = Path(tempfile.mkdtemp(prefix="accelpin-"))
+        if self.given.has("no-clean"):
+            call.console.say(f"Build folders are kept in {self.scratch}")
+        else:
+            call.cleanup.callback(shutil.rmtree, self.scratch, ignore_errors=True)
         self.cache = self._open_cache()
         self.pip = Pip(native or target, call.environ, self.scratch)
 
@@ -100,9 +106,37 @@ class Context:
             reader.add_argument(text)
         for option in self.given.all("editable"):
             reader.add_argument(option.value, editable=True)
+        extras = self.given.values("extra")
+        if extras and not any(path.endswith(".toml") for path in self.given.values("requirement")):
+            hint = "for a package or a folder write NAME[EXTRA] or .[EXTRA]"
+            raise BadInput(error(Code.USAGE, "--extra goes with -r pyproject.toml", hint=hint))
         for option in self.given.all("requirement"):
-            add_any(reader, option.value, option.origin)
+            self._check_python(option.value, add_any(reader, option.value, option.origin, extras))
+        for text in self.given.values("group"):
+            add_group(reader, text)
+        for path in self.given.values("requirements-from-script"):
+            self._check_python(path, add_script(reader, path))
+        if self.given.has("only-deps") and self.given.all("requirement", "group", "no-deps"):
+            message = "--only-deps goes with named packages, not with -r, --group or --no-deps"
+            raise BadInput(error(Code.USAGE, message, hint="as in: --only-deps ."))
         return reader.request()
+
+    def _check_python(self, path: str, requires: str | None) -> None:
+        version = self.target.version
+        if requires and not (
+            self.given.has("ignore-requires-python") or runs_on(requires, version)
+        ):
+            message = f"{path} needs Python {requires}, not {version}"
+            raise Refused(error(Code.NO_SOLUTION, message, hint="choose another with --python"))
+
+    def _build_constraints(self) -> tuple[Wanted, ...]:
+        reader = self.reader()
+        for option in self.given.all("build-constraint"):
+            reader.add_file(option.value, constraints=True, origin=option.origin)
+        request = reader.request()
+        if any(finding.is_error for finding in request.findings):
+            raise BadInput(*request.findings)
+        return request.constraints
 
     def warehouse(self, request: Request, keep: Sequence[Locked] = ()) -> Warehouse:
         """Return the catalog for a request; its `problem` prefers what is in `keep`."""
@@ -116,7 +150,9 @@ class Context:
         tools = self._tools(Given([o for o in options if not o.inline]), sources.no_index, request)
         for entry in keep:
             if entry.url and entry.commit:
-                tools.checkouts.commits[split_revision(entry.url)[0], entry.revision] = entry.commit
+                tools.bench.checkouts.commits[split_revision(entry.url)[0], entry.revision] = (
+                    entry.commit
+                )
         return Warehouse(
             tools,
             lambda catalog: Problem(
@@ -144,25 +180,44 @@ class Context:
         lasting = "dry-run" in self._call.accepted and not given.has("dry-run")
 
         @cache
-        def native() -> Warehouse:
+        def native() -> Workshop:
             assert self.native
-            return Context(self._call, self.layers, self.platform, self.native).warehouse(request)
+            return (
+                Context(self._call, self.layers, self.platform, self.native)
+                .warehouse(request)
+                .workshop
+            )
 
+        options = BuildOptions(
+            _build_settings(given),
+            self._build_constraints() if given.all("build-constraint") else (),
+            Path(given.last("src") or sources).absolute() if lasting else self.scratch,
+            isolated,
+            given.has("check-build-dependencies"),
+            self._may_build,
+        )
         return Tools(
             digester,
             Listings(session, digester),
             downloads,
             WheelReader(session, downloads),
             workers,
-            Checkouts(downloads, self._environ, self.scratch, session.network.offline),
-            Builder(self.native or target, self.pip, self._environ, self.scratch, isolated),
             Stage(self.policy, downloads, self.cache, self.scratch, console.downloads),
-            console,
-            _build_settings(given),
-            Path(given.last("src") or sources).absolute() if lasting else self.scratch,
             no_index,
-            self._may_build,
-            native if self.native else None,
+            Bench(
+                Checkouts(downloads, self._environ, self.scratch, session.network.offline),
+                Builder(
+                    self.native or target,
+                    self.pip,
+                    self._environ,
+                    self.scratch,
+                    isolated,
+                    self.cache,
+                ),
+                options,
+                console,
+                native if self.native else None,
+            ),
         )
 
     def _session(self, given: Given) -> Session:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from accelpin.cli.call import Call
 from accelpin.cli.settings import each_platform, load_layers, with_sdk
 from accelpin.host import foreign
-from accelpin.inputs.anyfile import parts_of
+from accelpin.inputs.anyfile import add_own_projects, parts_of
 from accelpin.inputs.documents import Format, format_of
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.model.errors import AccelpinError, BadInput, Refused
 from accelpin.model.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error
-from accelpin.model.requirements import Request, missing_path
+from accelpin.model.requirements import Change, Request, missing_path
 from accelpin.model.rules import Platform
-from accelpin.model.target import Target
+from accelpin.model.target import Environment, Target
 from accelpin.policy.excuses import Excuses, weighed
 from accelpin.policy.layers import COMMON, Layers
 from accelpin.policy.lint import Lint
@@ -27,13 +28,16 @@ if TYPE_CHECKING:
     from accelpin.cli.context import Context
 
 _NONE = Platform(COMMON, "")
+_KNOWN_BETTER = (Code.NO_ROW, Code.ADVICE, Code.ALLOWED, Code.PROVIDED)  # after resolving
 
 
 class Gate:
     """The platform is never detected: a runner has none, and a laptop's could open the gate."""
 
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, fixing: bool = False) -> None:
+        self._call, self._fixing = call, fixing
+        self._changes: list[Change] = []
+        self.changes: list[Change] = []  # what --fix would write
         self.layers = load_layers(call.given, call.environ)
         self._stated = each_platform(self.layers)
         self._native = self._interpreter()
@@ -43,6 +47,7 @@ class Gate:
         self._policies: dict[str, Policy] = {}
         self._contexts: dict[str, Context] = {}
         self._found: dict[Finding, None] = {}  # in order, each once
+        self._fatal: list[Finding] = []  # no setting can lower these
         self.texts: dict[str, Sequence[str]] = {}
         self.covered: dict[Platform, None] = {}
         self.excused = 0
@@ -70,10 +75,15 @@ class Gate:
         honoured = self.layers.value("excuses")
         honoured = not self.layers.value("rules") if honoured is None else honoured
         excuses = Excuses(self.texts, honoured)
-        findings = list(
-            dict.fromkeys(weighed(excuses.applied(self._found), self.layers.table("severity")))
-        )
+        counted = weighed(excuses.applied(self._found), self.layers.table("severity"))
+        findings = list(dict.fromkeys([*self._fatal, *counted]))
         self.excused = excuses.used
+        spared = {f.origin for f in self._found if f.is_error} - {
+            f.origin for f in findings if f.severity is not Severity.NOTE
+        }
+        self.changes = [
+            c for c in self._changes if not excuses.covers(c.origin) and c.origin not in spared
+        ]
         order = {file: position for position, file in enumerate(self.texts)}
         return sorted(
             findings,
@@ -82,15 +92,25 @@ class Gate:
             ),
         )
 
-    def _add(self, findings: Iterable[Finding], path: str, platform: Platform = _NONE) -> None:
+    def _add(
+        self, findings: Iterable[Finding], path: str, platform: Platform = _NONE
+    ) -> list[Finding]:
         accel = None if platform.name == COMMON else platform.name
-        for finding in findings:
-            origin = Origin(path) if finding.origin in (None, COMMAND_LINE) else finding.origin
-            self._found[replace(finding, origin=origin, accel=accel)] = None
+        placed = [
+            replace(
+                f,
+                accel=accel,
+                origin=Origin(path) if f.origin in (None, COMMAND_LINE) else f.origin,
+            )
+            for f in findings
+        ]
+        self._found.update(dict.fromkeys(placed))
+        return placed
 
     def _fail(self, problem: AccelpinError, path: str, platform: Platform = _NONE) -> None:
-        self._add(problem.findings, path, platform)
+        added = self._add(problem.findings, path, platform)
         if not isinstance(problem, Refused):
+            self._fatal += added
             self.trouble = max(self.trouble, problem.status)
 
     def _policy(self, layers: Layers, platform: Platform) -> Policy:
@@ -105,51 +125,66 @@ class Gate:
         return policy
 
     def _lock(self, path: str) -> None:
-        """A lock of ours is judged for its own platform and target, whichever are stated."""
+        """A lock of ours is judged for its own target, and its own platform if that is stated."""
         from accelpin.inputs.lockfile import LockFile  # slow to import
 
         file = LockFile(path, self._call.environ)
         self.texts[path], terms = file.lines, file.terms
-        lock = file.read(None if terms else self.target)
+        lock = file.read(self.target if self._call.given.about_machine() or not terms else None)
         layers = self.layers if self.layers.value("rules") else self.layers.with_lock(lock)
         platforms = self._stated or [_NONE]
         own = [platform for platform in self._stated if terms and platform.name == terms.accel]
         if terms and terms.accel in layers.platforms and (own or not self._stated):
             platforms = [with_sdk(layers, terms.accel, path, None, terms.sdk, path)]
+        elif terms:
+            message, hint = f"this lock is for {terms.accel} alone", f"add --accel {terms.accel}"
+            self._add([error(Code.LOCK_MISMATCH, message, hint=hint)], path)
+            return
+        files = tuple(replace(entry.as_line(), url=entry.url) for entry in lock.packages)
+        self._add(_about_paths(Request(files)), path)
         for platform in platforms:
             lint = Lint(self._policy(layers, platform), platform.sdk)
-            self._add(
-                [*lint.lock(lock), *lint.request(replace(file.request, wanted=()))], path, platform
-            )
+            options = Request(options=file.request.options)
+            self._add([*lint.lock(lock), *lint.request(options)], path, platform)
+
+    def _reader(self) -> RequestReader:
+        if self._call.given.has("resolve"):
+            return self._context((self._stated or [_NONE])[0]).reader()
+        return RequestReader(self._call.environ, None)
 
     def _requirements(self, path: str) -> None:
-        resolving, platforms = self._call.given.has("resolve"), self._stated or [_NONE]
-
-        def new_reader() -> RequestReader:
-            return (
-                self._context(platforms[0]).reader()
-                if resolving
-                else RequestReader(self._call.environ, None)
-            )
-
-        for reader in parts_of(path, new_reader):
+        resolving = self._call.given.has("resolve")
+        for reader in parts_of(path, self._reader):
+            if not resolving:
+                add_own_projects(reader)
             request = reader.request()
             self.texts.update(reader.texts)
             if any(f.is_error and f.origin == COMMAND_LINE for f in request.findings):
                 raise BadInput(*request.findings)
             self._add(_about_paths(request), path)
-            for platform in platforms:
-                found = list(
-                    Lint(self._policy(self.layers, platform), platform.sdk).request(request)
-                )
+            for platform in self._stated or [_NONE]:
+                policy = self._policy(self.layers, platform)
+                found = list(Lint(policy, platform.sdk).request(request))
                 hidden = self._resolve(request, found, path, platform) if resolving else None
                 if hidden is not None:
-                    found = [
-                        f
-                        for f in found
-                        if f.code not in (Code.NO_ROW, Code.ADVICE, Code.ALLOWED, Code.PROVIDED)
-                    ] + hidden
+                    found = [f for f in found if f.code not in _KNOWN_BETTER] + hidden
                 self._add(found, path, platform)
+                if self._fixing:
+                    self._changes += self._adapt(request, policy, platform)
+
+    def _adapt(self, request: Request, policy: Policy, platform: Platform) -> Iterable[Change]:
+        """With --resolve the sources say where a pin can go; otherwise the rows do."""
+        from accelpin.policy.adapt import Adapter
+
+        adapter = Adapter(policy, platform.sdk, Environment({}, {}))
+        request = adapter.request(request)
+        if self._call.given.has("resolve") and len(self._stated) == 1:
+            from accelpin.resolve.adapt import adapt
+
+            with self._call.console.collecting(), suppress(AccelpinError):  # reported already
+                return adapt(self._context(platform).warehouse(request).problem, adapter.changes)[1]
+        adapter.to_rows(request, move=len(self._stated) == 1)
+        return adapter.changes
 
     def _context(self, platform: Platform) -> Context:
         from accelpin.cli.context import Context  # slow to import, and offline needs none

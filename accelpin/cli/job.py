@@ -16,13 +16,15 @@ from accelpin.host.installed import scan
 from accelpin.host.interpreter import find_target
 from accelpin.inputs.documents import Format, format_of
 from accelpin.model.errors import AccelpinError, BadInput, Refused
-from accelpin.model.findings import Code, error, warning
+from accelpin.model.findings import Code, Finding, Remedy, Way, error, note, warning
 from accelpin.model.lock import Lock, Locked
 from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Request
 from accelpin.model.rules import Platform
 from accelpin.model.target import Environment, Target
+from accelpin.policy.adapt import Adapter, Changes
 from accelpin.policy.layers import Layers
+from accelpin.resolve.adapt import adapt
 from accelpin.resolve.resolver import resolve
 
 _INPUTS = ("requirement", "editable", "group", "requirements-from-script")
@@ -60,11 +62,11 @@ class Job:
         kinds = (Format.PYLOCK, Format.HASHED_LOCK)
         locks = [path for path in given.values("requirement") if format_of(path) in kinds]
         alone = len(given.all(*_INPUTS, "constraint")) == 1 and not self._arguments
-        if locks and not alone and any(format_of(path) is Format.PYLOCK for path in locks):
+        if locks and not alone:
             message = f"{locks[0]} is a lock, which is installed as it is and by itself"
             hint = "install the rest with a second command, or lock all of it together"
             raise BadInput(error(Code.USAGE, message, hint=hint))
-        return locks[0] if locks and alone else None
+        return next(iter(locks), None)
 
     def request(self) -> Request:
         if self.lock:
@@ -116,15 +118,48 @@ def see_image_stack(context: Context) -> None:
     kept = {name: package for name in seen.stack if (package := seen.kept(name))}
     if not kept:
         message = f"{context.target.python} has no stack for {context.platform.name}"
-        hint = "run it in the image; or leave out --image-stack to lock the stack too"
+        hint = "run it in the image; to lock the stack too, start a new lock without --image-stack"
         raise BadInput(error(Code.BAD_TARGET, message, hint=hint))
     context.environment = Environment(kept, {name: seen.stack[name] for name in kept})
 
 
 def solve(
-    call: Call, context: Context, request: Request, keep: Sequence[Locked] = ()
+    call: Call,
+    context: Context,
+    request: Request,
+    keep: Sequence[Locked] = (),
+    adapting: bool = False,
 ) -> tuple[Warehouse, Resolution]:
     """Resolve even after a refused index line, so that one run reports everything."""
+    adapter = Adapter(context.policy, context.platform.sdk, context.environment)
+    adapting = context.layers.value("adapt") or adapting
+    try:
+        if adapting:
+            strict = context.given.has("require-hashes")
+            request = adapter.request(request if strict else adapter.without_stack_hashes(request))
+        return _solve(call, context, request, keep, adapter.changes if adapting else None)
+    except (Refused, BadInput) as problem:
+        if adapting:
+            raise
+        adapter.request(request)
+        raise type(problem)(*(_foretold(f, adapter.changes) for f in problem.findings)) from None
+
+
+def _foretold(finding: Finding, changes: Changes) -> Finding:
+    """Say what --adapt would do about a refused line."""
+    for change in changes if finding.is_error else ():
+        is_about = finding.package in (change.package, None) or change.old.startswith(
+            str(finding.package)
+        )
+        if change.origin == finding.origin and (finding.origin.line or is_about):
+            text = f"--adapt makes it {change.new}" if change.new else "--adapt skips it"
+            return replace(finding, remedy=Remedy(Way.REWRITE, text))
+    return finding
+
+
+def _solve(
+    call: Call, context: Context, request: Request, keep: Sequence[Locked], changes: Changes | None
+) -> tuple[Warehouse, Resolution]:
     warehouse = context.warehouse(request, keep)
     early = [*request.findings, *context.sources.findings]
     if any(finding.is_error for finding in request.findings):
@@ -136,10 +171,21 @@ def solve(
     refusals = [finding for finding in early if finding.is_error]
     try:
         with call.console.busy("Resolving"):
-            resolution = resolve(warehouse.problem)
+            resolution = (
+                resolve(warehouse.problem) if changes is None else _adapt(warehouse, changes)
+            )
     except AccelpinError as problem:
         kind = Refused if refusals and not isinstance(problem, BadInput) else type(problem)
         raise kind(*refusals, *problem.findings) from None
     if refusals:
         raise Refused(*refusals)
     return warehouse, resolution
+
+
+def _adapt(warehouse: Warehouse, changes: Changes) -> Resolution:
+    resolution, made = adapt(warehouse.problem, changes)
+    findings = [change.finding for change in made]
+    findings += resolution.findings
+    if made and (porting := warehouse.problem.policy.rules.stack.porting):
+        findings.append(note(Code.ADVICE, porting))
+    return replace(resolution, findings=tuple(findings))

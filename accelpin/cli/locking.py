@@ -20,8 +20,8 @@ from accelpin.model.urls import SafeUrl, redact
 from accelpin.policy.rules import url_for
 
 # After one of these, the packages' own metadata no longer describes the result.
-_CHANGED_EDGES = (Code.EDGE_DROPPED, Code.PROVIDED, Code.BASE_RELEASE)
-_REWRITES = (*_CHANGED_EDGES, Code.COMPANION, Code.HELD_BACK, Code.LIMIT_OVERRIDDEN)
+_CHANGED_EDGES = (Code.EDGE_DROPPED, Code.PROVIDED, Code.BASE_RELEASE, Code.OVERRIDDEN)
+_REWRITES = (*_CHANGED_EDGES, Code.COMPANION, Code.HELD_BACK, Code.LIMIT_OVERRIDDEN, Code.ADAPTED)
 _ENVIRONMENT = ("sys_platform", "platform_machine", "implementation_name", "python_version")
 
 
@@ -54,10 +54,9 @@ def in_order(rewrites: Iterable[Rewrite]) -> tuple[Rewrite, ...]:
 def _rewrites(findings: Iterable[Finding]) -> Iterator[Rewrite]:
     for finding in findings:
         if finding.code in _REWRITES:
+            told = "; ".join(filter(None, (finding.message, *finding.details)))
             # Neither a line that has moved nor another checkout should change the lock.
-            text = re.sub(
-                r"(?<![\w:/.])(?:[^\s,()]*/)?([^\s/]+\.\w+):\d+(?= )", r"\1", finding.message
-            )
+            text = re.sub(r"(?<![\w:/.])(?:[^\s,()]*/)?([^\s/]+\.\w+):\d+(?= )", r"\1", told)
             text = re.sub(r", [^,()]*/([^/()]+\.toml)\)", r", \1)", text)
             yield Rewrite(finding.code.value, finding.package or "", redact(text))
 

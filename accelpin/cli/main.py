@@ -61,10 +61,14 @@ def _dispatch(argv: Sequence[str], environ: Mapping[str, str], console: Console)
         options.add_options(parser, title, specs)
     parsed = parser.parse_intermixed_args(rest)
     given, arguments = options.Given(parsed.options), getattr(parsed, "arguments", [])
-    console.verbosity = len(given.all("verbose")) - len(given.all("quiet"))
+    console.verbosity = len(given.all("verbose", "debug")) - len(given.all("quiet"))
     console.colour = console.colour and not given.has("no-color")
     console.state = command.state
+    if log := given.last("log"):
+        open(log, "a").close()  # so that a wrong path is an error now, and only once
+        console.log = log
     accepted = frozenset(spec.names[0] for specs in command.sections.values() for spec in specs)
+    console.offers_adapt = "adapt" in accepted
     module = importlib.import_module(f"accelpin.cli.commands.{name}")
     with ExitStack() as cleanup:
         return int(module.run(Call(arguments, given, accepted, environ, console, cleanup)))
@@ -86,7 +90,7 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
             hint = "check permissions and free space; TMPDIR and --cache-dir move accelpin's files"
             raise Failed(error(Code.INSTALL_FAILED, message, hint=hint)) from None
     except AccelpinError as problem:
-        console.tell(*problem.findings)
+        console.fail(problem)
         console.say(*filter(None, [console.state]), level=-1)
         return problem.status
     except KeyboardInterrupt:

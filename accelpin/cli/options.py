@@ -45,6 +45,12 @@ SHARED = (
     Spec(
         "--allow", "NAME", "let one refused package through; it does not unpin a source", many=True
     ),
+    Spec(
+        "--override",
+        "PARENT:NEED",
+        "replace a dependency or, for `row`, a limit; :-NAME drops it",
+        many=True,
+    ),
     Spec("--rules", "FILE", "use this file in place of the project's rules"),
 )
 UPGRADE_STACK = Spec("--upgrade-stack", "", "permit a change to the installed vendor stack")
@@ -70,9 +76,17 @@ PIP = {
         Spec("--no-deps --no-dependencies", "", "leave out dependencies and companions"),
         Spec("--require-hashes", "", "require a hash for every file"),
         Spec("--no-require-hashes", "", "do not let one hash require all the others"),
-        Spec("--group", "NAME", refusal=f"{_NOT_YET}; list the group in a file for -r"),
-        Spec("--requirements-from-script", "FILE", refusal=f"{_NOT_YET}; use -r"),
-        Spec("--only-deps --only-dependencies", refusal=_NOT_YET),
+        Spec("--extra", "NAME", "with -r pyproject.toml, add this extra", many=True),
+        Spec("--group", "[PATH:]NAME", "install a dependency group of pyproject.toml", many=True),
+        Spec(
+            "--requirements-from-script",
+            "FILE",
+            "install what a script's inline metadata lists",
+            many=True,
+        ),
+        Spec(
+            "--only-deps --only-dependencies", "", "install what the named packages need, not them"
+        ),
     ),
     "which releases": (
         Spec("-U --upgrade", "", "upgrade the named packages, but not the stack"),
@@ -89,7 +103,7 @@ PIP = {
         Spec("--only-binary", "NAMES", "take only wheels of these, or :all:", many=True),
         Spec("--prefer-binary", "", "prefer an older wheel to a newer sdist"),
         Spec("--ignore-requires-python", "", "ignore Requires-Python"),
-        Spec("--uploaded-prior-to", "WHEN", refusal=_NOT_YET),
+        Spec("--uploaded-prior-to", "WHEN", "take only files older than this: a date, or P7D"),
     ),
     FOREIGN: (
         Spec("--platform", "TAG", "its wheel tag, such as manylinux_2_28_aarch64", many=True),
@@ -137,20 +151,20 @@ PIP = {
         Spec("--resume-retries", "N"),
         Spec("--disable-pip-version-check"),
         Spec("--no-python-version-warning"),
-        Spec("--debug", refusal=f"{_NOT_YET}; -v says more", harmless=True),
-        Spec("--log --log-file --local-log", "FILE", refusal="redirect stderr", harmless=True),
+        Spec("--debug"),
+        Spec("--log --log-file --local-log", "FILE", "append all output to a file"),
         Spec("--use-feature", "NAME", refusal=_INTERNAL, harmless=True),
         Spec("--use-deprecated", "NAME", refusal=_INTERNAL, harmless=True),
     ),
     BUILDING: (
-        Spec("--no-build-isolation", "", "build in the target itself"),
+        Spec("--no-build-isolation", "", "build with the target's packages, as they will be"),
         Spec("-C --config-settings", "KEY=VALUE", "a setting for build backends", many=True),
         Spec("--src --source-dir --source-directory", "DIR", "where editable repositories go"),
         Spec("--use-pep517"),
         Spec("--exists-action", "HOW", many=True),
-        Spec("--build-constraint", "FILE", refusal=_NOT_YET),
-        Spec("--check-build-dependencies", refusal=_NOT_YET, harmless=True),
-        Spec("--no-clean", refusal=_NOT_YET, harmless=True),
+        Spec("--build-constraint", "FILE", "constrain build requirements with a file", many=True),
+        Spec("--check-build-dependencies", "", "without isolation, fail if they are not met"),
+        Spec("--no-clean", "", "keep the build folders"),
         Spec("--global-option", "OPTION", refusal="pip has removed it; use -C"),
         Spec("--no-use-pep517", refusal="pip has removed it; use -C", harmless=True),
     ),

@@ -25,7 +25,7 @@ _PAIRS = {
     "severity": "CODE=LEVEL, as in no-row=error",
     "sdk": "VERSION or PLATFORM=VERSION",
 }
-_LISTS = ("accel", "allow", *_PAIRS)
+_LISTS = ("accel", "allow", "override", *_PAIRS)
 
 
 def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
@@ -83,13 +83,15 @@ def _document(
                 raise ValueError("is empty")
             if key in SWITCHES:
                 settings[key] = truth(values[-1], key, origin(key))
+            elif key == "override":
+                settings[key] = SETTINGS[key](values)
             elif key in _PAIRS:
                 settings[key] = SETTINGS[key](dict(_pair(key, value) for value in values))
             else:
                 names = [name for value in values for name in value.split(",") if name]
                 settings[key] = SETTINGS[key](names if key in _LISTS else values[-1])
         except ValueError as problem:
-            hint = "see accelpin install --help"
+            hint = "see --help"
             message = f"--{key}: {problem}"
             raise BadInput(error(Code.USAGE, message, origin=origin(key), hint=hint)) from None
     return Document(layer, "", settings)

@@ -31,6 +31,7 @@ class Command:
 
 _REQUEST = "[options] [-r FILE] [REQUIREMENT ...]"
 _RESOLVING = tuple(title for title in options.PIP if title != options.INSTALLING)
+_ADAPT = Spec("--adapt", "", "rewrite the lines that would be refused, where a rule knows how")
 _IMAGE = Spec(
     "--image-stack", "", "the installed stack comes with the image: record it, lock the rest"
 )
@@ -41,11 +42,12 @@ COMMANDS = {
         _REQUEST,
         (
             "-r requirements.txt",
+            "--adapt -r requirements.txt",
             "--accel musa --sdk 5.2.0 --dry-run -r requirements.txt",
             "--accel cpu --source torch-cpu=./wheels torch transformers",
             "-r pylock.toml",
         ),
-        (options.UPGRADE_STACK, *options.FETCHING),
+        (_ADAPT, options.UPGRADE_STACK, *options.FETCHING),
         tuple(options.PIP),
         "Nothing was installed.",
     ),
@@ -65,6 +67,8 @@ COMMANDS = {
                 choices=("text", "json", "sarif", "github"),
             ),
             Spec("--strict", "", "fail on warnings too"),
+            Spec("--fix", "", "write what --adapt would do into the files"),
+            Spec("--diff", "", "show what --fix would write"),
             Spec("--severity", "CODE=LEVEL", "error, warning, note or off for one code", many=True),
             Spec("--resolve", "", "also look into dependencies; this asks the indexes"),
             Spec("--build", "", "with --resolve, run a source project's code to learn its needs"),
@@ -90,6 +94,7 @@ COMMANDS = {
             ),
             Spec("-U --upgrade", "", "keep none of the existing lock's versions"),
             Spec("-P --upgrade-package", "NAME", "keep all versions but this one's", many=True),
+            _ADAPT,
             _IMAGE,
             *options.FETCHING,
         ),
@@ -109,6 +114,7 @@ COMMANDS = {
         ("--accel musa --sdk 5.2.0 -r requirements.txt -d bundle", "-r pylock.toml -d bundle"),
         (
             Spec("-d --dest --destination-directory", "DIR", "where the wheels and pylock.toml go"),
+            _ADAPT,
             _IMAGE,
             *options.FETCHING,
         ),
@@ -120,6 +126,13 @@ COMMANDS = {
         ("numpy -r requirements.txt", "torch --accel musa --sdk 5.2.0", "triton -r pylock.toml"),
         (options.UPGRADE_STACK, *options.FETCHING),
         _RESOLVING,
+    ),
+    "inspect": Command(
+        "show what a wheel is built for and links to, and the verdict",
+        "[options] WHEEL|URL|INSTALLED-NAME ...",
+        ("dist/torch-2.9.1-cp311-cp311-linux_x86_64.whl", "--accel musa torch"),
+        (Spec("--format", "HOW", "text or json", choices=("text", "json")), *options.FETCHING),
+        (options.NETWORK,),
     ),
     "rules": Command(
         "show the platforms, and the merged rules and rows of one",

@@ -89,8 +89,8 @@ def merged(findings: Sequence[Finding]) -> list[Finding]:
 def _message(finding: Finding) -> Iterator[str]:
     yield (f"{finding.accel}: " if finding.accel else "") + finding.message
     yield from finding.details
-    if finding.hint:
-        yield f"hint: {finding.hint}"
+    if finding.advice:
+        yield f"hint: {finding.advice}"
 
 
 def _escaped(text: str, also: str = "") -> str:

@@ -42,6 +42,7 @@ def hashed_text(lock: Lock, places: Places, indexes: Sequence[Option]) -> str:
     entries = lock.packages
     own = _terms(lock.terms, places) | _present(
         {
+            "count": len(entries),
             "requested": [entry.name for entry in entries if entry.requested],
             "signed": [entry.name for entry in entries if entry.signed],
             "origins": {entry.name: entry.source for entry in entries if entry.source != PUBLIC},
@@ -50,10 +51,7 @@ def hashed_text(lock: Lock, places: Places, indexes: Sequence[Option]) -> str:
     header = tomli_w.dumps({"tool": {"accelpin": own}}).split("\n")
     lines = [f"{HEADER_MARK}{line}" for line in header if line]
     urls = ((option.name, SafeUrl.of_place(option.value)) for option in indexes)
-    # An index without its login would take the place of the one that the user has set up.
-    options = [
-        f"--{n} {places.url(u)}" for n, u in urls if not (u.is_local or places.loses_secret(u))
-    ]
+    options = [f"--{name} {places.url(url)}" for name, url in urls if not url.is_local]
     lines += ["", *options, ""] if options else [""]
     lines += (line for entry in entries for line in _requirement(entry, places))
     return _preface(lock.terms) + "".join(f"{line}\n" for line in lines)

@@ -94,7 +94,7 @@ def finding_json(finding: Finding, accel: str | None) -> dict[str, Any]:
         "package": finding.package,
         "accel": accel,
         "message": redact("\n".join((finding.message, *finding.details))),
-        "hint": redact(finding.hint) if finding.hint else None,
+        "hint": redact(finding.advice) if finding.advice else None,
     }
 
 

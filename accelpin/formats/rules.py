@@ -43,6 +43,11 @@ def rules_lines(
     yield from section(
         "Optional dependencies", rules.optional, lambda o: [f"of {o.parents}: {o.names}", o.reason]
     )
+    yield from section(
+        "Overrides",
+        rules.overrides,
+        lambda o: [f"of {o.parents}: {o.names} -> {o.use or 'dropped'}", o.reason],
+    )
     yield from section("Kept once installed", rules.protected, _named)
     yield from section("Needed by the system", rules.system, _named)
     yield from section("Advice", rules.advice, _named)

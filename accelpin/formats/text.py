@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from accelpin.model.files import DIRECT, PUBLIC
 from accelpin.model.findings import Finding, some
 from accelpin.model.lock import Lock
 from accelpin.model.plan import Action, Plan
+from accelpin.model.requirements import SKIPPED
 from accelpin.model.rules import Platform
 from accelpin.model.target import Environment
 from accelpin.model.urls import redact
@@ -39,6 +40,30 @@ def finding_lines(finding: Finding, quoted: str | None = None) -> Iterator[str]:
     yield from (f"  {line}" for line in finding.details)
     if finding.hint:
         yield f"  hint: {finding.hint}"
+    if finding.remedy:
+        yield f"  {finding.remedy.text}"
+
+
+def adapted_lines(findings: Sequence[Finding]) -> Iterator[str]:
+    """The table of what --adapt has changed. Lines that went for one reason share a row."""
+    groups: dict[object, list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.details, finding.hint), []).append(finding)
+    rows = []
+    for first, *rest in groups.values():
+        if len(rest) < 3:
+            rows += [(str(f.origin or ""), f.message, f) for f in (first, *rest)]
+        else:
+            outcome = first.message.rpartition(" -> ")[2]
+            names = some([str(f.package or f.origin) for f in (first, *rest)], 2)
+            what = f"{names} -> {outcome if outcome == SKIPPED else 'rewritten'}"
+            rows.append((f"{len(rest) + 1} lines", what, first))
+    widths = [min(60, max(len(str(row[column])) for row in rows)) for column in (0, 1)]
+    yield "Adapted:"
+    for where, what, finding in rows:
+        yield f"  {where:{widths[0]}}  {what:{widths[1]}}  {'; '.join(finding.details)}".rstrip()
+        if finding.hint:
+            yield f"  {'':{widths[0]}}    {finding.hint}"
 
 
 def platform_line(platform: Platform) -> str:

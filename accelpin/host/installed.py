@@ -7,6 +7,7 @@ import csv
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -63,6 +64,13 @@ def recorded_files(package: Installed) -> dict[str, str]:
         return {row[0]: row[1] for row in csv.reader(lines) if len(row) > 1}
     except csv.Error:
         return {}
+
+
+def wheel_tags(package: Installed) -> list[str]:
+    """Return the tags of the wheel that a package came from, if it came from one."""
+    return re.findall(
+        r"^Tag: *(\S+)", _bytes(package.info / "WHEEL").decode(errors="replace"), re.M
+    )
 
 
 def _bytes(path: Path) -> bytes:

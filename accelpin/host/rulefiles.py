@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,6 +61,7 @@ def read(path: str) -> RuleFile:
     except OSError as problem:
         message = f"cannot read the rules in {path}: {problem.strerror}"
         raise BadInput(error(Code.UNREADABLE_FILE, message, hint="check the path")) from None
-    table = ("tool", "accelpin") if os.path.basename(path) == "pyproject.toml" else ()
-    ours = not table or b"tool.accelpin" in data.replace(b"\0", b"")  # UTF-16 too
-    return RuleFile(path, decode(data, path) if ours else "", table)
+    nested = re.search(rb"(?m)^[^#\n]*tool\.accelpin", data.replace(b"\0", b""))  # UTF-16 too
+    if nested or "pyproject" in os.path.basename(path):
+        return RuleFile(path, decode(data, path) if nested else "", ("tool", "accelpin"))
+    return RuleFile(path, decode(data, path))

@@ -37,6 +37,7 @@ class Link(NamedTuple):
     yanked: str | None = None
     size: int | None = None
     sidecar: str | None = None
+    uploaded: str | None = None
 
 
 class Shelved(TypedDict):
@@ -146,6 +147,7 @@ def _link(href: str, details: Any, base: str) -> Link | None:
         (yanked if isinstance(yanked, str) else "") if yanked else None,
         size if isinstance(size, int) else None,
         (str(sidecar.get("sha256", "")) if isinstance(sidecar, dict) else "") if sidecar else None,
+        str(details.get("upload-time") or "")[:19] or None,
     )
 
 
@@ -158,7 +160,9 @@ def _from_anchor(url: str, fragment: str, attributes: str) -> Link:
     if sidecar is not None:
         sidecar = None if sidecar == "false" else sidecar.partition("sha256=")[2]
     python, yanked = found.get("data-requires-python"), found.get("data-yanked")
-    return Link(url, hash_in(fragment), python, yanked, None, sidecar)
+    return Link(
+        url, hash_in(fragment), python, yanked, None, sidecar, found.get("data-upload-time")
+    )
 
 
 def hash_in(fragment: str) -> tuple[str, str] | None:
@@ -190,6 +194,7 @@ def listing_of(name: NormalizedName, source: str, digests: Iterable[Digest]) -> 
                 (link.hash[0], link.hash[1]) if link.hash else None,
                 link.size,
                 link.sidecar,
+                link.uploaded,
             )
             files.append(file)
     return Listing(

@@ -1,30 +1,14 @@
-"""conda's notation, and its environment.yml with the pip section in it."""
+"""conda's environment.yml, with the pip section in it."""
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
+from accelpin.inputs.notations import parse_conda
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, Origin, error
 from accelpin.model.requirements import CondaLine
-
-_SPEC = re.compile(
-    r"(?:(?P<channel>\S+)::)?(?P<name>[\w.-]+)\s*(?:\[.*\]|"
-    r"(?P<version>(?:[=<>!~]{1,2}\s*)?[^\s=]+(?:\s*[,|]\s*[=<>!~]{0,2}[^\s=]+)*)"
-    r"(?:[=\s]+(?P<build>[\w.*+]+))?)?",
-    re.ASCII,
-)
-
-
-def parse_conda(text: str, origin: Origin) -> CondaLine | None:
-    """Read `NAME`, `NAME>=1`, `CHANNEL::NAME=1.0=BUILD` or `NAME 1.0 BUILD`."""
-    match = _SPEC.fullmatch(text.strip()) if len(text) < 500 else None
-    if match is None:
-        return None
-    version, build, channel = (match[key] or "" for key in ("version", "build", "channel"))
-    return CondaLine(match["name"].lower(), text, origin, version, build, channel)
 
 
 def add_environment(reader: RequestReader, text: str, file: str) -> None:
@@ -58,7 +42,10 @@ def _compose(text: str, file: str) -> Any:
     except (yaml.YAMLError, RecursionError) as problem:
         mark = getattr(problem, "problem_mark", None)
         cause = getattr(problem, "problem", None) or getattr(problem, "reason", "it nests too deep")
-        origin, hint = Origin(file, mark.line + 1 if mark else None), "indent with plain spaces"
+        origin, hint = (
+            Origin(file, mark.line + 1 if mark else None),
+            "indent with plain spaces, and resolve any merge conflict",
+        )
         finding = error(Code.UNREADABLE_FILE, f"not valid YAML: {cause}", origin=origin, hint=hint)
         raise BadInput(finding) from None
 

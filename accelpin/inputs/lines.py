@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 # UTF-32's marks begin with UTF-16's, so they are tried first.
 _MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _COOKIE = re.compile(rb"#.*?coding[:=]\s*([-\w.]+)")
 _COMMENT = re.compile(r"(?:^|\s)#")
@@ -29,22 +29,27 @@ class Line:
 
 
 def decode(data: bytes, locale_encoding: str) -> str:
-    """Try a byte-order mark, a coding line, UTF-8 and the locale, as pip does.
+    """Where pip would crash, undecodable bytes become U+FFFD.
 
-    Where pip would crash, undecodable bytes become U+FFFD. They are harmless in a comment, and
-    anywhere else they make their own line an error.
+    They are harmless in a comment, and anywhere else they make their own line an error.
     """
+    return data.decode(encoding_of(data, locale_encoding), "replace").removeprefix("\ufeff")
+
+
+def encoding_of(data: bytes, locale_encoding: str) -> str:
+    """Try a byte-order mark, a coding line, UTF-8 and the locale, as pip does."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
-            return data.decode(encoding, "replace")
+            return encoding
     cookies = (_COOKIE.match(line) for line in data.split(b"\n", 2)[:2])
     declared = [cookie[1].decode() for cookie in cookies if cookie]
     for encoding in (*declared, "utf-8", locale_encoding):
         try:
-            return data.decode(encoding)
+            data.decode(encoding)
         except (LookupError, ValueError):
             continue
-    return data.decode("utf-8", "replace")
+        return encoding
+    return "utf-8"
 
 
 def logical_lines(physical: list[str], variables: Mapping[str, str]) -> Iterator[Line]:

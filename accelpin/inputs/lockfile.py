@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -60,7 +61,7 @@ class LockFile:
             ):
                 raise pylock.PylockSelectError(f"it is for {self.terms.environment}")
             packages = self._selected(self._pylock, target) if self._pylock else self._listed()
-            return Lock(self.path, self.terms, tuple(packages))
+            return self._whole(Lock(self.path, self.terms, tuple(packages)))
         except pylock.PylockSelectError as problem:
             assert target
             message, hint = f"this lock does not fit {target.title}", "lock again for this target"
@@ -69,6 +70,18 @@ class LockFile:
             raise Refused(finding) from None
         except (ValueError, TypeError, KeyError, AttributeError) as problem:
             raise self._invalid(f"it is damaged: {problem}", Origin(self.path)) from None
+
+    def _whole(self, lock: Lock) -> Lock:
+        """A lock that has lost its end would make `sync` remove packages."""
+        counts, origin = Counter(entry.name for entry in lock.packages), Origin(self.path)
+        for entry in (e for e in lock.packages[::-1] if lock.terms and counts[e.name] > 1):
+            raise self._invalid(f"it lists {entry.name} twice", entry.origin)
+        if self._toml.data.get("created-by") == "accelpin" and not lock.terms:
+            raise self._invalid("its table tool.accelpin is missing", origin)
+        if self._table.get("count", len(counts)) != len(counts):
+            message = f"it has {len(counts)} packages, but its header says {self._table['count']}"
+            raise self._invalid(message, origin)
+        return lock
 
     def _read_requirements(self) -> None:
         reader = RequestReader(self._variables, None)

@@ -11,12 +11,19 @@ from packaging.utils import canonicalize_name
 from accelpin.inputs.documents import read_text
 from accelpin.inputs.reqfile import RequestReader, beside
 from accelpin.model.findings import Code, error, note
+from accelpin.model.requirements import Option
 from accelpin.model.toml import KeyPath, Toml
 
 _EXTRAS = ("project", "optional-dependencies")
 _GROUPS = ("dependency-groups",)
 _SETUPTOOLS = ("tool", "setuptools", "dynamic")
 _POETRY = ("tool", "poetry")
+_UV_DEV = ("tool", "uv", "dev-dependencies")
+_OTHER_INDEXES = (
+    *(("uv", key) for key in ("index", "index-url", "extra-index-url", "find-links")),
+    ("poetry", "source"),
+    ("pdm", "source"),
+)
 
 
 class Pyproject:
@@ -27,8 +34,11 @@ class Pyproject:
         self._name = canonicalize_name(str(self._at(("project", "name")) or ""))
         self.extras = [*self._keys(_EXTRAS), *self._keys((*_SETUPTOOLS, _EXTRAS[1]))]
         self.groups = [*self._keys(_GROUPS), *self._keys((*_POETRY, "group"))]
+        self.groups += ["dev"] if self._at(_UV_DEV) and "dev" not in self.groups else []
+        self.requires_python = next(_strings(self._at(("project", "requires-python"))), None)
 
     def add_dependencies(self, reader: RequestReader, extras: Iterable[str] = ()) -> None:
+        reader.texts[self.toml.file] = self.toml.text.split("\n")
         self._add_list(reader, ("project", "dependencies"), [])
         found = self._add_files(reader, (*_SETUPTOOLS, "dependencies"))
         found |= self._add_names(reader, (*_POETRY, "dependencies"))
@@ -46,6 +56,17 @@ class Pyproject:
     def add_group(self, reader: RequestReader, group: str) -> None:
         self._add_list(reader, self._named(_GROUPS, group), [])
         self._add_names(reader, (*_POETRY, "group", group, "dependencies"))
+        if group == "dev":
+            self._add_list(reader, _UV_DEV, [])
+
+    def add_other_indexes(self, reader: RequestReader) -> None:
+        """Add the indexes that uv, Poetry or PDM would use. accelpin itself does not."""
+        for path in _OTHER_INDEXES:
+            value = self._at(("tool", *path))
+            for position, item in enumerate(value if isinstance(value, list) else [value]):
+                for url in _strings(item.get("url") if isinstance(item, dict) else item):
+                    origin = self.toml.origin(("tool", *path, position, "url"))
+                    reader.add(Option(path[0], url, origin))
 
     def _at(self, path: KeyPath) -> Any:
         value: Any = self.toml.data
@@ -115,7 +136,8 @@ class Pyproject:
             version, marker = str(table.get("version")), table.get("markers")
             exact = version[:1].isdigit() and not set(version) & set(" ,|")
             text = f"{name}[{','.join(_strings(table.get('extras')))}]".removesuffix("[]")
-            text += (f"=={version}" if exact else "") + (f"; {marker}" if marker else "")
+            text += f" @ {table['url']} " if "url" in table else f"=={version}" if exact else ""
+            text += f"; {marker}" if marker else ""
             reader.add_argument(text, origin=self.toml.origin((*path, name)))
         return bool(names)
 

@@ -9,11 +9,12 @@ from dataclasses import replace
 from urllib.parse import urljoin
 
 from accelpin.inputs.lines import VARIABLE, Line, decode, logical_lines
+from accelpin.inputs.notations import explain_typo
 from accelpin.inputs.options import parse_hash, parse_options, parse_setting, split_line
-from accelpin.inputs.specs import explain_typo, parse_wanted
+from accelpin.inputs.specs import meaning_of, parse_wanted
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import COMMAND_LINE, Code, Finding, Origin, error, warning
-from accelpin.model.requirements import CondaLine, Option, Request, Wanted
+from accelpin.model.requirements import CondaLine, Misspelt, Option, Request, Wanted
 from accelpin.model.urls import SafeUrl, is_url
 
 MAX_BYTES = 10_000_000
@@ -42,6 +43,8 @@ class RequestReader:
         self._open: list[tuple[str, Origin]] = []  # each file being read, and who included it
         self._lines_read = 0
         self._conda: list[CondaLine] = []
+        self._misspelt: list[Misspelt] = []
+        self._others: list[Option] = []
         self._in_urls: dict[str, str] = {}
         self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
 
@@ -52,13 +55,16 @@ class RequestReader:
             tuple(self._options),
             tuple(self._findings),
             tuple(self._conda),
+            tuple(self._misspelt),
+            tuple(self._others),
             self._in_urls,
         )
 
-    def add(self, *items: Finding | CondaLine) -> None:
+    def add(self, *items: Finding | CondaLine | Option) -> None:
         """Add what the reader of another format has found."""
         self._findings += (item for item in items if isinstance(item, Finding))
         self._conda += (item for item in items if isinstance(item, CondaLine))
+        self._others += (item for item in items if isinstance(item, Option))
 
     def add_line(self, text: str, origin: Origin) -> None:
         """Add a line in pip's syntax that stands in a file of another format."""
@@ -77,6 +83,7 @@ class RequestReader:
             self._wanted.append(parse_wanted(text, text, origin, editable))
         except BadInput as problem:
             self._findings += problem.findings
+            self._misspelt += filter(None, [meaning_of(text, origin)])
 
     def add_file(self, name: str, constraints: bool = False, origin: Origin = COMMAND_LINE) -> None:
         """Read a file, given by path or URL, and all that it includes."""
@@ -144,8 +151,10 @@ class RequestReader:
                 self._option_line(options, words, origin, file, constraints)
         except BadInput as problem:
             self._findings += problem.findings
+            if not tail and not constraints:
+                self._misspelt += filter(None, [meaning_of(line.written, origin)])
         except ValueError as problem:
-            cause, hint = explain_typo(line.written) or (
+            cause, hint, *_ = explain_typo(line.written) or (
                 str(problem),
                 "correct or remove the option; some of pip's belong on the command line only",
             )

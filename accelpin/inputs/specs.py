@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import unicodedata
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -13,19 +12,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
 
+from accelpin.inputs.notations import diagnose, explain_typo, parse_conda
 from accelpin.model.errors import BadInput
 from accelpin.model.files import SDIST_SUFFIXES
 from accelpin.model.findings import Code, Origin, error
-from accelpin.model.requirements import Wanted
+from accelpin.model.requirements import Misspelt, Wanted
 from accelpin.model.urls import SafeUrl, is_url
 
 _EXTRAS = re.compile(r"(.+?)(?:\[([^\]]*)\])?", re.DOTALL)
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 _VCS = ("git+", "hg+", "svn+", "bzr+")
-_LOOKALIKES = str.maketrans(
-    {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2013": "--", "\u2014": "--"}
-    | {"\u2265": ">=", "\u2264": "<=", "\u200b": "", "\ufeff": "", "\u3002": "."}
-)
 
 
 class _Invalid(Exception):
@@ -44,7 +40,7 @@ def parse_wanted(text: str, written: str, origin: Origin, editable: bool = False
         if editable and wanted.url and is_vcs(wanted.url) and not wanted.name:
             raise _Invalid("an editable repository needs a name", 'write -e "NAME @ URL"')
     except _Invalid as problem:
-        cause, hint = explain_typo(written) or (problem.cause, problem.hint)
+        cause, hint, *_ = explain_typo(written) or (problem.cause, problem.hint)
         finding = error(
             problem.code,
             f"cannot read the requirement {written!r}",
@@ -79,7 +75,8 @@ def _parse(text: str, wanted: Wanted) -> Wanted:
     try:
         requirement = Requirement(body)
     except (InvalidRequirement, ValueError) as problem:
-        raise _respelling(body) or _Invalid(_first_line(problem)) from None
+        known = diagnose(body)
+        raise _Invalid(*known[:2]) if known else _Invalid(_first_line(problem)) from None
     if requirement.url and not is_url(requirement.url):
         raise _Invalid("what follows the @ is not a URL", "give a path alone, without NAME @")
     return replace(
@@ -150,38 +147,17 @@ def _first_line(problem: BaseException) -> str:
     return str(problem).partition("\n")[0]
 
 
-def _respelling(body: str) -> _Invalid | None:
-    """Recognise the other notations that end up in requirements files."""
-    if match := re.match(r"(?:python3? -m |[!%])?pip3? install\s+(.*)", body):
-        return _Invalid("that is a command", f"write one requirement a line: {match[1]}")
-    if match := re.match(r"([\w.-]+)(?:=|\s+)(\d[\w.+!*]*)(?:[=\s]|$)", body):
-        return _Invalid("that is conda's notation", f"write {match[1]}=={match[2]}")
-    if match := re.fullmatch(r"([\w.-]+)\s*[\^~](\d[\w.]*)", body):
-        return _Invalid("that is Poetry's notation", f"write {match[1]}>={match[2]}")
-    if match := re.fullmatch(r"([\w.-]+\s*[<>~]=?\s*[\d.]*\d)(?:\.\*|\+[\w.]+)", body):
-        return _Invalid("only == and != take a wildcard or a label", f"write {match[1]}")
-    if match := re.search(r"\$\{(\w+)\}", body):
-        return _Invalid(
-            f"the variable {match[1]} is not set", "set it; its name must be upper case"
+def meaning_of(written: str, origin: Origin) -> Misspelt | None:
+    """Return what an unreadable line plainly means."""
+    found = explain_typo(written) or diagnose(written)
+    if found is None or found.spelling is None:
+        return None
+    try:
+        meant = (
+            parse_conda(written, origin)
+            if found.is_conda
+            else parse_wanted(found.spelling, found.spelling, origin)
         )
-    if "#" in body:
-        return _Invalid("its # does not start a comment", "put a space before the #")
-    if body.endswith("\\"):
-        return _Invalid("its backslash does not end the line", "remove the space after it")
-    if "--" in body:
-        return _Invalid("its option is not set apart", "put a plain space before each option")
-    return None
-
-
-def explain_typo(written: str) -> tuple[str, str] | None:
-    """Name a character that an editor would not show, with the cause and the way out."""
-    if "\0" in written:
-        return "it holds NUL bytes, so it is UTF-16 without a mark", "save the file as UTF-8"
-    if "\ufffd" in written:
-        return "it holds bytes that are not UTF-8", "save the file as UTF-8"
-    fixed = unicodedata.normalize("NFKC", written.translate(_LOOKALIKES))
-    for char in written:
-        if not char.isascii() and char not in fixed:
-            name = unicodedata.name(char, "character")
-            return f"it holds U+{ord(char):04X} {name}", f"write {fixed}"
-    return None
+    except BadInput:
+        return None
+    return Misspelt(written, origin, meant) if meant else None

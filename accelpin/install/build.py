@@ -5,11 +5,14 @@ pip's own isolation would take its build requirements, CUDA torch included, from
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +20,27 @@ import pyproject_hooks
 
 from accelpin.host.interpreter import interpreter_in
 from accelpin.host.pipconfig import without_pip_settings
-from accelpin.index.download import Download
+from accelpin.index.cache import Cache
+from accelpin.index.download import Download, digest_of
 from accelpin.install.pip import Pip
 from accelpin.model.errors import Failed
 from accelpin.model.findings import Code, error
 from accelpin.model.metadata import headers_of
 from accelpin.model.requirements import BuildSettings
 from accelpin.model.target import Target
+from accelpin.model.urls import redact
 from accelpin.wheels.project import Project
 
 _LOG_LINES = 25
+_COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS")
+
+
+class MissingModule(Failed):
+    """A build has failed on an import."""
+
+    @property
+    def module(self) -> str:
+        return self.findings[0].package or ""
 
 
 @dataclass(frozen=True)
@@ -42,43 +56,75 @@ class Job:
     project: Project
     label: str
     provide: Callable[[Sequence[str]], Provisions]  # resolves and fetches build requirements
-    settings: BuildSettings = ()
-    editable: bool = False
+    working: Callable[[str], contextlib.AbstractContextManager[None]]  # tells the user
+    settings: BuildSettings
+    editable: bool
+    key: str | None  # what the result depends on, if it may be cached
 
 
 class Builder:
     def __init__(
-        self, target: Target, pip: Pip, environ: Mapping[str, str], scratch: Path, isolated: bool
+        self,
+        target: Target,
+        pip: Pip,
+        environ: Mapping[str, str],
+        scratch: Path,
+        isolated: bool,
+        cache: Cache,
     ) -> None:
         self._target = target
         self._pip = pip
         self._environ = environ
         self._scratch = scratch
         self._isolated = isolated
+        self._cache = cache
         self._environments: dict[Provisions, str] = {}
 
     def headers(self, job: Job) -> str:
         """Ask the backend for the project's metadata."""
-        out = self._folder()
-        name = self._hook(job, "prepare_metadata_for_build_{}", str(out))
-        try:
-            return headers_of((out / name / "METADATA").read_bytes())
-        except OSError:
-            raise self._failure(job, "its backend wrote no metadata") from None
+        key = self._key(job)
+        headers: str | None = self._cache.load("projects", key) if key else None
+        if headers is None:
+            out = self._folder()
+            with job.working(f"Reading {job.label}"):
+                name = self._hook(job, "prepare_metadata_for_build_{}", str(out))
+            try:
+                headers = headers_of((out / name / "METADATA").read_bytes())
+            except OSError:
+                raise self._failure(job, "its backend wrote no metadata") from None
+            if key and redact(headers) == headers:
+                self._cache.store("projects", key, headers)
+        return headers
 
     def wheel(self, job: Job) -> Path:
+        key = self._key(job)
+        if key and (known := self._cache.load("built", key)):
+            cached = self._cache.file(*known)
+            if cached.is_file() and digest_of(cached) == known[0]:
+                return cached
         out = self._folder()
-        wheel: Path = out / self._hook(job, "build_{}", str(out))
+        with job.working(f"Building {job.label}"):
+            wheel: Path = out / self._hook(job, "build_{}", str(out))
         if not wheel.is_file():
             raise self._failure(job, "its backend wrote no wheel")
+        if key:
+            with contextlib.suppress(OSError):  # a full disk costs time, not the run
+                digest, draft = digest_of(wheel), self._cache.draft()
+                shutil.copyfile(wheel, draft)
+                self._cache.publish(draft, self._cache.file(digest, wheel.name))
+                self._cache.store("built", key, [digest, wheel.name])
         return wheel
 
+    def _key(self, job: Job) -> str | None:
+        """Without isolation a build sees a whole environment, which no key could describe."""
+        flags = [self._environ.get(name) for name in _COMPILER_VARIABLES]
+        tags = self._target.tags[:2]
+        return f"{job.key} {tags} {flags}" if job.key and self._isolated else None
+
     def _hook(self, job: Job, hook: str, *arguments: str) -> Any:
-        python = self._target.python
-        if self._isolated:
-            python = self._environment(job.provide(job.project.requires))
-            if more := self._call(job, python, "get_requires_for_build_{}"):
-                python = self._environment(job.provide([*job.project.requires, *more]))
+        python = self._environment(job.provide(job.project.requires))
+        if self._isolated and (more := self._call(job, python, "get_requires_for_build_{}")):
+            python = self._environment(job.provide([*job.project.requires, *more]))
         return self._call(job, python, hook, *arguments)
 
     def _call(self, job: Job, python: str, hook: str, *arguments: str) -> Any:
@@ -107,7 +153,10 @@ class Builder:
     def _variables(self, python: str) -> dict[str, str]:
         # A build that runs pip itself must not fetch around the rules.
         variables = {**without_pip_settings(self._environ), "PIP_NO_INDEX": "1"}
-        variables["PATH"] = os.pathsep.join((os.path.dirname(python), variables.get("PATH", "")))
+        pythons = [python] if self._isolated else [python, self._target.python]
+        variables["PATH"] = os.pathsep.join(
+            (*map(os.path.dirname, pythons), variables.get("PATH", ""))
+        )
         if self._isolated:
             variables.pop("PYTHONPATH", None)
         return variables
@@ -128,20 +177,34 @@ class Builder:
             raise self._failure(job, f"its build ended with status {done.returncode}", log)
 
     def _failure(self, job: Job, cause: str, log: str = "") -> Failed:
-        hint = "the lines above are the project's own; try a release that has a wheel"
-        if "No module named" in log:
-            hint = (
-                "it imports what it does not declare: install that, then pass --no-build-isolation"
-                if self._isolated
-                else "with --no-build-isolation, install its build requirements first"
-            )
-        lines = [f"| {line}" for line in log.splitlines()[-_LOG_LINES:]]
-        return Failed(
-            error(Code.BUILD_FAILED, f"cannot build {job.label}: {cause}", *lines, hint=hint)
-        )
+        lines = log.splitlines()
+        shown = [f"| {line}" for line in lines[-_LOG_LINES:]]
+        if len(lines) > _LOG_LINES:
+            # A compiler's first error is often far above the end.
+            first = next((line for line in lines[:-_LOG_LINES] if "error" in line.lower()), None)
+            with tempfile.NamedTemporaryFile(
+                "w", encoding="utf-8", prefix="accelpin-", suffix=".log", delete=False
+            ) as whole:
+                whole.write(redact(log))
+            shown = [
+                *([f"| {first}"] if first else []),
+                "| ...",
+                *shown,
+                f"the whole log is {whole.name}",
+            ]
+        finding = error(Code.BUILD_FAILED, f"cannot build {job.label}: {cause}", *shown)
+        missing = re.findall(r"No module named '(\w+)", log)
+        if not missing:
+            hint = "the lines above are the project's own; try a release that has a wheel"
+            return Failed(replace(finding, hint=hint))
+        way = "ask for that too" + (", and pass --no-build-isolation" if self._isolated else "")
+        hint = f"it imports {missing[-1]} without declaring it: {way}"
+        return MissingModule(replace(finding, hint=hint, package=missing[-1]))
 
     def _environment(self, provisions: Provisions) -> str:
         """Return the interpreter of a virtual environment with exactly these packages."""
+        if not self._isolated and not provisions.wheels:
+            return self._target.python
         if provisions not in self._environments:
             folder = self._folder()
             command = [self._target.python, "-I", "-m", "venv", "--without-pip", str(folder)]

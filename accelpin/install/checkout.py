@@ -25,6 +25,7 @@ class Checkout:
     project: Project
     archive: Download | None = None
     commit: str | None = None
+    subdirectory: str | None = None
 
 
 def kind_of(url: SafeUrl) -> Kind:
@@ -94,7 +95,7 @@ class Checkouts:
             folder = unpack(archive.path, folder)
         below = url.parameter("subdirectory")
         project = read_project(folder / below if below else folder, is_sdist=archive is not None)
-        return Checkout(project, archive, commit)
+        return Checkout(project, archive, commit, below)
 
     def _clone(self, url: SafeUrl, folder: Path) -> str:
         repository, revision = split_revision(url)

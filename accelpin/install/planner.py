@@ -140,7 +140,7 @@ def _breakage(
     for name, package in sorted(environment.installed.items()):
         if name in steps or not environment.own(name):
             continue
-        for need in requirements_of(package.metadata, policy.markers)[0]:
+        for need in policy.needs(package.metadata):
             step = steps.get(canonicalize_name(need.name))
             if step is None or step.pin is None or step.action is Action.KEEP:
                 continue

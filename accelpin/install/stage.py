@@ -107,13 +107,8 @@ class Stage:
             with open_wheel(wheel.path) as archive:
                 metadata, contents = parse_metadata(archive.headers(name)), archive.contents()
                 findings = list(self._compare(pin, file, metadata))
-                evidence = None
-                if not verdict.is_exempt(policy, name, pin.version):
-                    evidence = verdict.by_listing(policy, name, contents)
-                    if evidence is None and not verdict.is_labelled(policy, name, pin.version):
-                        libraries = self._libraries(archive, wheel)
-                        libraries += libraries_of_project(in_place) if in_place else []
-                        evidence = verdict.by_libraries(policy, libraries)
+                libraries = partial(self._libraries, archive, wheel, in_place)
+                evidence = verdict.of_wheel(policy, name, pin.version, contents, libraries)
         except (BadArchive, BadMetadata, OSError) as problem:
             raise damaged(file.url, problem) from None
         if evidence and evidence.conclusive:
@@ -147,8 +142,10 @@ class Stage:
             message = f"the wheel of {pin} needs {spelled(need)}, which its metadata did not say"
             yield warning(Code.BAD_METADATA, message, package=pin.name, hint="ask for it too")
 
-    def _libraries(self, archive: Wheel, wheel: Download) -> list[Library]:
+    def _libraries(self, archive: Wheel, wheel: Download, in_place: Path | None) -> list[Library]:
         """The facts are cached, not the verdict: that depends on the rules."""
+        if in_place:
+            return archive.libraries(self._scratch) + libraries_of_project(in_place)
         cached = self._cache.load("libraries", wheel.sha256)
         if cached is not None:
             return [

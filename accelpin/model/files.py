@@ -66,6 +66,7 @@ class IndexFile:
     hash: Hash | None = None
     size: int | None = None
     sidecar: str | None = None  # PEP 658 file: its sha256, or empty if none is given
+    uploaded: str | None = None  # ISO 8601, in UTC
     direct: Wanted | None = None
     commit: str | None = None
 

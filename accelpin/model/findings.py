@@ -74,6 +74,9 @@ class Code(Enum):
     UNCHECKED = "unchecked"
     EXCUSE = "excuse"
     CREDENTIALS = "credentials"
+    ADAPTED = "adapted"
+    OVERRIDDEN = "overridden"
+    BUILD_STACK = "build-stack"
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,26 @@ class Origin:
 COMMAND_LINE = Origin("the command line")
 
 
+class Way(Enum):
+    REWRITE = "rewrite"  # a line, by its text alone
+    LOOSEN = "loosen"  # the user's pins on a package
+    SKIP = "skip"  # the user's lines on a package
+    HOLD = "hold"  # a package to an older release
+    OVERRIDE = "override"  # a dependency of the user's own project
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What --adapt does about a refusal. `text` says so to the user."""
+
+    way: Way
+    text: str
+    package: str = ""
+    why: str = ""
+    value: str = ""  # the release to hold, or the override
+
+
 @dataclass(frozen=True)
 class Finding:
     """What happened, where it came from, which rule decided, and what to do."""
@@ -102,6 +125,14 @@ class Finding:
     package: str | None = None
     hint: str | None = None
     accel: str | None = None  # set where one run covers several platforms
+    remedy: Remedy | None = None
+
+    @property
+    def advice(self) -> str | None:
+        """The hint, and the word on --adapt."""
+        return (
+            "; ".join(filter(None, (self.hint, self.remedy.text if self.remedy else None))) or None
+        )
 
     @property
     def is_error(self) -> bool:

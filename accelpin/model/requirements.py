@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
 
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.model.findings import Code, Finding, Origin, error
+from accelpin.model.errors import BadInput
+from accelpin.model.findings import Code, Finding, Origin, error, warning
 from accelpin.model.urls import SafeUrl
+
+SKIPPED = "skipped"
 
 Hash = tuple[str, str]  # algorithm and hex digest
 BuildSettings = tuple[tuple[str, str], ...]  # a key may repeat
@@ -31,6 +36,10 @@ class Wanted:
     editable: bool = False
     hashes: frozenset[Hash] = frozenset()
     build_settings: BuildSettings = ()
+    # Set by --adapt:
+    guessed: bool = False  # made from another name or notation, so its version may not exist
+    loosened: int = 0  # 1 if its pin has become a minimum, 2 if it is gone
+    minimum: SpecifierSet | None = None  # the user's own, once it is loosened
 
 
 def missing_path(line: Wanted) -> Finding | None:
@@ -67,6 +76,36 @@ class CondaLine:
 
 
 @dataclass(frozen=True)
+class Misspelt:
+    """A line that pip cannot read, although its meaning is plain."""
+
+    text: str
+    origin: Origin
+    meant: Wanted | CondaLine
+
+
+@dataclass(frozen=True)
+class Change:
+    """What --adapt does to one line."""
+
+    origin: Origin
+    package: str | None
+    old: str
+    new: str | None  # None skips the line
+    why: str
+    lacks: str = ""
+    is_line: bool = True  # otherwise it concerns something that the line leads to
+
+    @property
+    def finding(self) -> Finding:
+        message, where = f"{self.old} -> {self.new or SKIPPED}", self.origin
+        hint = self.lacks or None
+        return warning(
+            Code.ADAPTED, message, self.why, origin=where, package=self.package, hint=hint
+        )
+
+
+@dataclass(frozen=True)
 class Request:
     """Requirements, constraints and options, with what was wrong or odd in them."""
 
@@ -75,6 +114,8 @@ class Request:
     options: tuple[Option, ...] = ()
     findings: tuple[Finding, ...] = ()
     conda: tuple[CondaLine, ...] = ()
+    misspelt: tuple[Misspelt, ...] = ()  # each is among the findings too
+    other_indexes: tuple[Option, ...] = ()  # another tool's, each by that tool's name
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # those used in URLs
 
 
@@ -128,6 +169,8 @@ class Selection:
     reinstall: bool = False
     no_deps: bool = False
     ignore_requires_python: bool = False
+    only_deps: bool = False
+    uploaded_before: datetime | None = None
 
     @classmethod
     def of(cls, request: Request) -> Selection:
@@ -149,4 +192,18 @@ class Selection:
             reinstall="force-reinstall" in given or "ignore-installed" in given,
             no_deps="no-deps" in given,
             ignore_requires_python="ignore-requires-python" in given,
+            only_deps="only-deps" in given,
+            uploaded_before=next(
+                (_moment(o) for o in options[::-1] if o.name == "uploaded-prior-to"), None
+            ),
         )
+
+
+def _moment(option: Option) -> datetime:
+    try:
+        if days := re.fullmatch(r"P(\d{1,5})D", option.value, re.IGNORECASE):
+            return datetime.now(timezone.utc) - timedelta(int(days[1]))
+        return datetime.fromisoformat(option.value.replace("Z", "+00:00")).astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        message, hint = f"--{option.name} is {option.value!r}", "write 2026-01-31T00:00:00Z, or P7D"
+        raise BadInput(error(Code.USAGE, message, origin=option.origin, hint=hint)) from None

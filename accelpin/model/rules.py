@@ -13,6 +13,8 @@ from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import NormalizedName
 
+ROW = "row"
+
 
 class Layer(IntEnum):
     """The later wins."""
@@ -98,6 +100,8 @@ class PinRule(NameRule):
 class DenyRule(NameRule):
     extras: Patterns = Patterns()
     instead: str = ""
+    same_versions: bool = False
+    lacks: str = ""
     advice: str = ""
 
 
@@ -109,6 +113,20 @@ class AllowRule(NameRule):
 @dataclass(frozen=True)
 class OptionalRule(NameRule):
     parents: Patterns = Patterns()
+
+
+@dataclass(frozen=True)
+class OverrideRule(NameRule):
+    parents: Patterns = Patterns()  # ROW stands for a row's limits
+    use: str = ""  # the requirement in the edge's place; none drops it
+
+
+@dataclass(frozen=True)
+class LibraryRule(Rule):
+    """A family of shared libraries that `inspect` reports."""
+
+    title: str = ""
+    names: Patterns = Patterns()
 
 
 @dataclass(frozen=True)
@@ -158,11 +176,13 @@ class StackRule(Rule):
     exact: tuple[NormalizedName, ...] = ()
     companions: Mapping[NormalizedName, tuple[str, ...]] = field(default_factory=dict)
     default_sdk: str | None = None
+    porting: str = ""
 
 
 @dataclass(frozen=True)
 class CondaRule(Rule):
     renames: Mapping[str, NormalizedName] = field(default_factory=dict)
+    own: Patterns = Patterns()
 
 
 @dataclass(frozen=True)
@@ -200,6 +220,8 @@ class Rules:
     denied: tuple[DenyRule, ...]
     allowed: tuple[AllowRule, ...]
     optional: tuple[OptionalRule, ...]
+    overrides: tuple[OverrideRule, ...]
+    libraries: tuple[LibraryRule, ...]
     provides: tuple[ProvidesRule, ...]
     protected: tuple[NameRule, ...]
     advice: tuple[NameRule, ...]

@@ -47,20 +47,16 @@ class Toml:
 
     def origin(self, path: KeyPath) -> Origin:
         """Return the line of a key or an item, or of the nearest thing that holds it."""
-        while path and path not in self._spans:
+        while path and path not in self._offsets:
             path = path[:-1]
-        return Origin(self.file, bisect(self._line_starts, self._spans[path][0]) if path else 1)
-
-    def span(self, path: KeyPath) -> tuple[int, int]:
-        """Return where a string begins and ends in the text, quotes included."""
-        return self._spans[path]
+        return Origin(self.file, bisect(self._line_starts, self._offsets[path]) if path else 1)
 
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     @cached_property
-    def _spans(self) -> dict[KeyPath, tuple[int, int]]:
+    def _offsets(self) -> dict[KeyPath, int]:
         return _Scanner(self.text).document()
 
 
@@ -78,17 +74,17 @@ class _Scanner:
 
     def __init__(self, text: str) -> None:
         self._tokens = [m for m in _TOKEN.finditer(text + "\n") if m[0][0] != "#"][::-1]
-        self._spans: dict[KeyPath, tuple[int, int]] = {}
+        self._offsets: dict[KeyPath, int] = {}
         self._latest: dict[KeyPath, int] = {}  # of each array of tables
 
-    def document(self) -> dict[KeyPath, tuple[int, int]]:
+    def document(self) -> dict[KeyPath, int]:
         table: KeyPath = ()
         while self._tokens:
             if self._take("["):
                 table = self._header()
             elif not self._take("\n") and not self._take("]"):
                 self._value(self._key(table, "="))
-        return self._spans
+        return self._offsets
 
     def _take(self, token: str) -> bool:
         found = self._tokens[-1][0] == token
@@ -97,12 +93,12 @@ class _Scanner:
         return found
 
     def _header(self) -> KeyPath:
-        is_array, span = self._take("["), self._tokens[-1].span()
+        is_array, offset = self._take("["), self._tokens[-1].start()
         path = self._key((), "]")
         if is_array:
             self._latest[path] = self._latest.get(path, -1) + 1
             path = (*path, self._latest[path])
-        self._spans[path] = span
+        self._offsets[path] = offset
         return path
 
     def _key(self, path: KeyPath, end: str) -> KeyPath:
@@ -110,12 +106,12 @@ class _Scanner:
             token = self._tokens.pop()
             inside = (self._latest[path],) if end == "]" and path in self._latest else ()
             path = (*path, *inside, token[0].strip("\"'"))
-            self._spans.setdefault(path, token.span())
+            self._offsets.setdefault(path, token.start())
         return path
 
     def _value(self, path: KeyPath) -> None:
         token = self._tokens.pop()
-        self._spans[path] = token.span()
+        self._offsets[path] = token.start()
         closing, position = {"[": "]", "{": "}"}.get(token[0]), 0
         while closing and not self._take(closing):
             if not self._take(",") and not self._take("\n"):

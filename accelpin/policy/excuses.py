@@ -27,6 +27,9 @@ class Excuses:
                     self._codes.setdefault(Origin(file, number), set()).update(words)
         self.used = 0
 
+    def covers(self, origin: Origin) -> bool:
+        return self._honoured and origin in self._codes
+
     def applied(self, findings: Iterable[Finding]) -> Iterator[Finding]:
         """Leave out what is excused, and add a word on each comment that has no effect."""
         for finding in findings:

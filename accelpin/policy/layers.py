@@ -112,7 +112,13 @@ class Layers:
         ]
         self._check_references(rules)
         ordered = sorted((*rules.allowed, *allowed), key=lambda rule: rule.rank)
-        return replace(rules, allowed=tuple(ordered)), findings
+        overrides = [
+            replace(rule, layer=d.layer, file=d.file)
+            for d in self._saying("override")
+            for rule in d.settings["override"]
+        ]
+        overrides = sorted((*rules.overrides, *overrides), key=lambda rule: rule.rank)
+        return replace(rules, allowed=tuple(ordered), overrides=tuple(overrides)), findings
 
     def _saying(self, key: str) -> Iterator[Document]:
         for document in self._documents:

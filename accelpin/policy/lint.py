@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
@@ -30,8 +31,8 @@ _EMPTY = Environment({}, {})
 class Lint:
     """Judges for one platform, SDK and target. Without an SDK, any row will do."""
 
-    def __init__(self, policy: Policy, sdk: str | None) -> None:
-        self._policy, self._sdk = policy, sdk
+    def __init__(self, policy: Policy, sdk: str | None, environment: Environment = _EMPTY) -> None:
+        self._policy, self._sdk, self._environment = policy, sdk, environment
         rows = Rows(policy, sdk)
         self._lineups = rows.listed()
         self._lineup = replace(next(iter(self._lineups), rows.bare()), sdk=sdk)
@@ -48,8 +49,21 @@ class Lint:
                     yield error(Code.INVALID_REQUIREMENT, message, origin=line.origin, hint=hint)
         for entry in request.conda:
             yield from self._conda(entry)
+        for index in request.other_indexes:
+            build = build_served(self._policy, SafeUrl.of_place(index.value))
+            if build and not self._policy.is_native(build):
+                message = f"{index.name} would take {build.title} builds from this index"
+                hint = "accelpin does not use it; remove it, or limit it to the machines it is for"
+                yield warning(Code.FOREIGN_INDEX, message, origin=index.origin, hint=hint)
 
     def lock(self, lock: Lock) -> Iterator[Finding]:
+        stack, entries = self._policy.rules.stack, {entry.name: entry for entry in lock.packages}
+        image = lock.terms.image if lock.terms else {}
+        for name in stack.plugins if stack.anchor in entries else ():
+            if stack.anchor and name not in entries and name not in image:
+                message = f"the lock has {stack.anchor} without {name}, which the device needs"
+                origin, hint = entries[stack.anchor].origin, "make the lock again"
+                yield warning(Code.COMPANION, message, origin=origin, package=name, hint=hint)
         for entry in lock.packages:
             if refusal := self.locked(entry):
                 yield _refused(entry.as_line(), refusal)
@@ -63,7 +77,7 @@ class Lint:
         """Judge one requirement whose marker holds."""
         name, url, specifier = line.name, line.url, specifier_of(line)
         say = partial(note, origin=line.origin, package=name)
-        ruling = self._ruling(line, self._lineup) if name else None
+        ruling = self.ruling(line) if name else None
         if isinstance(ruling, Refusal):
             yield _refused(line, ruling)
         elif isinstance(ruling, Redirect):
@@ -78,11 +92,11 @@ class Lint:
 
     def locked(self, entry: Locked, lineup: Lineup | None = None) -> Refusal | None:
         """Say why a lock's entry may not be installed."""
-        name, lineup = entry.name, lineup or self._lineup
+        name = entry.name
         # An entry that names its source is looked up there, wherever that is today.
         claims_source = entry.source not in (None, DIRECT, PUBLIC) or entry.signed
         line = replace(entry.as_line(), url=None if claims_source else entry.url)
-        ruling = self._ruling(line, lineup)
+        ruling = self.ruling(line, lineup)
         if isinstance(ruling, Redirect):
             ruling = rewrite.overwriting(name, ruling.provider)
         if not isinstance(ruling, Refusal):
@@ -91,10 +105,12 @@ class Lint:
         hint = f"make the lock again with `accelpin lock --accel {self._policy.platform}`{allow}"
         return replace(ruling, hint=hint if self._policy.anchor else "lock it with `accelpin lock`")
 
-    def _ruling(self, line: Wanted, lineup: Lineup) -> rewrite.Ruling:
+    def ruling(self, line: Wanted, lineup: Lineup | None = None) -> rewrite.Ruling:
+        """Say what becomes of a named line."""
         assert line.name
+        lineup = lineup or self._lineup
         name, url, specifier = line.name, line.url, specifier_of(line)
-        ruling = rewrite.judge(lineup, _EMPTY, name, specifier, line.extras, None)
+        ruling = rewrite.judge(lineup, self._environment, name, specifier, line.extras, None)
         if isinstance(ruling, Redirect) and url:
             return rewrite.overwriting(name, ruling.provider)
         label, pin = pinned_label(specifier), self._policy.pin(name)
@@ -105,11 +121,8 @@ class Lint:
                 return Refusal(Code.FOREIGN_BUILD, reason, "leave out the label, or check --sdk")
         if ruling or url is None or url.is_local:
             return ruling
-        build = build_served(self._policy, url) if url.filename.endswith(".whl") else None
-        harmless = self._policy.waiver_by_user(name) or (build and build.portable and not pin)
-        if build and not self._policy.is_native(build) and not harmless:
-            reason = f"{url} is the address of a {build.title} build"
-            return Refusal(Code.FOREIGN_BUILD, reason, f"ask for plain {name}")
+        if refusal := rewrite.foreign_address(self._policy, name, url):
+            return refusal
         source = self._strayed(name, url)
         if pin and source and label not in pin.labels:
             return rewrite.wrong_source(name, source, pin, url)
@@ -146,22 +159,20 @@ class Lint:
             listed = some(list(dict.fromkeys(releases)))
             message = f"no row of {where} meets {line.text}; they list {name} {listed}"
             yield say(Code.NO_ROW, message, hint="loosen it; --resolve asks the source what it has")
-        against = [
-            [
-                limit
-                for limit in lineup.row.limits
-                if canonicalize_name(limit.name) == name
-                and applies(limit.marker, self._policy.markers)
-                and (limit.specifier & specifier).is_unsatisfiable()
-            ]
-            for lineup in self._lineups
-        ]
-        if against and against[0]:
-            row = self._lineups[0].row
-            message = (
-                f"{line.text} is against the limit {spelled(against[0][0])} of the row {row.id}"
-            )
+        if limit := self.limit_against(name, specifier):
+            row = self._lineup.row.id
+            message = f"{line.text} is against the limit {spelled(limit)} of the row {row}"
             yield say(Code.LIMIT_OVERRIDDEN, message, hint="loosen it: the stack may fail with it")
+
+    def limit_against(self, name: NormalizedName, specifier: SpecifierSet) -> Requirement | None:
+        """Return the limit of the preferred row that a specifier contradicts."""
+        for limit in self._policy.limits(self._lineup.row):
+            if (
+                canonicalize_name(limit.name) == name
+                and (limit.specifier & specifier).is_unsatisfiable()
+            ):
+                return limit
+        return None
 
     def _conda(self, line: CondaLine) -> Iterator[Finding]:
         policy = self._policy

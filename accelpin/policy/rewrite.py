@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Union
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 
 from accelpin.model.files import Source
-from accelpin.model.findings import Code
-from accelpin.model.rules import DenyRule, PinRule
+from accelpin.model.findings import Code, Finding, warning
+from accelpin.model.rules import DenyRule, OverrideRule, PinRule
 from accelpin.model.target import Environment, Member
 from accelpin.model.urls import SafeUrl
+from accelpin.policy.indexes import build_served
 from accelpin.policy.rows import Lineup
 from accelpin.policy.rules import Policy
 from accelpin.policy.verdict import Evidence
@@ -89,7 +91,8 @@ def provider_of(
 def denied(name: str, rule: DenyRule, parent: str | None = None) -> Refusal:
     """Word a denial, with what to do about it."""
     if parent:
-        first = f"do without {parent}"
+        edge = f"{name}=>{rule.instead}" if rule.instead else f"-{name}"
+        first = f"do without {parent}, or pass --override '{parent}:{edge}' if it runs so"
     else:
         plain = "plain " if rule.instead == name else ""
         first = f"use {plain}{rule.instead} instead" if rule.instead else "remove this requirement"
@@ -98,6 +101,13 @@ def denied(name: str, rule: DenyRule, parent: str | None = None) -> Refusal:
     reason = f"{what} is denied by {rule}" + (f": {rule.reason}" if rule.reason else "")
     code = Code.DENIED_DEPENDENCY if parent else Code.DENIED_PACKAGE
     return Refusal(code, reason, "; ".join(filter(None, ways)))
+
+
+def overriding(what: str, new: Requirement | None, rule: OverrideRule, package: str) -> Finding:
+    """Word an override. `what` is the edge or the limit as it was."""
+    outcome = f"replaced by {new}" if new else "dropped"
+    message = f"{what}, which is {outcome} by {rule}" + (f": {rule.reason}" if rule.reason else "")
+    return warning(Code.OVERRIDDEN, message, package=package)
 
 
 def blocked(member: Member) -> Refusal:
@@ -111,6 +121,17 @@ def overwriting(name: str, provider: str) -> Refusal:
     """Word one particular file of a name that another distribution provides."""
     reason = f"{provider} provides {name} here, and its files would be overwritten"
     return Refusal(Code.WRONG_SOURCE, reason, f"ask for plain {name}")
+
+
+def foreign_address(policy: Policy, name: str, url: SafeUrl) -> Refusal | None:
+    """Refuse a wheel that lies where another platform's builds do, before any of it is fetched."""
+    build = build_served(policy, url) if url.filename.endswith(".whl") else None
+    if build is None or policy.is_native(build) or policy.waiver_by_user(name):
+        return None
+    if policy.pin(name) or not (build.portable or url.filename.endswith("-none-any.whl")):
+        reason = f"{url} is the address of a {build.title} build"
+        return Refusal(Code.FOREIGN_BUILD, reason, f"ask for plain {name}")
+    return None  # such an index also mirrors ordinary pure packages
 
 
 def wrong_source(name: str, source: Source, pin: PinRule, url: SafeUrl) -> Refusal:

@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
+from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
-from accelpin.model.files import PUBLIC, Layout, Place, Source
-from accelpin.model.metadata import applies
+from accelpin.model.files import PUBLIC, CoreMetadata, Layout, Place, Source
+from accelpin.model.metadata import applies, requirements_of
 from accelpin.model.rules import (
+    ROW,
     AllowRule,
     Build,
     DenyRule,
     Layer,
     NameRule,
     OptionalRule,
+    OverrideRule,
     PinRule,
+    Row,
     Rules,
     SourceRule,
 )
@@ -82,6 +86,28 @@ class Policy:
         rules = self._matching(self.rules.optional, name)
         return next((rule for rule in reversed(rules) if parent in rule.parents), None)
 
+    def overridden(
+        self, parent: str, requirement: Requirement
+    ) -> tuple[Requirement | None, OverrideRule | None]:
+        """Return what takes a dependency's place, if anything does, and by which rule."""
+        if not self.rules.overrides:
+            return requirement, None
+        rules = self._matching(self.rules.overrides, canonicalize_name(requirement.name))
+        for rule in reversed(rules):
+            if parent in rule.parents and (parent != ROW or ROW in rule.parents.items):
+                return Requirement(rule.use) if rule.use else None, rule
+        return requirement, None
+
+    def needs(self, metadata: CoreMetadata, extra: str = "") -> list[Requirement]:
+        """Return what a release, or one of its extras, needs on the target after overrides."""
+        declared = requirements_of(metadata, self.markers, extra)[0]
+        return list(filter(None, (self.overridden(metadata.name, need)[0] for need in declared)))
+
+    def limits(self, row: Row) -> list[Requirement]:
+        """Return a row's limits on the target, after overrides."""
+        own = (limit for limit in row.limits if applies(limit.marker, self.markers))
+        return list(filter(None, (self.overridden(ROW, limit)[0] for limit in own)))
+
     def advice(self, name: str) -> list[NameRule]:
         return self._matching(self.rules.advice, name)
 
@@ -92,6 +118,7 @@ class Policy:
             "optional for some packages, by": self.rules.optional,
             "kept once installed, by": self.rules.protected,
             "needed by the system, by": self.rules.system,
+            "overridden for some packages, by": self.rules.overrides,
             "advice in": self.rules.advice,
         }
         return [(words, r) for words, rules in kinds.items() for r in self._matching(rules, name)]

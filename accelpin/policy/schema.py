@@ -89,6 +89,24 @@ def _requirement(value: Any) -> Requirement:
     return Requirement(_text(value))
 
 
+def _requirement_text(value: Any) -> str:
+    return value if value == "" else str(_requirement(value))
+
+
+def override(value: Any) -> model.OverrideRule:
+    """Read PARENT:REQUIREMENT, PARENT:-NAME or PARENT:NAME=>REQUIREMENT."""
+    match = re.fullmatch(r"([^:]+):\s*(?:-(.+)|(?:([\w.*-]+)\s*=>)?(.+))", _text(value).strip())
+    if match is None:
+        raise ValueError(
+            f"{value!r} is not PARENT:REQUIREMENT, as in lib:torch>=2, or PARENT:-NAME"
+        )
+    use = _requirement(match[4].strip()) if match[4] else None
+    names = name_patterns(match[2] or match[3] or (use and use.name))
+    return model.OverrideRule(
+        value, names=names, parents=name_patterns(match[1]), use=str(use or "")
+    )
+
+
 def _date(value: Any) -> str:
     return str(datetime.date.fromisoformat(str(value)))
 
@@ -139,8 +157,9 @@ KINDS = {
             "anchor": _name,
             "plugins": _many(_name),
             "exact": _many(_name),
-            "companions": _mapping(_name, _many(lambda value: str(_requirement(value)))),
+            "companions": _mapping(_name, _many(_requirement_text)),
             "default-sdk": _text,
+            "porting": _text,
         },
         single=True,
     ),
@@ -153,7 +172,9 @@ KINDS = {
         },
         single=True,
     ),
-    "conda": RuleKind(model.CondaRule, {"renames": _mapping(_text, _name)}, single=True),
+    "conda": RuleKind(
+        model.CondaRule, {"renames": _mapping(_text, _name), "own": _patterns}, single=True
+    ),
     "sdk-version": RuleKind(
         model.VersionRule,
         {"path": _text, "command": _texts, "pattern": _regex, "at-least": _mapping(_number, _text)},
@@ -176,12 +197,26 @@ KINDS = {
     ),
     "denied": RuleKind(
         model.DenyRule,
-        {**_NAMED, "extras": name_patterns, "instead": _text, "advice": _text},
+        {
+            **_NAMED,
+            **dict.fromkeys(("lacks", "advice"), _text),
+            "extras": name_patterns,
+            "instead": _requirement_text,
+            "same-versions": _flag,
+        },
         ("names",),
     ),
     "allowed": RuleKind(model.AllowRule, {**_NAMED, "contents": _flag}, ("names",)),
     "optional": RuleKind(
         model.OptionalRule, {**_NAMED, "parents": name_patterns}, ("names", "parents")
+    ),
+    "overrides": RuleKind(
+        model.OverrideRule,
+        {**_NAMED, "parents": name_patterns, "use": _requirement_text},
+        ("names", "parents"),
+    ),
+    "libraries": RuleKind(
+        model.LibraryRule, {"title": _text, "names": _patterns}, ("title", "names")
     ),
     "provides": RuleKind(model.ProvidesRule, {"by": _many(_name)}, ("by",)),
     "protected": RuleKind(model.NameRule, _NAMED, ("names",)),
@@ -216,12 +251,13 @@ KINDS = {
     ),
 }
 
-SWITCHES = ("upgrade-stack", "no-cache-dir", "offline", "excuses")
+SWITCHES = ("upgrade-stack", "no-cache-dir", "offline", "excuses", "adapt")
 SETTINGS: dict[str, Reader] = {
     **dict.fromkeys(("index-url", "python", "cache-dir", "rules"), _text),
     **dict.fromkeys(SWITCHES, _flag),
     "accel": _many(_platform),
     "sdk": _sdks,
+    "override": _many(override),
     "severity": _mapping(
         _one_of(code.value for code in Code), _one_of([*(s.value for s in Severity), "off"])
     ),

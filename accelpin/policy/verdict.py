@@ -12,7 +12,7 @@ libraries betray xformers. The signs themselves are data, under [builds] in the 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from posixpath import basename
 
@@ -146,6 +146,35 @@ def _reached(build: Build, root: Library, inside: dict[str, Library]) -> set[str
             seen.add(name)
             pending += inside[name].needed if name in inside else ()
     return {name for name in seen if name not in inside and _is_runtime(build, name)}
+
+
+def of_wheel(
+    policy: Policy,
+    name: NormalizedName,
+    version: Version,
+    contents: Contents,
+    libraries: Callable[[], Sequence[Library]],
+) -> Evidence | None:
+    """Tiers 2 and 3. The libraries are read only if they can matter."""
+    if is_exempt(policy, name, version):
+        return None
+    evidence = by_listing(policy, name, contents)
+    if evidence is None and not is_labelled(policy, name, version):
+        return by_libraries(policy, libraries())
+    return evidence
+
+
+def families(policy: Policy, libraries: Sequence[Library]) -> dict[str, list[str]]:
+    """Return the libraries of each known family that are linked to, or shipped."""
+    shipped = {basename(library.path) for library in libraries}
+    found: dict[str, list[str]] = {}
+    for name in sorted(shipped | {name for library in libraries for name in library.needed}):
+        stem = match[1] if (match := _STEM.fullmatch(name)) else name
+        titles = [build.title for build in policy.rules.builds if stem in build.libraries]
+        titles += [family.title for family in policy.rules.libraries if stem in family.names]
+        for title in dict.fromkeys(titles):
+            found.setdefault(title, []).append(f"{name} (shipped)" if name in shipped else name)
+    return found
 
 
 def by_backend(policy: Policy, backend: str) -> Evidence | None:

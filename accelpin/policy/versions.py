@@ -59,6 +59,33 @@ def specifier_of(line: Wanted) -> SpecifierSet:
     return line.specifier
 
 
+def loosened(specifier: SpecifierSet, upward: bool = False) -> SpecifierSet:
+    """Drop the pins and caps, but no minimum: that is a real need. `upward` keeps a pin as one."""
+    clauses = [str(c) for c in specifier if c.operator in (">", ">=", "!=")]
+    pins = [c for c in specifier if c.operator in ("==", "===", "~=") and upward]
+    return SpecifierSet(",".join([*clauses, *(f">={v}" for c in pins if (v := _named(c)))]))
+
+
+def aim_of(specifier: SpecifierSet) -> Version | None:
+    """Return the version that a pin or a cap names, without its label."""
+    return min(filter(None, (_named(c) for c in specifier if c.operator[0] in "=~<")), default=None)
+
+
+def _named(clause: Specifier) -> Version | None:
+    return version_of(clause.version.removesuffix(".*").partition("+")[0])
+
+
+def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:
+    """Order by the size of the move: within the series, then upward, then downward."""
+    ordered, series = sorted(set(versions)), aim.release[:2]
+    ordered = [v for v in ordered if base_of(v) >= aim] + [
+        v for v in ordered[::-1] if base_of(v) < aim
+    ]
+    return sorted(
+        ordered, key=lambda version: (version.release[:2] != series, version.is_prerelease)
+    )
+
+
 def could_meet(specifier: SpecifierSet, release: str) -> bool:
     """Whether some build of a row's entry would meet a specifier, labels aside."""
     plain = SpecifierSet(",".join(str(clause).partition("+")[0] for clause in specifier))

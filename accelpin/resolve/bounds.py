@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.model.findings import Code, Finding, warning
-from accelpin.model.metadata import applies, requirements_of, spelled
-from accelpin.model.rules import Row
+from accelpin.model.findings import Code, Finding, Remedy, Way, warning
+from accelpin.model.metadata import spelled
+from accelpin.model.rules import ROW, Row
 from accelpin.model.target import Standing
+from accelpin.policy.rewrite import overriding
+from accelpin.policy.versions import aim_of
 from accelpin.resolve.problem import Problem
 
 
@@ -58,8 +60,11 @@ class Bounds:
 
     def _add_limits(self, problem: Problem, row: Row) -> None:
         for limit in row.limits:
-            if not applies(limit.marker, problem.policy.markers):
-                continue
+            new, rule = problem.policy.overridden(ROW, limit)
+            if rule:
+                name, what = canonicalize_name(limit.name), f"the row {row.id} limits {limit}"
+                self.overridden[name] = overriding(what, new, rule, name)
+        for limit in problem.policy.limits(row):
             name, text = canonicalize_name(limit.name), f"the row {row.id} limits {spelled(limit)}"
             against = [
                 b for b in self.of(name) if (b.specifier & limit.specifier).is_unsatisfiable()
@@ -67,9 +72,10 @@ class Bounds:
             if against:
                 message = f"{against[0].text}, which wins although {text}"
                 hint = "the stack may fail with that release; remove the pin to stay in the limit"
-                self.overridden[name] = warning(
-                    Code.LIMIT_OVERRIDDEN, message, package=name, hint=hint
-                )
+                found = warning(Code.LIMIT_OVERRIDDEN, message, package=name, hint=hint)
+                remedy = Remedy(Way.LOOSEN, "--adapt loosens that line", name, text)
+                pinned = any(aim_of(bound.specifier) for bound in against)
+                self.overridden[name] = replace(found, remedy=remedy) if pinned else found
             else:
                 self._add(name, Bound(limit.specifier, Cause.LIMIT, text))
 
@@ -79,7 +85,7 @@ class Bounds:
         for name, member in environment.stack.items():
             if not environment.kept(name):
                 continue
-            for need in requirements_of(member.installed.metadata, problem.policy.markers)[0]:
+            for need in problem.policy.needs(member.installed.metadata):
                 needed = canonicalize_name(need.name)
                 present = environment.own(needed)
                 # An image often runs on other versions than its packages declare.

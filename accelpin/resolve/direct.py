@@ -13,7 +13,7 @@ from accelpin.model.findings import Code
 from accelpin.model.requirements import Wanted, missing_path
 from accelpin.model.target import Installed
 from accelpin.model.urls import SafeUrl
-from accelpin.policy.rewrite import Refusal, wrong_source
+from accelpin.policy.rewrite import Refusal, foreign_address, wrong_source
 from accelpin.resolve.problem import Problem
 from accelpin.resolve.shelf import Shelf
 
@@ -38,7 +38,9 @@ def is_from(installed: Installed, url: SafeUrl) -> bool:
 def check_place(shelf: Shelf, name: NormalizedName, url: SafeUrl, own: bool) -> Refusal | None:
     """Refuse a location for a pinned or kept package. `own` means the user's line names it."""
     kept = shelf.problem.environment.kept(name)
-    return protected(kept) if kept else check_source(shelf, name, url, own)
+    if kept:
+        return protected(kept)
+    return foreign_address(shelf.problem.policy, name, url) or check_source(shelf, name, url, own)
 
 
 def protected(kept: Installed) -> Refusal:

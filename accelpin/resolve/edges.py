@@ -16,7 +16,7 @@ from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.requirements import Wanted
 from accelpin.model.target import Installed, Standing
 from accelpin.model.urls import SafeUrl
-from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge, overwriting
+from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge, overriding, overwriting
 from accelpin.policy.versions import specifier_of
 from accelpin.resolve import direct, inventory
 from accelpin.resolve.finder import Finder
@@ -79,9 +79,7 @@ class Edges:
 
     def is_denied(self, candidate: Candidate) -> bool:
         """Whether a candidate needs a denied package. Unlike `of`, this asks no index."""
-        requirements, _ = requirements_of(
-            self.metadata(candidate), self._policy.markers, candidate.extra
-        )
+        requirements = self._policy.needs(self.metadata(candidate), candidate.extra)
         lines = (_as_line(requirement, candidate) for requirement in requirements)
         return any(isinstance(self._ruling(line, candidate), Refusal) for line in lines)
 
@@ -106,10 +104,16 @@ class Edges:
         for line in invalid:
             message = f"{candidate} has the invalid requirement {line!r}, which is ignored"
             out.findings.append(warning(Code.BAD_METADATA, message, package=name))
-        for requirement in requirements:
-            (self._link_kept if kept else self._link)(
-                out, _as_line(requirement, candidate), candidate
-            )
+        for declared in requirements:
+            requirement, rule = self._policy.overridden(name, declared)
+            if rule:
+                what = f"{candidate} needs {spelled(declared)}"
+                out.findings.append(
+                    overriding(what, requirement, rule, canonicalize_name(declared.name))
+                )
+            if requirement:
+                link = self._link_kept if kept else self._link
+                link(out, _as_line(requirement, candidate), candidate)
         if not candidate.extra:
             self._add_companions(out, candidate, kept)
         return out

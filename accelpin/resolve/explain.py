@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from accelpin.model.errors import AccelpinError
@@ -10,7 +11,7 @@ from accelpin.model.files import IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error
 from accelpin.model.target import Installed
 from accelpin.policy.versions import pinned_label
-from accelpin.resolve import inventory
+from accelpin.resolve import inventory, remedies
 from accelpin.resolve.bounds import Cause
 from accelpin.resolve.nodes import Candidate, Need, Violation
 from accelpin.resolve.provider import UNUSABLE
@@ -55,11 +56,11 @@ def _violation(solver: Solver, chain: Sequence[Need], group: Sequence[Violation]
     details = list(first.details)
     if first.refusal.code is Code.FOREIGN_BUILD and not first.row_specific:
         details += _stock_if_pinned(solver, first.need)
-    if parent and first.refusal.code is Code.DENIED_DEPENDENCY:
-        older = _release_without(solver, parent)
-        if older:
-            hint = f"{older} does without it: ask for {older.name}=={older.version}; or {hint}"
-    return error(
+    is_denial = parent and first.refusal.code is Code.DENIED_DEPENDENCY
+    older = _release_without(solver, parent) if parent and is_denial else None
+    if older:
+        hint = f"{older} does without it: ask for {older.name}=={older.version}; or {hint}"
+    finding = error(
         first.refusal.code,
         _headline(solver, chain[0]),
         *lines,
@@ -69,6 +70,7 @@ def _violation(solver: Solver, chain: Sequence[Need], group: Sequence[Violation]
         package=first.need.name,
         hint=hint,
     )
+    return replace(finding, remedy=remedies.for_violation(solver, chain, first, older))
 
 
 def _stock_if_pinned(solver: Solver, need: Need) -> list[str]:
@@ -101,7 +103,7 @@ def _release_without(solver: Solver, parent: Candidate) -> Candidate | None:
 def _hopeless(solver: Solver, chain: Sequence[Need]) -> Finding:
     """Follow the deaths down to the need that nothing can meet."""
     lines, root, need = lines_of(chain), chain[0], chain[-1]
-    while dead := _dead_candidates(solver, need):
+    while dead := solver.ledger.dead_for(need):
         cause = solver.ledger.dead[dead[0]]
         lines += lines_of([cause])
         alike = [c.version for c in dead[1:] if solver.ledger.dead[c].name == cause.name]
@@ -113,7 +115,7 @@ def _hopeless(solver: Solver, chain: Sequence[Need]) -> Finding:
         need = cause
     details, hint, code = _unmet(solver, need, root)
     details += [f"{root.name}: {rule.reason}" for rule in solver.problem.policy.advice(root.name)]
-    return error(
+    finding = error(
         code,
         _headline(solver, root),
         *lines,
@@ -122,21 +124,19 @@ def _hopeless(solver: Solver, chain: Sequence[Need]) -> Finding:
         package=need.name,
         hint=hint,
     )
-
-
-def _dead_candidates(solver: Solver, need: Need) -> list[Candidate]:
-    """A candidate dies only after those that it blames, so following these always ends."""
-    finder, dead = solver.finder, solver.ledger.dead
-    options = finder.find(need.name, [need], everything=True)
-    nodes = ((finder.candidate(what, need.extra), finder.candidate(what)) for what in options)
-    return [c for pair in nodes if (c := next((node for node in pair if node in dead), None))]
+    return replace(finding, remedy=remedies.for_conflict(solver, chain))
 
 
 def _unmet(solver: Solver, need: Need, root: Need) -> tuple[list[str], str, Code]:
     """Say why a need has no candidate at all: the details, the way out and the code."""
     finder, environment = solver.finder, solver.problem.environment
     way = f"loosen {need.text}" if need.specifier else f"do without {need.name}"
-    way = way if need is root else f"ask for another release of {root.name}"
+    if need is not root:
+        way = f"ask for another release of {root.name}, or do without it"
+        if need.parent and need.specifier:
+            way += (
+                f"; or lift the pin at your own risk: --override '{need.parent.name}:{need.name}'"
+            )
     kept = environment.kept(need.name)
     fixed = kept or finder.direct.get(need.name) or need.exact
     offers: list[IndexFile | Installed] = [fixed] if fixed else [*solver.shelf.files(need.name)]
@@ -207,7 +207,7 @@ def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
     for need in real:
         # What is left of it is yanked or a pre-release, so the deaths tell the real story.
         eligible = solver.finder.find(need.name, [need])
-        if _dead_candidates(solver, need) and not any(
+        if solver.ledger.dead_for(need) and not any(
             solver.ledger.is_live(what, need.extra) for what in eligible
         ):
             return _hopeless(solver, solver.ledger.chain(need))
@@ -223,7 +223,7 @@ def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
         for line, way in _held_back(solver, need):
             lines.append(line)
             hint = way
-    return error(
+    finding = error(
         Code.NO_SOLUTION,
         f"no release of {' or '.join(names[:3])} meets every requirement",
         *dict.fromkeys(lines),
@@ -231,6 +231,7 @@ def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
         package=names[0],
         hint=hint,
     )
+    return replace(finding, remedy=remedies.for_conflict(solver, [n for c in chains for n in c]))
 
 
 def _held_back(solver: Solver, need: Need) -> Iterator[tuple[str, str]]:

@@ -59,6 +59,13 @@ class Ledger:
                         self.dead[candidate] = cause
         return len(self.dead) > start
 
+    def dead_for(self, need: Need) -> list[Candidate]:
+        """A candidate dies only after those that it blames, so following these always ends."""
+        candidate = self._finder.candidate
+        options = self._finder.find(need.name, [need], everything=True)
+        nodes = ((candidate(what, need.extra), candidate(what)) for what in options)
+        return [c for pair in nodes if (c := next((n for n in pair if n in self.dead), None))]
+
     def chain(self, need: Need) -> list[Need]:
         """Return the needs from a user's line down to this one."""
         chain = [need]

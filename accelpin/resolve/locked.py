@@ -215,11 +215,9 @@ class _Adoption:
                 yield note(Code.WRONG_SOURCE, message, package=name)
             if pin.file and (allowance := self._policy.user_allowance(name)):
                 yield warning(Code.ALLOWED, f"{name} is let through by {allowance}", package=name)
-        anchor = pins.get(self._policy.anchor) if self._policy.anchor else None
-        for name in self._policy.rules.stack.plugins if anchor else ():
-            if name not in pins and not self._environment.own(name):
-                message = f"the lock has {anchor} without {name}, which the device needs"
-                yield warning(Code.COMPANION, message, package=name, hint="make the lock again")
+        for finding in Lint(self._policy, self.lineup.sdk).lock(self._lock):
+            if finding.code is Code.COMPANION and finding.package not in self._environment.stack:
+                yield finding
 
 
 def _is_replaceable(package: Installed) -> bool:

@@ -38,6 +38,7 @@ class Preference:
 
     version: Version
     hashes: frozenset[Hash] = frozenset()  # of the file to try first
+    near: bool = False  # failing that, try the nearest first, not the newest
 
 
 @dataclass(frozen=True)

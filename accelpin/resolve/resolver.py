@@ -15,7 +15,7 @@ from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Wanted
 from accelpin.policy.rewrite import judge
 from accelpin.policy.rows import Lineup, Rows
-from accelpin.policy.versions import same_sdk
+from accelpin.policy.versions import nearest_first, same_sdk
 from accelpin.resolve import direct, explain
 from accelpin.resolve.edges import AnchorNeeded
 from accelpin.resolve.problem import Problem
@@ -65,7 +65,7 @@ class Search:
     """Tries the rows. `solver` and `outcome` are those of the row that held, or came closest."""
 
     def __init__(self, problem: Problem) -> None:
-        problem = _prepared(problem)
+        problem = prepared(problem)
         sdk, self._findings = _sdk(problem)
         self._rows, anchor = Rows(problem.policy, sdk), problem.policy.anchor
         problem = replace(problem, sdk=sdk)
@@ -98,7 +98,7 @@ class Search:
         raise Refused(*errors, *self._findings)
 
 
-def _prepared(problem: Problem) -> Problem:
+def prepared(problem: Problem) -> Problem:
     """Keep the lines that apply to the target, and give each a name."""
     problems: list[Finding] = []
 
@@ -192,7 +192,10 @@ def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
     finals = [version for version in versions if not version.is_prerelease]
     asked = problem.selection.prereleases.side(anchor)
     groups = [versions] if asked else [finals, [v for v in versions if v not in finals]]
-    if (preference := problem.preferred.get(anchor)) and preference.version in versions:
+    preference = problem.preferred.get(anchor)
+    if preference and preference.near:
+        groups = [[v] for group in groups for v in nearest_first(group, preference.version)]
+    elif preference and preference.version in versions:
         groups.insert(0, [preference.version])
     for group in groups:
         for lineup in rows.holding(group):

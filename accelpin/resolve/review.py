@@ -44,8 +44,13 @@ class Review:
         stacked = self._policy.row_members & set(self._chosen) or (
             anchor and self._solver.problem.environment.kept(anchor)
         )
+        left_out = self._lines if self._solver.problem.selection.only_deps else {}
         return Resolution(
-            {name: self._pin(candidate) for name, candidate in sorted(self._chosen.items())},
+            {
+                name: self._pin(c)
+                for name, c in sorted(self._chosen.items())
+                if name not in left_out
+            },
             lineup.row if stacked and lineup.row.members else None,
             lineup.sdk if stacked else self._solver.problem.sdk,
             tuple(dict.fromkeys(findings)),
@@ -113,6 +118,12 @@ class Review:
         if file.yanked is not None:
             why = f": {file.yanked}" if file.yanked else ""
             yield warning(Code.YANKED, f"{candidate} was yanked{why}", package=name)
+        remote = not file.url.is_local and not file.direct
+        if self._solver.problem.selection.uploaded_before and remote and not file.uploaded:
+            message = (
+                f"--uploaded-prior-to cannot hold for {file.source}, which gives no upload times"
+            )
+            yield warning(Code.UNCHECKED, message)
         stated = self._solver.edges.metadata(candidate).version
         if stated != file.version:
             message = f"{file.filename} calls itself {stated} in its metadata"
@@ -172,7 +183,8 @@ class Review:
             and not solver.lineup.other_sdk(name, file.version)
             and all(finder.admits(name, specifier, file.version) for specifier in specifiers)
         ]
-        if not newer:
+        preference = solver.problem.preferred.get(name)
+        if not newer or (preference and preference.near):  # --adapt has its own word on that
             return
         newest = max(file.version for file in newer)
         reason = self._holder(name, newest, [file for file in newer if file.version == newest])

@@ -9,7 +9,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.model.files import IndexFile, Kind
-from accelpin.model.metadata import requirements_of
 from accelpin.policy.rewrite import judge
 from accelpin.resolve.finder import Finder
 from accelpin.resolve.nodes import Need
@@ -81,7 +80,7 @@ class Scout:
             if (file, extra) in self._seen:
                 continue
             self._seen.add((file, extra))
-            for need in requirements_of(metadata, self._problem.policy.markers, extra)[0]:
+            for need in self._problem.policy.needs(metadata, extra):
                 if not need.url:
                     wanted = frozenset(map(canonicalize_name, need.extras))
                     self.guess(canonicalize_name(need.name), need.specifier, wanted, name)

@@ -17,6 +17,7 @@ from accelpin.model.requirements import Hash
 from accelpin.model.rules import PinRule
 from accelpin.policy import verdict
 from accelpin.policy.rows import Lineup
+from accelpin.policy.versions import nearest_first
 from accelpin.resolve.problem import Problem
 
 
@@ -78,6 +79,11 @@ class Shelf:
                     allowed.append(file)
             # Stable, so that of equal files the first place listed wins.
             allowed.sort(key=self._preference, reverse=True)
+            preference = self.problem.preferred.get(name)
+            if preference and preference.near and pin is None:
+                order = nearest_first((file.version for file in allowed), preference.version)
+                places = {version: position for position, version in enumerate(order)}
+                allowed.sort(key=lambda file: places[file.version])
             self._files.setdefault(name, allowed)
         return self._files[name]
 
@@ -120,6 +126,9 @@ class Shelf:
         if source_only is not None and source_only == (file.kind is Kind.WHEEL):
             option = "--no-binary" if source_only else "--only-binary"
             return Rejection(Code.NO_SOLUTION, f"is ruled out by {option}")
+        before = self.problem.selection.uploaded_before
+        if before and file.uploaded and file.uploaded >= before.isoformat()[:19]:
+            return Rejection(Code.NO_SOLUTION, "is ruled out by --uploaded-prior-to")
         if self._has_wanted_hash(file) is False:
             return Rejection(Code.HASH_MISMATCH, "has none of the hashes that were given")
         return self._check_python(file.requires_python)
@@ -136,7 +145,7 @@ class Shelf:
     def _check_python(self, requires: str | None) -> Rejection | None:
         if not requires or self.problem.selection.ignore_requires_python:
             return None
-        if _runs_on(requires, self.problem.python):
+        if runs_on(requires, self.problem.python):
             return None
         return Rejection(Code.NO_SOLUTION, f"needs Python {requires}, not {self.problem.python}")
 
@@ -204,7 +213,8 @@ class Shelf:
 
 
 @cache
-def _runs_on(requires: str, python: Version) -> bool:
+def runs_on(requires: str, python: Version) -> bool:
+    """Whether a Python meets a Requires-Python."""
     try:
         return SpecifierSet(requires).contains(python, prereleases=True)
     except InvalidSpecifier:

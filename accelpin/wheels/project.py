@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import lzma
 import os
+import re
 import tarfile
 import zipfile
 import zlib
@@ -32,6 +33,8 @@ class Project:
     name: str | None  # if it is declared
     headers: str  # what it says of itself before any of its code runs; may be empty
     is_static: bool  # whether a build is bound to agree with that (PEP 621, PEP 643)
+    imports: tuple[str, ...]  # the top-level modules that its setup.py names
+    redirected: tuple[str, ...]  # the packages for which it tells another tool an index
 
 
 def unpack(archive: Path, into: Path) -> Path:
@@ -81,6 +84,9 @@ def read_project(folder: Path, is_sdist: bool) -> Project:
         requires, path = _strings(system["requires"]), _strings(system.get("backend-path", []))
         backend, name = system.get("build-backend"), data.get("project", {}).get("name")
         declared, all_declared = _declared(data.get("project", {}), message.get("Version", "0"))
+        redirected = tuple(
+            map(canonicalize_name, data.get("tool", {}).get("uv", {}).get("sources", ()))
+        )
     except (ValueError, KeyError, TypeError, AttributeError) as problem:
         raise BadArchive(f"its pyproject.toml is invalid: {problem}") from None
     dynamic = {field.lower() for field in message.get_all("Dynamic", [])}
@@ -98,6 +104,15 @@ def read_project(folder: Path, is_sdist: bool) -> Project:
         name if isinstance(name, str) else message.get("Name"),
         headers,
         static,
+        _imports(folder / "setup.py"),
+        redirected,
+    )
+
+
+def _imports(script: Path) -> tuple[str, ...]:
+    text = script.read_text("utf-8", "replace") if script.is_file() else ""
+    return tuple(
+        dict.fromkeys(re.findall(r"^[ \t]*(?:import|from)[ \t]+(\w+)", text, re.MULTILINE))
     )
 
 

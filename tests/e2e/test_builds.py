@@ -1,11 +1,12 @@
 """Source builds obey the same rules."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.archives import Package, library, tar, write_tree
-from tests.support.world import TORCH
+from tests.support.world import PLUGIN, TORCH
 
 SEES_TORCH = "import torch; SEEN = torch.ORIGIN"
 ASKS_FOR_TORCH = "MORE = ['torch']\ndef SEEN(settings): import torch; return torch.ORIGIN"
@@ -44,16 +45,82 @@ def test_a_build_sees_a_torch_that_is_on_no_index(world):
     assert world.vendor.log == []
 
 
-def test_an_undeclared_import_names_the_option_that_works(world):
-    world.have(TORCH)
-    world.public.add_sdist("ext 1.0", code=SEES_TORCH)
+@pytest.mark.parametrize("origin", ["image", "vendor"])
+def test_an_undeclared_import_of_the_stack(musa, origin):
+    if origin == "image":
+        musa.have(TORCH, PLUGIN)
+    musa.public.add_sdist("ext 1.0: torch", code=SEES_TORCH)
 
-    failed = world.install("ext", status=3)
-    assert "No module named 'torch'" in failed.err
-    assert "--no-build-isolation" in failed.err
+    musa.install("ext")
 
-    world.install("--no-build-isolation ext")
-    assert seen(world) == f"{TORCH} image"
+    assert seen(musa) == musa.evaluate("torch") == f"{TORCH} {origin}"
+
+
+def test_no_isolation_in_a_fresh_environment(musa):
+    """The build's own pins do not count, and it sees what the request will install."""
+    musa.public.add("tool 1", "tool 2", "helper 1")
+    code = "import helper, tool, torch; SEEN = tool.ORIGIN + ', ' + torch.ORIGIN"
+    musa.public.add_sdist("ext 1.0", build_requires=["torch==2.1", "tool>=2", "cupy"], code=code)
+    musa.write("r.txt", "ext\nhelper\ntool<2\ntorch")
+
+    musa.install("--no-build-isolation -r r.txt")
+
+    assert seen(musa) == f"tool 1 public, {TORCH} vendor"
+    checked = musa.install(
+        "--no-build-isolation --check-build-dependencies --force-reinstall ext", 3
+    )
+    assert "needs torch==2.1, which is not installed" in checked.err
+
+
+def test_another_undeclared_import_names_the_way(world):
+    world.public.add("helper 1")
+    world.public.add_sdist("ext 1.0", code="import helper")
+
+    assert "ask for that too, and pass --no-build-isolation" in world.install("ext", 3).err
+    world.install("--no-build-isolation ext helper")
+
+
+def test_a_builds_pin_on_the_stack_yields_to_what_it_will_run_with(musa):
+    musa.have(TORCH, PLUGIN)
+    musa.public.add_sdist("ext 1.0", build_requires=["torch==2.1.0"], code=SEES_TORCH)
+    musa.public.add_sdist("future 1.0", build_requires=["torch>=99"])
+
+    assert "note[build-stack]" in musa.install("ext").err
+    assert seen(musa) == f"{TORCH} image"
+    musa.install("future", 1)
+
+
+def test_a_built_wheel_is_cached_by_row(musa):
+    musa.vendor.add("torch 2.11.0+musa5.2.0", "torch-musa 2.11.0+musa5.2.0")
+    musa.public.add_sdist("ext 1.0", build_requires=["torch"], code=SEES_TORCH)
+
+    for version, builds in (("2.9.1", True), ("2.11.0", True), ("2.9.1", False)):
+        musa.empty()
+        assert ("Building ext" in musa.install(f"ext torch=={version}").err) == builds
+        assert seen(musa) == f"torch {version}+musa5.2.0 vendor"
+
+
+def test_build_constraints_and_overrides(world):
+    world.public.add("tool 1", "tool 2")
+    world.public.add_sdist(
+        "ext 1.0", build_requires=["tool", "cupy"], code="from tool import ORIGIN as SEEN"
+    )
+    world.write("b.txt", "tool<2")
+
+    world.install("--build-constraint b.txt --override ext:-cupy ext")
+
+    assert seen(world) == "tool 1 public"
+
+
+def test_a_long_log_keeps_its_first_error(world):
+    world.public.add_sdist("ext 1.0", code="raise SystemExit('x.c:1: error: no' + '\\nnoise' * 99)")
+
+    said = world.install("ext", 3).err
+
+    assert "| x.c:1: error: no\n  | ...\n" in said
+    log = Path(said.partition("the whole log is ")[2].split()[0])
+    assert log.read_text().count("noise") == 99
+    log.unlink()
 
 
 def test_a_denied_build_requirement(musa):

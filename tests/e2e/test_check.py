@@ -9,7 +9,7 @@ import yaml
 from tests.support.archives import Package, write_tree
 from tests.support.world import MUSA, ROOT, TORCH
 
-CUDA_WHEEL = "https://host.invalid/whl/cu121/ext-1.0-py3-none-any.whl"
+CUDA_WHEEL = "https://host.invalid/whl/cu121/ext-1.0-cp311-cp311-linux_x86_64.whl"
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,6 @@ faiss-gpu = { version = "^1.7" }
     )
 
     assert world.check("--accel musa pyproject.toml") == [
-        "more.txt:1 error denied-package",
         "pyproject.toml:2 error denied-package",
         "pyproject.toml:10 error denied-package",
         "pyproject.toml:11 error invalid-requirement",
@@ -150,6 +149,7 @@ faiss-gpu = { version = "^1.7" }
         "pyproject.toml:17 error invalid-requirement",
         "pyproject.toml:19 error denied-package",
         "pyproject.toml:25 error denied-package",
+        "more.txt:1 error denied-package",
     ]
 
 
@@ -375,3 +375,42 @@ def test_a_source_that_is_down_fails_the_gate_whatever_the_severities(musa):
 
     assert "r.txt:None error source-failed" in musa.check(f"{MUSA} --resolve r.txt", 3)
     musa.check(f"{MUSA} --resolve --severity source-failed=off r.txt", 3)
+
+
+def test_other_tools_settings(world):
+    world.write(
+        "pyproject.toml",
+        f"""\
+[tool.uv]
+dev-dependencies = ["cupy"]
+[[tool.uv.index]]
+name = "cu"
+url = "https://host.invalid/whl/cu124"
+[tool.poetry.dependencies]
+ext = {{ url = "{CUDA_WHEEL}" }}
+""",
+    )
+
+    assert world.check("pyproject.toml") == [
+        "pyproject.toml:2 error denied-package",
+        "pyproject.toml:5 warning foreign-index",
+        "pyproject.toml:7 error foreign-build",
+    ]
+
+
+@pytest.mark.parametrize("spec", ["jaxlib=*=*cuda*", "jaxlib[build=cuda*]", "jaxlib 0.4 cuda12_0"])
+def test_conda_build_strings(world, spec):
+    world.write("e.yml", f"dependencies:\n- {spec}")
+
+    assert world.check("e.yml") == ["e.yml:2 error foreign-build"]
+
+
+def test_a_named_folder_is_looked_into(world):
+    world.write("a/pyproject.toml", "[project]\nname = 'a'\noptional-dependencies.x = ['cupy']")
+    world.write("b/setup.py", "")
+    world.write("r.txt", "-e ./a[x]\n./b")
+
+    assert world.check("r.txt") == [
+        "r.txt:2 note unchecked",
+        "a/pyproject.toml:3 error denied-package",
+    ]

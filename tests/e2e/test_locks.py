@@ -226,6 +226,7 @@ def test_another_tools_cuda_lock_is_refused_before_any_request(project):
     )
     assert project.public.log == project.vendor.log == []
     assert [f.split()[2] for f in project.check(f"{MUSA} pylock.toml")] == [
+        "companion",
         "wrong-source",
         "denied-package",
     ]
@@ -430,3 +431,40 @@ def test_an_input_is_not_written_over(project, output):
     project.run(f"lock {MUSA} -U -r r.txt -o {output}", 2)
 
     assert (project.folder / output).read_text() == files[output]
+
+
+@pytest.mark.parametrize("output", FORMATS)
+def test_a_lock_that_lost_its_end_or_was_merged_badly(project, output):
+    lock(project, output)
+    text, mark = (
+        (project.folder / output).read_text(),
+        "[[packages]]" if "toml" in output else "\nxgb",
+    )
+    last = text[text.rindex(mark) :].partition("\n[tool.accelpin]")[0]
+
+    for damaged in (text[: text.rindex(mark)], text.replace(last, last * 2)):
+        project.write(output, damaged)
+        assert project.check(output, 2)[0].endswith("error invalid-lock")
+        project.run(f"sync {output}", None)
+        assert project.origins() == []
+
+
+def test_each_platforms_lock_is_found_again(project):
+    project.write("accelpin.toml", "accel = ['musa', 'cpu']")
+    project.run("lock xgboost")
+
+    project.run("lock --accel cpu numpy")
+    project.run("sync --accel cpu")
+
+    assert project.origins() == ["numpy 2.2.0 public"]
+    assert project.check("--accel musa pylock.cpu.toml") == [
+        "pylock.cpu.toml:None error lock-mismatch"
+    ]
+
+
+def test_a_download_does_not_write_over_the_projects_lock(project):
+    lock(project)
+
+    assert "would be lost" in project.run(f"download {MUSA} numpy -d .", 2).err
+    for name in ("numpy", "xgboost"):
+        project.run(f"download {MUSA} {name} -d out")

@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -45,7 +46,9 @@ def test_a_deep_torch_conflict_among_flexible_libraries(world):
         "  mid 12 needs torch>=2.11\n"
         "  the installed torch 2.9.1+musa5.2.0 is part of the stack and stays"
         " (its label is +musa5.2.0)\n"
-        "  hint: ask for another release of top; or pass --upgrade-stack to let it change\n"
+        "  hint: ask for another release of top, or do without it; or lift the pin at your own"
+        " risk: --override 'mid:torch'; or pass --upgrade-stack to let it change\n"
+        "  --adapt cannot get past this\n"
         "Nothing was installed.\n"
     )
     assert len(world.public.asked("metadata")) < 60
@@ -61,6 +64,7 @@ def test_an_ordinary_conflict(world):
         "  the command line asks for b\n"
         "  b 1 needs shared==2\n"
         "  hint: loosen one of these requirements, or remove it\n"
+        "  --adapt cannot get past this\n"
         "Nothing was installed.\n"
     )
 
@@ -72,9 +76,11 @@ def test_all_bad_lines_at_once(world):
         "error[invalid-requirement]: r.txt:1: cannot read the requirement 'numpy=1.21.2=py38_0'\n"
         "  that is conda's notation\n"
         "  hint: write numpy==1.21.2\n"
+        "  --adapt makes it numpy==1.21.2\n"
         "error[invalid-requirement]: r.txt:3: cannot read the requirement 'alpha\uff1d\uff1d1.0'\n"
         "  it holds U+FF1D FULLWIDTH EQUALS SIGN\n"
         "  hint: write alpha==1.0\n"
+        "  --adapt makes it alpha==1.0\n"
         "error[unreadable-file]: r.txt:4: cannot read gone.txt: No such file or directory\n"
         "  hint: check the path; it starts at the including file\n"
         "Nothing was installed.\n"
@@ -94,7 +100,7 @@ def test_all_bad_lines_at_once(world):
         ("--python /bin/cat alpha", 2, "is not a working Python"),
         ("--python absent alpha", 2, "there is no Python interpreter"),
         ("--retries many alpha", 2, "give a number"),
-        ("--target out alpha", 2, "--target cannot be used"),
+        ("--use-feature x alpha", 2, "--use-feature cannot be used"),
         ("--report absent/r.json alpha", 2, "cannot write the report"),
         ("--user alpha", 2, "leave out --user"),
         ("-i example/simple alpha", 2, "neither a URL nor a folder"),
@@ -143,3 +149,39 @@ def test_progress_on_a_terminal(world):
     assert process.wait() == 0
     assert b"Fetching and inspecting 1 file" in shown
     assert b"6.0" in shown
+
+
+# A line, and what its refusal says will get to a working install: options, or another line.
+REFUSALS = [
+    ("xformers==0.0.22", "--adapt"),
+    ("onnxruntime-gpu", "onnxruntime"),
+    ("cupy", "--allow cupy"),
+    ("torch==2.1.0+cu118", "--adapt"),
+    ("torch==2.4.0", "--adapt"),
+    ("-f https://host.invalid/whl/cu118/", "--adapt"),
+    ("near", "near==1.0"),
+    ("far", "--override 'far:-nvidia-cublas'"),
+    ("picky", "--override 'picky:torch'"),
+    ("six @ file:///croot/six/work", "six"),
+    ("six=1.16=py38_0", "six==1.16"),
+]
+
+
+def test_each_refusal_leads_to_a_working_install(musa):
+    """To renew the snapshot, delete it and run this twice."""
+    musa.public.add("near 1.0", "near 2.0: nvidia-cublas", "far 1: nvidia-cublas", "six 1.16")
+    musa.public.add("picky 1: torch==2.1.0", "onnxruntime 1", "cupy 1")
+    said = ""
+    for line, way in REFUSALS:
+        musa.write("r.txt", line)
+        refusal = musa.plan("-r r.txt", None)
+        assert refusal.status and way in refusal.message
+        said += f"$ {line}\n{refusal.message}\n"
+        musa.write("r.txt", line if way.startswith("-") else way)
+        musa.plan(f"-r r.txt {way if way.startswith('-') else ''}")
+
+    snapshot = Path(__file__).with_name("refusals.txt")
+    if not snapshot.exists():
+        snapshot.write_text(said)
+        pytest.fail("the snapshot is new: read it")
+    assert said == snapshot.read_text()

@@ -2,8 +2,15 @@
 
 import csv
 import json
+import re
+import shutil
+from pathlib import Path
 
-from tests.support.world import SHARED
+from pip._internal.req.constructors import install_req_from_parsed_requirement
+from pip._internal.req.req_file import parse_requirements
+
+from accelpin.inputs.lines import decode, encoding_of
+from tests.support.world import MUSA, SHARED
 
 CORPUS = SHARED / "cases/corpus"
 CODES = {
@@ -61,3 +68,33 @@ def test_names(world):
         # On MUSA the first is the vendor's port. The corpus calls a file with the second clean.
         assert wrong <= {"flashinfer-python", "cpm-kernels"}
         print(len(group), kinds)
+
+
+def test_fix_on_the_corpus(world, monkeypatch):
+    """Each file is fixed in a copy of its own project, since includes are fixed too."""
+    files = sorted({label["file"] for label in table(CORPUS / "labels.tsv")})
+    changed = 0
+    for number, file in enumerate(files):
+        project, _, name = file.partition("/")
+        copy = shutil.copytree(
+            CORPUS / project, world.folder / str(number), copy_function=shutil.copyfile
+        )
+        for folder in (copy, *filter(Path.is_dir, copy.rglob("*"))):
+            folder.chmod(0o755)
+        monkeypatch.chdir(copy)
+        before = Path(name).read_bytes()
+
+        world.run(f"check {MUSA} --fix {name}")
+
+        after = Path(name).read_bytes()
+        world.run(f"check {MUSA} --diff {name}")
+        for line in parse_requirements(name, session=None):
+            assert line.is_editable or install_req_from_parsed_requirement(line)
+        old, new = (decode(data, "utf-8").splitlines(keepends=True) for data in (before, after))
+        assert encoding_of(before, "utf-8") == encoding_of(after, "utf-8")
+        for was, now in zip(old, new):
+            assert was[len(was.rstrip("\r\n")) :] == now[len(now.rstrip("\r\n")) :]
+            assert "".join(re.findall(r"(?:^|\s)(#.*)", was)).strip() in now
+        assert len(old) == len(new)
+        changed += before != after
+    print(changed, "of", len(files), "files changed")

@@ -107,3 +107,24 @@ def test_a_lock_installs_alike_with_every_tool(world, recorded, workload, output
             done = world.peer(tool, "--no-deps", "--no-compile", "-r", output)
             assert done.returncode == 0, done.stderr
         assert sources(world) == expected
+
+
+def test_a_freeze_made_with_cuda_torch(world, recorded):
+    made = world.pip("install", "--no-compile", "-r", WORKLOADS / "small.txt", "torch==2.7.1")
+    assert made.returncode == 0, made.stderr
+    frozen = world.pip("freeze").stdout.lower().split()
+    assert "triton==3.3.1" in frozen and any(line.startswith("numpy==2") for line in frozen)
+    world.write("freeze.txt", "\n".join(frozen))
+    world.empty()
+    world.install("-r freeze.txt", 1)
+
+    print(world.install("--adapt -r freeze.txt").err)
+
+    moved = {
+        line.split("==")[0]
+        for line in set(frozen) - set(world.pip("freeze").stdout.lower().split())
+    }
+    assert {name for name in moved if not name.startswith("nvidia")} == {*ROW, "numpy"} - {
+        "torch_musa"
+    }
+    assert all(sources(world)[module] == (version, "musa") for module, version in ROW.items())

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from accelpin.cli.call import Call
 from accelpin.cli.gate import Gate
 from accelpin.formats import gate as reports
 from accelpin.formats.text import count
 from accelpin.model.errors import BadInput, Refused
-from accelpin.model.findings import Code, Finding, Severity, error
+from accelpin.model.findings import Code, Finding, Remedy, Severity, Way, error
 from accelpin.policy.layers import COMMON
 
+if TYPE_CHECKING:
+    from accelpin.cli.fixing import Fix
+
+_ROUNDS = 5
 _WRITERS = {"json": reports.json_text, "sarif": reports.sarif_text, "github": reports.github_text}
 
 
@@ -20,13 +27,47 @@ def run(call: Call) -> int:
     if not call.arguments:
         hint = "as in: accelpin check --accel musa requirements.txt"
         raise BadInput(error(Code.USAGE, "no file was given", hint=hint))
-    gate, console = Gate(call), call.console
+    console, showing = call.console, call.given.has("diff")
+    gate = Gate(call, fixing=showing or call.given.has("fix"))
     findings = gate.check(call.arguments)
+    if showing:
+        diff = [line for fix in _fixes(gate) for line in fix.diff()]
+        console.data(diff)
+        console.say(_summary(gate, findings))
+        return _status(call, gate, findings) or (Refused.status if diff else 0)
+    if call.given.has("fix"):
+        gate, findings = _fix(call, gate, findings)
     if writer := _WRITERS.get(call.given.last("format") or "text"):
         console.document(writer(findings))
     else:
         console.data(reports.text_lines(list(filter(console.shows, findings)), gate.texts))
     console.say(_summary(gate, findings))
+    return _status(call, gate, findings)
+
+
+def _fixes(gate: Gate) -> list[Fix]:
+    from accelpin.cli.fixing import fixes  # not needed for a plain check
+
+    return list(fixes(gate.changes))
+
+
+def _fix(call: Call, gate: Gate, findings: list[Finding]) -> tuple[Gate, list[Finding]]:
+    """Write and check again until nothing changes: one platform's fix may not suit the next."""
+    from accelpin.install.files import write
+
+    for _ in range(_ROUNDS):
+        if not (fixes := _fixes(gate)):
+            break
+        for fix in fixes:
+            write(Path(fix.file), fix.data)
+        call.console.tell(*(change.finding for fix in fixes for change in fix.changes))
+        gate = Gate(call, fixing=True)
+        findings = gate.check(call.arguments)
+    person = Remedy(Way.NONE, "--fix cannot mend this: it needs a person")
+    return gate, [replace(f, remedy=person) if f.is_error else f for f in findings]
+
+
+def _status(call: Call, gate: Gate, findings: Sequence[Finding]) -> int:
     failing = [Severity.ERROR, *([Severity.WARNING] if call.given.has("strict") else [])]
     failed = any(finding.severity in failing for finding in findings)
     return gate.trouble or (Refused.status if failed else 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from accelpin.cli.job import Job, see_image_stack
 from accelpin.formats import text
 from accelpin.formats.lock import pylock_text
 from accelpin.formats.places import Places
+from accelpin.inputs.lockfile import LockFile
 from accelpin.install.files import replacing, write
 from accelpin.install.stage import Staged
 from accelpin.model.errors import BadInput
@@ -49,7 +51,7 @@ def run(call: Call) -> int:
     call.console.say(
         *text.lock_lines(lock),
         f"  {text.count(len(staged), 'wheel')}, {text.size(size)}",
-        f"  install with: accelpin install -r {lock.file}",
+        f"  install with: accelpin install -r {shlex.quote(lock.file)}",
     )
     return 0
 
@@ -59,9 +61,10 @@ def _folder(call: Call) -> Path:
     if not folder or (os.path.exists(folder) and not os.path.isdir(folder)):
         message = f"{folder} is not a folder" if folder else "no folder was given"
         raise BadInput(error(Code.USAGE, message, hint="pass -d DIR"))
-    lock = os.path.realpath(os.path.join(folder, "pylock.toml"))
-    if lock in map(os.path.realpath, call.given.values("requirement")):
-        message = "the folder's pylock.toml would take the place of the one that is read"
+    lock, top = os.path.join(folder, "pylock.toml"), Path(os.path.abspath(folder))
+    entries = LockFile(lock, call.environ).read(None).packages if os.path.exists(lock) else ()
+    if not all(e.url and e.url.is_local and e.url.path.parent == top for e in entries):
+        message = f"{lock} is no earlier download's, and would be lost"
         raise BadInput(error(Code.USAGE, message, hint="name another folder with -d"))
     return Path(folder)
 

@@ -68,7 +68,9 @@ def _rules(policy: Policy, name: NormalizedName, sdk: str | None) -> Iterator[st
         if canonicalize_name(rule.id) == name:
             yield f"another distribution may provide it, by {rule}"
     for row in (lineup.row for lineup in Rows(policy, sdk).listed()[:1]):
-        for limit in (limit for limit in row.limits if canonicalize_name(limit.name) == name):
+        for limit in (
+            limit for limit in policy.limits(row) if canonicalize_name(limit.name) == name
+        ):
             yield f"limited to {spelled(limit)} beside the stack, by {row}"
 
 

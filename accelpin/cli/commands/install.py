@@ -133,7 +133,7 @@ class Installation:
         origins: dict[str, dict[str, Any]] = {}
         for pin, file in plan.incoming:
             editable = file.direct is not None and file.direct.editable
-            folder = warehouse.checkout(file).project.folder if editable else None
+            folder = warehouse.workshop.checkout(file).project.folder if editable else None
             origins[pin.name] = direct_url(file, digests.get(file), folder)
         return origins
 

@@ -17,6 +17,7 @@ from accelpin.formats import text
 from accelpin.formats.lock import NO_DEPS, hashed_text, pylock_text
 from accelpin.formats.places import Places
 from accelpin.host.accelerator import Machine
+from accelpin.host.installed import scan
 from accelpin.host.interpreter import find_target
 from accelpin.inputs.documents import Format, format_of
 from accelpin.inputs.lockfile import LockFile
@@ -26,6 +27,7 @@ from accelpin.model.files import Kind
 from accelpin.model.findings import Code, Finding, Origin, error, note, warning
 from accelpin.model.lock import Lock, Locked
 from accelpin.model.requirements import Request
+from accelpin.model.urls import SafeUrl
 from accelpin.policy.layers import Layers
 from accelpin.policy.schema import suggest
 
@@ -39,18 +41,18 @@ def run(call: Call) -> int:
     names: list[str | None] = [platform.name for platform in each_platform(layers)]
     if len(names) > 1 and output == STDOUT:
         raise _usage("-o - has room for one lock", "name a file, or one platform")
-    paths = {
-        name: _path(output or "pylock.toml", name if len(names) > 1 else None)
-        for name in names or [None]
-    }
-    lockers = [_Locker(call, layers, name, path) for name, path in paths.items()]
+    lockers = []
+    for name in names or [None]:
+        own = _path(output or "pylock.toml", name)
+        is_apart = len(names) > 1 or (output is None and os.path.exists(own))
+        lockers.append(_Locker(call, layers, name, own if is_apart else output or "pylock.toml"))
     status = 0
     for locker in lockers:
         try:
             locker.prepare()
         except AccelpinError as problem:
             status = max(status, problem.status)
-            call.console.tell(*problem.findings)
+            call.console.fail(problem)
     if status and not call.given.has("check"):
         call.console.say("No lock was written.", level=-1)
     for locker in () if status else lockers:
@@ -69,6 +71,12 @@ def _path(output: str, accel: str | None) -> str:
 
 def _usage(message: str, hint: str) -> BadInput:
     return BadInput(error(Code.USAGE, message, hint=hint))
+
+
+def _left_out(what: str) -> Finding:
+    message = f"the login or query in the URL of {what} is left out of the lock"
+    hint = "write it as ${VARIABLE} in the requirements file, or use ~/.netrc"
+    return warning(Code.CREDENTIALS, message, hint=hint)
 
 
 class _Locker:
@@ -106,9 +114,9 @@ class _Locker:
         try:
             return LockFile(self._path, self._call.environ).read(None)
         except BadInput as problem:
-            if self._call.given.has("upgrade") and not self._checking:
+            if self._call.given.has("upgrade") and self._accel and not self._checking:
                 return None
-            hint = "mend it; or pass -U to write over it, which keeps none of its versions"
+            hint = "mend it; or write over it with -U, stating --accel, --sdk and the target again"
             raise BadInput(
                 *(
                     replace(f, hint=f.hint if "upgrade" in str(f.hint) else hint)
@@ -121,6 +129,7 @@ class _Locker:
         call, layers, old = self._call, self._layers, self._old
         terms = old.terms if old and old.terms and self._accel in (None, old.terms.accel) else None
         self._described = {**(terms.target if terms else {}), **call.given.about_machine()}
+        here = find_target(layers.setting("python"), call.environ)
         machine = None if self._described else Machine(call.environ)
         if terms and terms.accel in layers.platforms:
             reason = (layers.setting("accel") or (None, self._path))[1]
@@ -128,8 +137,7 @@ class _Locker:
         elif self._accel:
             (platform,) = (p for p in each_platform(layers, machine) if p.name == self._accel)
         else:
-            platform = choose_platform(layers, machine)
-        here = find_target(layers.setting("python"), call.environ)
+            platform = choose_platform(layers, machine, lambda: scan(here.search_path))
         context = job.open_context(call, layers, platform, here, self._described)
         if call.given.has("image-stack") or (terms and terms.image):
             job.see_image_stack(context)
@@ -144,7 +152,10 @@ class _Locker:
         context = self._context()
         request, kept = context.read_request(call.arguments), self._kept()
         self._check_inputs(request)
-        warehouse, resolution = job.solve(call, context, request, kept)
+        adapted = bool(
+            old and old.terms and any(r.code == Code.ADAPTED.value for r in old.terms.rewrites)
+        )
+        warehouse, resolution = job.solve(call, context, request, kept, adapted)
         entries, findings = locking.entries_of(context, warehouse, resolution, kept)
         terms = locking.terms_of(context, resolution, self._described)
         lock = _carry_over(Lock(self._path, terms, tuple(entries)), old, kept)
@@ -161,6 +172,9 @@ class _Locker:
         places = Places(folder, Path.cwd(), request.variables)
         findings += self._about(lock, places)
         if self._path.endswith(".txt"):
+            for option in context.sources.stated:
+                if places.loses_secret(SafeUrl.of_place(option.value)):
+                    findings.append(_left_out(f"--{option.name}"))
             self._text = hashed_text(lock, places, context.sources.stated)
         else:
             self._text = pylock_text(lock, places)
@@ -180,6 +194,8 @@ class _Locker:
         }
         if old is None or given.has("upgrade"):
             return []
+        for pin in (pin for pin in given.values("upgrade-package") if set(pin) & set("<=>")):
+            raise _usage("--upgrade-package takes a name", f"for a version, ask for {pin} too")
         known = {entry.name for entry in old.packages}
         for name in sorted(names - known):
             hint = suggest(name, known) if known else "leave it out"
@@ -192,9 +208,7 @@ class _Locker:
                 message = f"{entry.name} is a folder or a repository, which has no hash"
                 raise Refused(error(Code.UNLOCKABLE, message, hint="write pylock.toml instead"))
             if entry.url and places.loses_secret(entry.url) and not entry.signed:
-                message = f"the login or query in the URL of {entry.name} is left out of the lock"
-                hint = "write it as ${VARIABLE} in the requirements file, or use ~/.netrc"
-                yield warning(Code.CREDENTIALS, message, package=entry.name, hint=hint)
+                yield _left_out(entry.name)
         name = os.path.basename(self._path)
         if name.endswith(".toml") and not (name.startswith("pylock.") and name.count(".") < 3):
             yield note(

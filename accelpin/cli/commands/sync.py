@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
 from accelpin.cli.call import Call
 from accelpin.cli.commands.install import Installation
 from accelpin.cli.job import Job
 from accelpin.cli.options import Given
+from accelpin.cli.settings import choose_platform, load_layers
+from accelpin.host.accelerator import Machine
+from accelpin.host.installed import scan
+from accelpin.host.interpreter import find_target
 from accelpin.inputs.documents import Format, format_of, read_text
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import COMMAND_LINE, Code, error
 from accelpin.model.requirements import Option
 
 
+def _default(call: Call) -> str:
+    """This platform's own lock, as `lock` names it when there are several; else the one."""
+    layers = load_layers(call.given, call.environ)
+    if not any(os.path.exists(f"pylock.{name}.toml") for name in layers.platforms):
+        return "pylock.toml"
+    target = find_target(layers.setting("python"), call.environ)
+    platform = choose_platform(layers, Machine(call.environ), lambda: scan(target.search_path))
+    own = f"pylock.{platform.name}.toml"
+    return own if os.path.exists(own) or not os.path.exists("pylock.toml") else "pylock.toml"
+
+
 def run(call: Call) -> int:
-    path, *others = call.arguments or ["pylock.toml"]
+    path, *others = call.arguments or [_default(call)]
     if others:
         raise BadInput(error(Code.USAGE, "sync takes one lock", hint="lock the files together"))
     if format_of(path) not in (Format.PYLOCK, Format.HASHED_LOCK):

@@ -1,1 +1,0 @@
-"""A stand-in for Moore Threads' torch_musa."""

@@ -11,4 +11,4 @@ RUN python3 -m venv /opt/accelpin && /opt/accelpin/bin/pip install /opt/accelpin
 ARG ACCELPIN_ACCEL=musa
 ARG ACCELPIN_SDK=5.2.0
 COPY examples/demo/cuda-requirements.txt requirements.txt
-RUN /opt/accelpin/bin/accelpin install --adapt --no-cache-dir -r requirements.txt
+RUN /opt/accelpin/bin/accelpin install --adapt --no-cache-dir --no-undo -r requirements.txt

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -105,30 +105,25 @@ class Console:
                 sys.stderr.write(self._coloured(text))
 
     @contextmanager
-    def changing(self) -> Iterator[None]:
-        """Put off a first interrupt while pip runs: it would leave half a package."""
-        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-        asked = []
+    def shield(self) -> Iterator[Callable[[], None]]:
+        """Put off interrupts to the end, or until the function that is yielded is called."""
+        asked: list[int] = []
 
-        def restore() -> None:
+        def check() -> None:
+            if asked:
+                raise KeyboardInterrupt
+
+        is_main = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        handlers = {
+            n: signal.signal(n, lambda number, frame: asked.append(number)) for n in numbers
+        }
+        try:
+            yield check
+        finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
-
-        def put_off(number: int, frame: object) -> None:
-            asked.append(number)
-            restore()
-            os.write(2, b"\nLetting pip finish. Interrupt again to stop it now.\n")
-
-        for number in handlers:
-            signal.signal(number, put_off)
-        self.state = "The environment may be partly changed; run the command again."
-        try:
-            yield
-        finally:
-            restore()
-        self.state = "The install was complete."
-        if asked:
-            raise KeyboardInterrupt
+        check()
 
     @contextmanager
     def working(self, what: str) -> Iterator[None]:

@@ -9,16 +9,16 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-import platformdirs
 from packaging.utils import NormalizedName
 
 from accelpin.cli.call import Call
 from accelpin.cli.catalog import Tools, Warehouse
-from accelpin.cli.options import Given, from_pip_settings
+from accelpin.cli.options import Given
+from accelpin.cli.settings import cache_folder
+from accelpin.cli.site import configured
 from accelpin.cli.sources import public_sources
 from accelpin.cli.workshop import Bench, BuildOptions, Workshop
 from accelpin.host.installed import InstalledFiles
-from accelpin.host.pipconfig import pip_settings
 from accelpin.index.cache import Cache
 from accelpin.index.download import Downloads
 from accelpin.index.listings import Listings
@@ -32,6 +32,7 @@ from accelpin.inputs.options import parse_setting
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.install.build import Builder
 from accelpin.install.checkout import Checkouts, split_revision
+from accelpin.install.hold import SCRATCH_PREFIX
 from accelpin.install.pip import Pip
 from accelpin.install.stage import Stage
 from accelpin.model.errors import BadInput, Refused
@@ -72,11 +73,10 @@ class Context:
         call.console.tell(*remarks)
         self.policy = Policy(rules, target.markers)
         self.environment = Environment({}, {})
-        settings = pip_settings(target.prefix, call.environ, call.given.has("isolated"))
-        self._configured = from_pip_settings(settings, call.accepted)
+        self._configured = configured(call, target)
         self.given = Given([*self._configured, *call.given.options])
         call.console.animate = call.console.animate and self.given.last("progress-bar") != "off"
-        self.scratch = Path(tempfile.mkdtemp(prefix="accelpin-"))
+        self.scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX))
         if self.given.has("no-clean"):
             call.console.say(f"Build folders are kept in {self.scratch}")
         else:
@@ -246,8 +246,7 @@ class Context:
     def _open_cache(self) -> Cache:
         if self.layers.value("no-cache-dir") or self.given.has("no-cache-dir"):
             return Cache(self.scratch)
-        named = self.layers.value("cache-dir")
-        folder = Path(named or platformdirs.user_cache_dir("accelpin")).expanduser().absolute()
+        folder = cache_folder(self.layers)
         try:
             return Cache(folder)
         except OSError as problem:

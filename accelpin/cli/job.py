@@ -9,6 +9,7 @@ from accelpin.cli.call import Call
 from accelpin.cli.catalog import Warehouse
 from accelpin.cli.context import Context
 from accelpin.cli.settings import choose_platform, load_layers
+from accelpin.cli.site import Site
 from accelpin.formats.text import platform_line
 from accelpin.host import foreign
 from accelpin.host.accelerator import Machine
@@ -33,7 +34,13 @@ _INPUTS = ("requirement", "editable", "group", "requirements-from-script")
 class Job:
     """The request of `install`, `sync`, `download` or `explain`. `lock` may be all of it."""
 
-    def __init__(self, call: Call, arguments: Sequence[str], sees_installed: bool = True) -> None:
+    def __init__(
+        self,
+        call: Call,
+        arguments: Sequence[str],
+        sees_installed: bool = True,
+        changing: bool = False,
+    ) -> None:
         self._call, self._arguments = call, arguments
         self.lock: Lock | None = None
         layers, self._lines = load_layers(call.given, call.environ), Request()
@@ -49,13 +56,30 @@ class Job:
         if path:
             self.lock, self._lines = file.read(target), file.request
             layers = layers.with_lock(self.lock)
-        installed = scan(here.search_path) if sees_installed and not described else {}
+        if changing and described:
+            message = (
+                "--platform and its like describe another machine, so nothing can be installed"
+            )
+            hint = "add --dry-run, or use lock or download; the accelerator is chosen with --accel"
+            raise BadInput(error(Code.USAGE, message, hint=hint))
+        with call.console.collecting() as remarks:  # the platform's line comes first
+            self.site = Site(call, here, changing)
+        destination = self.site.destination
+        installed = scan(destination.search_path) if sees_installed and not described else {}
         platform = choose_platform(
             layers, None if described else machine, lambda: installed, self.lock
         )
         self.described = described
         self.context = open_context(call, layers, platform, here, described)
+        call.console.tell(*remarks)
         self.context.see(installed)
+        if destination.folder:  # as in pip it gets all that it needs; but the stack is never hidden
+            stack = self.context.environment.kept
+            self.context.see(
+                {n: p for n, p in installed.items() if destination.holds(p) or stack(n)}
+            )
+        if self.site.hold and not self.context.given.has("no-clean"):
+            self.site.hold.sign(self.context.scratch)
 
     def _lock_path(self) -> str | None:
         given = self._call.given
@@ -153,6 +177,8 @@ def _foretold(finding: Finding, changes: Changes) -> Finding:
         )
         if change.origin == finding.origin and (finding.origin.line or is_about):
             text = f"--adapt makes it {change.new}" if change.new else "--adapt skips it"
+            if change.new and finding.code is Code.FOREIGN_BUILD:
+                text = f"--adapt takes the nearest {change.package} that is for this platform"
             return replace(finding, remedy=Remedy(Way.REWRITE, text))
     return finding
 

@@ -84,6 +84,10 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
             # `| head` has had enough, but a gate that was cut short has not passed.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return Failed.status
+        except MemoryError:
+            raise Failed(
+                error(Code.LIMIT_EXCEEDED, "out of memory", hint="allow it more")
+            ) from None
         except OSError as problem:
             where = f": {problem.filename}" if problem.filename else ""
             message = f"{problem.strerror or problem}{where}"

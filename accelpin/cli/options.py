@@ -54,16 +54,17 @@ SHARED = (
     Spec("--rules", "FILE", "use this file in place of the project's rules"),
 )
 UPGRADE_STACK = Spec("--upgrade-stack", "", "permit a change to the installed vendor stack")
+NO_UNDO = Spec("--no-undo", "", "do not keep the old files for `accelpin undo`")
+CACHE_DIR = Spec("--cache-dir", "DIR", "where to keep pages, downloads and built wheels")
 FETCHING = (
     Spec("--offline", "", "send no request; use the cache and local folders"),
-    Spec("--cache-dir", "DIR", "where to keep pages and downloads"),
+    CACHE_DIR,
 )
 OUTPUT = (
     Spec("-v --verbose", "", "say more"),
     Spec("-q --quiet", "", "say less; twice for errors only"),
     Spec("--no-color", "", "no colour"),
 )
-_NOT_YET = "accelpin does not support it"
 _INTERNAL = "it steers parts of pip that accelpin replaces; leave it out"
 WHERE = "where from (for packages that no rule pins)"
 FOREIGN = "for another machine"
@@ -172,7 +173,7 @@ PIP = {
         Spec("--dry-run", "", "show the plan; change nothing"),
         Spec("--report", "FILE", "write pip's JSON report, or - for stdout"),
         Spec("--force-reinstall", "", "install again what is installed, but not the stack"),
-        Spec("-I --ignore-installed", "", "likewise, without removing the old files first"),
+        Spec("-I --ignore-installed", "", "the same"),
         Spec("--user", "", "install into the user's site folder"),
         Spec("--no-user"),
         Spec("--break-system-packages", "", "install into a system-managed Python"),
@@ -184,9 +185,9 @@ PIP = {
         Spec("--no-warn-conflicts", "", "do not warn about installed packages that break"),
         Spec("--no-warn-script-location"),
         Spec("--root-user-action", "HOW", choices=("warn", "ignore")),
-        Spec("-t --target", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
-        Spec("--prefix", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
-        Spec("--root", "DIR", refusal=f"{_NOT_YET}; use a virtual environment and --python"),
+        Spec("-t --target", "DIR", "install into a flat folder"),
+        Spec("--prefix", "DIR", "install below another prefix"),
+        Spec("--root", "DIR", "install below another root"),
     ),
 }
 _PIP_SPECS = {name: spec for specs in PIP.values() for spec in specs for name in spec.names}

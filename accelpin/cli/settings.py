@@ -51,6 +51,15 @@ def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
     return Layers([*below, *_read(files, Layer.PROJECT), *above])
 
 
+def cache_folder(layers: Layers) -> Path:
+    named = layers.value("cache-dir")
+    if not named:
+        import platformdirs  # slow to import
+
+        named = platformdirs.user_cache_dir("accelpin")
+    return Path(named).expanduser().absolute()
+
+
 def _variables(environ: Mapping[str, str]) -> dict[str, list[str]]:
     known = {variable_for(key): key for key in SETTINGS}
     found = {}

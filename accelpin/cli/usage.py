@@ -16,11 +16,13 @@ class Command:
     own: tuple[Spec, ...] = ()
     groups: tuple[str, ...] = ()  # of options.PIP
     state: str = ""  # said when a run ends badly before it has changed anything
+    shared: tuple[str, ...] | None = None  # those of options.SHARED that apply, if not all
 
     @property
     def sections(self) -> dict[str, tuple[Spec, ...]]:
         """Its options by heading. One of its own takes the place of pip's of the same name."""
-        own = {"accelpin's own": (*options.SHARED, *self.own)}
+        shared = [s for s in options.SHARED if self.shared is None or s.names[0] in self.shared]
+        own = {"accelpin's own": (*shared, *self.own)}
         names = {name for spec in self.own for name in spec.names}
         pips = {
             title: tuple(spec for spec in options.PIP[title] if spec.names[0] not in names)
@@ -32,6 +34,7 @@ class Command:
 _REQUEST = "[options] [-r FILE] [REQUIREMENT ...]"
 _RESOLVING = tuple(title for title in options.PIP if title != options.INSTALLING)
 _ADAPT = Spec("--adapt", "", "rewrite the lines that would be refused, where a rule knows how")
+_PLACES = ("user", "target", "prefix", "root", "break-system-packages")
 _IMAGE = Spec(
     "--image-stack", "", "the installed stack comes with the image: record it, lock the rest"
 )
@@ -47,7 +50,7 @@ COMMANDS = {
             "--accel cpu --source torch-cpu=./wheels torch transformers",
             "-r pylock.toml",
         ),
-        (_ADAPT, options.UPGRADE_STACK, *options.FETCHING),
+        (_ADAPT, options.UPGRADE_STACK, options.NO_UNDO, *options.FETCHING),
         tuple(options.PIP),
         "Nothing was installed.",
     ),
@@ -104,7 +107,7 @@ COMMANDS = {
         "install a lock and remove what it does not list, but never the stack",
         "[options] [LOCK]",
         ("pylock.toml", "--dry-run pylock.musa.toml"),
-        (options.UPGRADE_STACK, *options.FETCHING),
+        (options.UPGRADE_STACK, options.NO_UNDO, *options.FETCHING),
         (options.WHERE, options.NETWORK, options.BUILDING, options.INSTALLING),
         "Nothing was changed.",
     ),
@@ -133,6 +136,25 @@ COMMANDS = {
         ("dist/torch-2.9.1-cp311-cp311-linux_x86_64.whl", "--accel musa torch"),
         (Spec("--format", "HOW", "text or json", choices=("text", "json")), *options.FETCHING),
         (options.NETWORK,),
+    ),
+    "undo": Command(
+        "go back to before the last install; it needs no network",
+        "[options]",
+        ("", "--dry-run", "--forget"),
+        (
+            Spec("--dry-run", "", "show what would change, and the space that is kept for it"),
+            Spec("--forget", "", "free that space instead"),
+            *(spec for spec in options.PIP[options.INSTALLING] if spec.names[0] in _PLACES),
+        ),
+        state="Nothing was changed.",
+        shared=("python",),
+    ),
+    "cache": Command(
+        "show where the cache is or what it holds, or empty it",
+        "[options] dir|info|clean",
+        ("info", "clean"),
+        (options.CACHE_DIR,),
+        shared=(),
     ),
     "rules": Command(
         "show the platforms, and the merged rules and rows of one",

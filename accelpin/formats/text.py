@@ -48,15 +48,17 @@ def adapted_lines(findings: Sequence[Finding]) -> Iterator[str]:
     """The table of what --adapt has changed. Lines that went for one reason share a row."""
     groups: dict[object, list[Finding]] = {}
     for finding in findings:
-        groups.setdefault((finding.details, finding.hint), []).append(finding)
+        skipped = finding.message.endswith(f" -> {SKIPPED}")
+        groups.setdefault((finding.details, finding.hint) if skipped else finding, []).append(
+            finding
+        )
     rows = []
     for first, *rest in groups.values():
         if len(rest) < 3:
             rows += [(str(f.origin or ""), f.message, f) for f in (first, *rest)]
         else:
-            outcome = first.message.rpartition(" -> ")[2]
-            names = some([str(f.package or f.origin) for f in (first, *rest)], 2)
-            what = f"{names} -> {outcome if outcome == SKIPPED else 'rewritten'}"
+            names = some([str(f.package or f.origin) for f in (first, *rest)], 1)
+            what = f"{names} -> {SKIPPED}"
             rows.append((f"{len(rest) + 1} lines", what, first))
     widths = [min(60, max(len(str(row[column])) for row in rows)) for column in (0, 1)]
     yield "Adapted:"
@@ -131,11 +133,6 @@ def _source_lines(by_source: Mapping[str, list[str]], places: Mapping[str, str])
         place = "a URL or path" if source == DIRECT else places.get(source, source)
         listed = "" if source == PUBLIC else f": {', '.join(names)}"
         yield f"  {len(names)} from {place}{listed}"
-
-
-def size(number: int) -> str:
-    unit, scale = ("GB", 1e9) if number >= 1e9 else ("MB", 1e6) if number >= 1e6 else ("kB", 1e3)
-    return f"{number / scale:.1f} {unit}"
 
 
 def count(number: int, noun: str) -> str:

@@ -26,20 +26,23 @@ from accelpin.wheels.contents import contents_of, libraries_in
 def scan(folders: Iterable[Path]) -> dict[NormalizedName, Installed]:
     """Read the installed distributions. Of two with one name, the first on the path wins."""
     found: dict[NormalizedName, Installed] = {}
-    for folder in folders:
-        try:
-            names = sorted(os.listdir(folder))
-        except OSError:
-            continue
-        receipts = read_record(folder)
-        for name in names:
-            # A leading ~ marks what an interrupted pip left behind.
-            is_info = name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")
-            if is_info or name == "EGG-INFO":
-                package = _read(folder / name, receipts)
-                if package:
-                    found.setdefault(package.name, package)
+    for package in (package for folder in folders for package in scan_folder(folder)):
+        found.setdefault(package.name, package)
     return found
+
+
+def scan_folder(folder: Path) -> list[Installed]:
+    """Read every distribution in one folder, even two of one name."""
+    try:
+        names = sorted(os.listdir(folder))
+    except OSError:
+        return []
+    receipts = read_record(folder)
+    # A leading ~ marks what an interrupted pip left behind.
+    infos = (
+        n for n in names if n.endswith((".dist-info", ".egg-info", "EGG-INFO")) and n[0] != "~"
+    )
+    return list(filter(None, (_read(folder / name, receipts) for name in infos)))
 
 
 def read_record(site: Path) -> dict[str, Any]:
@@ -64,6 +67,24 @@ def recorded_files(package: Installed) -> dict[str, str]:
         return {row[0]: row[1] for row in csv.reader(lines) if len(row) > 1}
     except csv.Error:
         return {}
+
+
+def is_intact(path: str | Path, recorded: str) -> bool:
+    """Whether a file has the hash that a RECORD gives. Without one, it has."""
+    algorithm, _, expected = recorded.partition("=")
+    if algorithm not in ("sha256", "sha384", "sha512"):
+        return True
+    hasher = hashlib.new(algorithm)
+    try:
+        with open(path, "rb") as stream:
+            while chunk := stream.read(1 << 20):
+                hasher.update(chunk)
+    except OSError:
+        return False
+    return expected.rstrip("=") in (
+        base64.urlsafe_b64encode(hasher.digest()).rstrip(b"=").decode(),
+        hasher.hexdigest(),
+    )
 
 
 def wheel_tags(package: Installed) -> list[str]:
@@ -139,8 +160,7 @@ class InstalledFiles:
             return False
         for path, digest in recorded_files(winner).items():
             if digest.startswith("sha256=") and theirs.get(path, digest) not in (digest, ""):
-                actual = hashlib.sha256(_bytes(winner.info.parent / path)).digest()
-                return digest[7:] == base64.urlsafe_b64encode(actual).rstrip(b"=").decode()
+                return is_intact(winner.info.parent / path, digest)
         return False
 
     def _paths(self, installed: Installed) -> list[str]:

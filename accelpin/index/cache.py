@@ -6,15 +6,17 @@ import contextlib
 import hashlib
 import json
 import os
-import uuid
+import shutil
 from pathlib import Path
 from typing import Any
+
+_VERSION = "v1"
 
 
 class Cache:
     def __init__(self, root: Path) -> None:
         """Raises OSError if the folder cannot be used."""
-        self._root = root / "v1"
+        self._root = root / _VERSION
         self._incoming = self._root / "incoming"
         self._incoming.mkdir(parents=True, exist_ok=True)
         if not os.access(self._incoming, os.W_OK):
@@ -45,7 +47,12 @@ class Cache:
 
     def draft(self) -> Path:
         """Return a fresh name on the cache's file system."""
-        return self._incoming / uuid.uuid4().hex
+        return self._incoming / os.urandom(16).hex()
+
+    def partial(self, key: str) -> Path:
+        """Return where an unfinished download waits for the next run."""
+        self._incoming.mkdir(parents=True, exist_ok=True)
+        return self._entry("incoming", key)
 
     def publish(self, draft: Path, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,3 +64,20 @@ class Cache:
 
 def _checksum(body: bytes) -> bytes:
     return hashlib.sha256(body).hexdigest().encode()
+
+
+def usage(root: Path) -> dict[str, list[int]]:
+    """Return the size of each file, by area."""
+    areas: dict[str, list[int]] = {}
+    for area in sorted((root / _VERSION).glob("*")):
+        for path in area.rglob("*"):
+            with contextlib.suppress(OSError):  # another run may be at work
+                if path.is_file():
+                    areas.setdefault(area.name, []).append(path.stat().st_size)
+    return areas
+
+
+def clean(root: Path) -> None:
+    """Remove what accelpin has put there, and nothing else: the folder may be the user's own."""
+    if (root / _VERSION / "incoming").is_dir():
+        shutil.rmtree(root / _VERSION)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from accelpin.index.partial import Partial, Progress, opened
 from accelpin.index.session import Session, revalidation, validators
 from accelpin.index.tasks import Once
 from accelpin.model.errors import Failed
@@ -18,8 +21,14 @@ from accelpin.model.urls import SafeUrl
 if TYPE_CHECKING:
     from accelpin.index.http import Reply
 
-Progress = Callable[[int, "int | None"], None]  # bytes so far, and in all
-IDENTITY = {"Accept-Encoding": "identity"}
+_GZIP = b"\x1f\x8b"
+
+
+class _Spoilt(Exception):
+    """What has come is of no use. If part of it is from an earlier run, a fresh start may help."""
+
+    def __init__(self, failure: Failed) -> None:
+        self.failure = failure
 
 
 @dataclass(frozen=True)
@@ -68,12 +77,19 @@ class Downloads:
 
     def keep(self, reply: Reply, url: SafeUrl, stated: Hash | None, body: Iterable[bytes]) -> None:
         """Keep a whole file that came in answer to a Range request."""
-        download = self._save(reply, url, stated, body, None)
+        with self._partial(url, stated) as partial:
+            partial.clear()
+            try:
+                download = self._save(reply, url, stated, partial, body, None)
+            except _Spoilt as spoilt:
+                raise spoilt.failure from None
+            finally:
+                reply.advanced = False  # asking for that range again would not resume this
         self._done.get((url, stated), lambda: download)
 
     def _memo(self, url: SafeUrl) -> dict[str, Any]:
         """What this URL gave the last time: for files whose index states no sha256."""
-        return ("?" not in url.address and self._session.cache.load("urls", str(url))) or {}
+        return (url.is_plain and self._session.cache.load("urls", str(url))) or {}
 
     def _expected_path(
         self, url: SafeUrl, stated: Hash | None, memo: dict[str, Any]
@@ -100,44 +116,94 @@ class Downloads:
         if cached and (stated or self._session.network.offline):
             return cached
 
-        def consume(reply: Reply) -> Download:
-            if reply.status == 304 and cached:
-                return cached
-            if reply.status != 200:
-                raise reply.failure()
-            return self._save(reply, url, stated, reply.chunks(), progress)
+        with self._partial(url, stated) as partial:
+            for resumed in (bool(partial.size), False):
+                try:
+                    return self._fetch(
+                        url, stated, partial, progress, (cached, memo) if cached else None
+                    )
+                except _Spoilt as spoilt:
+                    if not resumed:
+                        raise spoilt.failure from None
+        raise AssertionError("the second try never resumes")
 
-        return self._session.get(url, {**IDENTITY, **revalidation(memo if cached else {})}, consume)
+    def _fetch(
+        self,
+        url: SafeUrl,
+        stated: Hash | None,
+        partial: Partial,
+        progress: Progress | None,
+        known: tuple[Download, dict[str, Any]] | None,
+    ) -> Download:
+        """`known` is what the URL gave the last time, which may still hold."""
+        partial.headers.update(revalidation(known[1]) if known else {})
+
+        def consume(reply: Reply) -> Download:
+            if reply.status == 304 and known:
+                return known[0]
+            if reply.status == 416:
+                partial.clear()
+                raise _Spoilt(reply.failure())
+            if reply.status not in (200, 206):
+                raise reply.failure()
+            return self._save(reply, url, stated, partial, reply.chunks(), progress)
+
+        try:
+            return self._session.get(url, partial.headers, consume)
+        except Failed as problem:
+            if not partial.size or problem.findings[0].code is not Code.SOURCE_FAILED:
+                raise
+            total = f"{partial.total:,}" if partial.total else "its"
+            got = f"{partial.size:,} of {total} bytes have come; they are kept for the next run"
+            raise Failed(replace(problem.findings[0], details=(got,))) from None
+
+    def _partial(self, url: SafeUrl, stated: Hash | None) -> AbstractContextManager[Partial]:
+        return opened(self._session.cache, f"{url.bare} {stated}", is_hashed=stated is not None)
 
     def _save(
         self,
         reply: Reply,
         url: SafeUrl,
         stated: Hash | None,
+        partial: Partial,
         body: Iterable[bytes],
         progress: Progress | None,
     ) -> Download:
-        cache, hasher = self._session.cache, hashlib.sha256()
-        length = reply.headers.get("content-length", "")
-        draft = cache.draft()
+        cache = self._session.cache
         try:
-            with draft.open("wb") as stream:
-                for chunk in body:
-                    stream.write(chunk)
-                    hasher.update(chunk)
-                    if progress:
-                        progress(stream.tell(), int(length) if length.isdecimal() else None)
-            sha256 = _checked(Download(draft, hasher.hexdigest()), url, stated).sha256
-            cache.publish(draft, cache.file(sha256, _name(url)))
-        except OSError as problem:
-            message = f"cannot save {url.filename} in {draft.parent}: {problem.strerror}"
+            if not partial.take(reply, body, progress):
+                raise _Spoilt(reply.failure())
+            download = Download(partial.path, partial.sha256)
+            if "gzip" in reply.headers.get("content-encoding", "") and _is_wrapped(
+                download, url, stated
+            ):
+                partial.unwrap()
+                download = Download(partial.path, digest_of(partial.path))
+            try:
+                path = cache.file(_checked(download, url, stated).sha256, _name(url))
+            except Failed as problem:
+                partial.clear()
+                raise _Spoilt(problem) from None
+            cache.publish(download.path, path)
+        except (OSError, EOFError, zlib.error) as problem:
+            cause = getattr(problem, "strerror", None) or problem
+            message = f"cannot save {url.filename} in {partial.path.parent}: {cause}"
             hint = "free some space, or move the cache with --cache-dir"
+            partial.clear()
             raise Failed(error(Code.CACHE_UNUSABLE, message, hint=hint)) from None
-        finally:
-            draft.unlink(missing_ok=True)
-        if "?" not in url.address and not (stated and stated[0] == "sha256"):
-            cache.store("urls", str(url), {"sha256": sha256, **validators(reply)})
-        return Download(cache.file(sha256, _name(url)), sha256)
+        if url.is_plain and not (stated and stated[0] == "sha256"):
+            cache.store("urls", str(url), {"sha256": download.sha256, **validators(reply)})
+        return Download(path, download.sha256)
+
+
+def _is_wrapped(download: Download, url: SafeUrl, stated: Hash | None) -> bool:
+    """Whether "Content-Encoding: gzip" is true, and not just a label on a .tar.gz."""
+    with download.path.open("rb") as stream:
+        head = stream.read(1024)
+    if not head.startswith(_GZIP) or (stated and download.digest(stated[0]) == stated[1]):
+        return False
+    inner = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 2)
+    return inner == _GZIP or not url.filename.endswith((".gz", ".tgz"))
 
 
 def _name(url: SafeUrl) -> str:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
+import random
 import ssl
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import contextmanager
+from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 from urllib.parse import urljoin
@@ -16,7 +21,7 @@ import httpx
 
 from accelpin import __version__
 from accelpin.index.network import Keychain, Network, origin_of
-from accelpin.index.tasks import Once
+from accelpin.index.tasks import Once, in_background
 from accelpin.model.errors import BadInput, Failed
 from accelpin.model.findings import Code, Finding, error, warning
 from accelpin.model.urls import SafeUrl
@@ -24,8 +29,9 @@ from accelpin.model.urls import SafeUrl
 T = TypeVar("T")
 
 _PASSING = {408, 429, 500, 502, 503, 504, 520, 527}
-_PATIENCE = 60.0  # seconds for one URL, unless the user's time-out is longer
+_PATIENCE = 4  # time-outs that one URL may take without progress: a minute by default
 _QUIET = 8.0  # seconds after which a silent source is named
+_SLOWEST = 1000  # bytes a second
 _NETWORK_HINT = "check the address and the network; --retries, --timeout and --proxy work as in pip"
 
 
@@ -37,27 +43,44 @@ class _Passing(Exception):
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, url: SafeUrl, deadline: float) -> None:
-        self._response = response
-        self._deadline = deadline
+    def __init__(
+        self, response: httpx.Response, url: SafeUrl, patience: float, slow: Callable[[], None]
+    ) -> None:
+        self._response, self._patience, self._slow = response, patience, slow
         self.url = url  # after redirects
         self.status = response.status_code
         self.headers: Mapping[str, str] = response.headers
         self.had_login = "authorization" in response.request.headers
+        self.advanced = False  # set by the reader: if this try fails now, it was not in vain
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the bytes as sent: some servers label a .tar.gz as gzip-encoded."""
-        return self._response.iter_raw()
+        since, count = time.monotonic(), 0
+        for chunk in self._response.iter_raw():
+            count, spent = count + len(chunk), time.monotonic() - since
+            # A time-out alone would wait for ever on a reply that drips.
+            if count >= _SLOWEST * self._patience:
+                since, count = time.monotonic(), 0
+            elif spent > self._patience:
+                self.advanced = False
+                raise _Passing(f"the reply comes at less than {_SLOWEST} bytes a second")
+            elif spent > _QUIET and count < _SLOWEST * spent:
+                self._slow()
+            yield chunk
 
     def read(self, limit: int) -> bytes:
-        """Return the decoded body, cut off one byte after `limit`."""
-        body = bytearray()
-        for chunk in self._response.iter_bytes():
-            body += chunk
-            if len(body) > limit:
-                return bytes(body[: limit + 1])
-            if time.monotonic() > self._deadline:
-                raise _Passing("the reply comes too slowly")
+        """Return the decoded body, cut off one byte after `limit`, however well it was packed."""
+        body, encoding = bytearray(), self.headers.get("content-encoding", "identity").lower()
+        unpacker = None if encoding == "identity" else zlib.decompressobj(32 + zlib.MAX_WBITS)
+        try:
+            for chunk in self.chunks():
+                body += unpacker.decompress(chunk, limit + 1 - len(body)) if unpacker else chunk
+                if len(body) > limit:
+                    return bytes(body[: limit + 1])
+        except zlib.error:
+            raise failure(self.url, f"the reply says that it is {encoding}, but is not") from None
+        if unpacker and not unpacker.eof:
+            raise _Passing("the reply was cut off")
         return bytes(body)
 
     def failure(self) -> Failed:
@@ -79,6 +102,14 @@ def _status(status: int) -> str:
     return f"the server answered {status} {phrase}".strip()
 
 
+def _seconds(retry_after: str) -> int:
+    """Read a number of seconds, or a date."""
+    if retry_after.isdecimal():
+        return int(retry_after[:12])
+    date = parsedate_tz(retry_after)
+    return max(0, round(mktime_tz(date) - time.time())) if date else 0
+
+
 class Http:
     """Safe to share between threads."""
 
@@ -88,9 +119,9 @@ class Http:
         self._tell = tell
         self._clients: Once[httpx.Client] = Once()
         self._opened: list[httpx.Client] = []
-        self._waiting: dict[int, tuple[float, SafeUrl]] = {}
+        self._slow: dict[object, SafeUrl] = {}
+        self._patience = _PATIENCE * network.timeout
         self._closed = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
@@ -98,37 +129,59 @@ class Http:
             client.close()
 
     def get(self, url: SafeUrl, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
-        """Request a URL and `consume` the reply, trying both again on a passing failure."""
-        deadline = time.monotonic() + max(_PATIENCE, self._network.timeout)
-        attempt = 0
+        """Request a URL and `consume` the reply, trying both again on a passing failure.
+
+        `headers` is read anew for each try, so that a download can go on where it stopped.
+        """
+        deadline, attempt = time.monotonic() + self._patience, 0
         while True:
+            reply = None
             try:
                 with self._open(url, headers, deadline) as reply:
                     return consume(reply)
             except _Passing as problem:
-                pause = max(problem.wait, 0.25 * 2**attempt)
+                if reply and reply.advanced:
+                    deadline, attempt = time.monotonic() + self._patience, 0
+                    continue
+                pause = max(problem.wait, 0.25 * 2**attempt * random.uniform(0.75, 1.25))
                 attempt += 1
                 spent = attempt > self._network.retries or time.monotonic() + pause > deadline
+                if problem.wait and not spent:
+                    self._tell(warning(Code.SLOW_SOURCE, f"waiting for {url}: {problem.cause}"))
                 if spent or self._closed.wait(pause):
                     tries = f" ({attempt} tries)" if attempt > 1 else ""
                     raise failure(url, problem.cause + tries) from None
 
+    def _name_slow(self, url: SafeUrl) -> None:
+        if self._slow.setdefault(origin_of(url), url) is url:
+            self._tell(warning(Code.SLOW_SOURCE, f"still waiting for {url}"))
+
+    def _await(
+        self, url: SafeUrl, headers: Mapping[str, str], deadline: float
+    ) -> tuple[httpx.Response, SafeUrl]:
+        """On a thread that can be left behind: no time-out covers a name's look-up, or a drip."""
+        future = in_background(partial(self._follow, url, headers))
+        if not wait([future], min(_QUIET, max(0, deadline - time.monotonic()))).done:
+            self._name_slow(url)
+        if not wait([future], max(0, deadline - time.monotonic())).done:
+            raise _Passing(f"no answer within {self._patience:g} s")
+        return future.result()
+
     @contextmanager
     def _open(self, url: SafeUrl, headers: Mapping[str, str], deadline: float) -> Iterator[Reply]:
         try:
-            response, final = self._follow(url, headers)
+            response, final = self._await(url, headers, deadline)
             try:
                 if response.status_code in _PASSING:
-                    delay = response.headers.get("retry-after", "")
-                    wait = int(delay) if delay.isdecimal() else 0
-                    asked = f" and asks for a pause of {wait} s" if wait else ""
-                    raise _Passing(_status(response.status_code) + asked, wait)
-                yield Reply(response, final, deadline)
+                    pause = _seconds(response.headers.get("retry-after", ""))
+                    asked = f" and asks for a pause of {pause} s" if pause else ""
+                    raise _Passing(_status(response.status_code) + asked, pause)
+                yield Reply(response, final, self._patience, partial(self._name_slow, url))
             finally:
                 response.close()
         except httpx.TimeoutException:
             raise _Passing(f"no answer within {self._network.timeout:g} s") from None
-        except (httpx.UnsupportedProtocol, httpx.InvalidURL, httpx.DecodingError) as problem:
+        except (httpx.UnsupportedProtocol, httpx.InvalidURL) as problem:
             raise failure(url, str(problem)) from None
         except httpx.TransportError as problem:
             if "CERTIFICATE_VERIFY_FAILED" in str(problem):
@@ -146,7 +199,10 @@ class Http:
             if not response.has_redirect_location:
                 return response, url
             response.close()
-            url = SafeUrl.parse(urljoin(url.address, response.headers["location"]))
+            try:
+                url = SafeUrl.parse(urljoin(url.address, response.headers["location"]))
+            except ValueError:
+                raise failure(url, "it redirects to a malformed address") from None
         raise failure(url, "too many redirects")
 
     def _send(
@@ -162,7 +218,6 @@ class Http:
         client = self._clients.get((proxy, verify), lambda: self._client(proxy, verify))
         login = self._keychain.authorization(url, insist)
         headers = {**headers, "Authorization": login} if login else headers
-        self._waiting[threading.get_ident()] = time.monotonic(), url
         try:
             return client.send(
                 client.build_request("GET", url.address, headers=headers), stream=True
@@ -171,8 +226,6 @@ class Http:
             if self._closed.is_set():
                 raise failure(url, "the run has ended") from None
             raise
-        finally:
-            del self._waiting[threading.get_ident()]
 
     def _client(self, proxy: str | None, verify: bool) -> httpx.Client:
         try:
@@ -182,7 +235,7 @@ class Http:
                 trust_env=False,
                 timeout=self._network.timeout,
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
-                headers={"User-Agent": f"accelpin/{__version__}"},
+                headers={"User-Agent": f"accelpin/{__version__}", "Accept-Encoding": "gzip"},
             )
         except ImportError:
             message, hint = "a SOCKS proxy needs socksio", "install httpx[socks] beside accelpin"
@@ -212,11 +265,3 @@ class Http:
             message = f"cannot use the certificate {path}: {problem.strerror or problem}"
             raise BadInput(error(Code.USAGE, message, hint="give a PEM file")) from None
         return context
-
-    def _watch(self) -> None:
-        named: set[object] = set()
-        while not self._closed.wait(1):
-            for since, url in list(self._waiting.values()):
-                if time.monotonic() - since > _QUIET and origin_of(url) not in named:
-                    named.add(origin_of(url))
-                    self._tell(warning(Code.SLOW_SOURCE, f"still waiting for {url}"))

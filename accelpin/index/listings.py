@@ -17,7 +17,7 @@ from accelpin.index.tasks import Once
 from accelpin.model.errors import Failed
 from accelpin.model.files import PUBLIC, SDIST_SUFFIXES, Layout, Listing, Place, Source
 from accelpin.model.findings import Code, error, warning
-from accelpin.model.urls import SafeUrl
+from accelpin.model.urls import SafeUrl, redact
 
 if TYPE_CHECKING:
     from accelpin.index.http import Reply
@@ -92,7 +92,7 @@ class Listings:
     def _page(self, url: SafeUrl, name: str) -> Digest:
         network, cache = self._session.network, self._session.cache
         key = f"{self._digester.fingerprint} {url}"
-        cacheable = "?" not in url.address  # a query may be a token, and cannot be in the key
+        cacheable = url.is_plain  # a token cannot be in the key
         entry: dict[str, Any] = (cache.load("pages", key) if cacheable else None) or {}
         fresh = entry.get("since", 0) <= time.time() < entry.get("until", 0)
         if entry and (network.offline or (fresh and not network.refresh & {name, ":all:"})):
@@ -111,10 +111,8 @@ class Listings:
             return {"digest": self._parse(reply, name), **validators(reply), **times}
 
         entry = self._session.get(url, {"Accept": _ACCEPT, **revalidation(entry)}, consume)
-        secret = (
-            SafeUrl.parse(u).has_secret for u in urls_in(entry["digest"]) if "@" in u or "?" in u
-        )
-        if cacheable and not any(secret):
+        links = " ".join(urls_in(entry["digest"]))
+        if cacheable and redact(links) == links:
             cache.store("pages", key, entry)
         return self._replay(url, entry)
 

@@ -15,7 +15,7 @@ from accelpin.model.errors import BadMetadata, Failed
 from accelpin.model.files import Contents, CoreMetadata, IndexFile
 from accelpin.model.findings import Code, error
 from accelpin.model.metadata import MAX_METADATA, headers_of, parse_metadata
-from accelpin.model.urls import SafeUrl
+from accelpin.model.urls import SafeUrl, redact
 from accelpin.wheels.archive import BadArchive, Wheel, open_wheel
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class WheelReader:
         headers: str | None = self._session.cache.load("metadata", key) if key else None
         if headers is None:
             headers = self._sidecar(file) or self._read(file, lambda w: w.headers(file.name))
-            if key:
+            if key and redact(headers) == headers:  # a requirement's URL may hold a login
                 self._session.cache.store("metadata", key, headers)
         return headers
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import takewhile
 from urllib.parse import unquote, urlsplit
 
-from accelpin.model.urls import SafeUrl
+from accelpin.model.urls import SafeUrl, redact
 
 Origin = tuple[str, str, int]  # scheme, host and port
 
@@ -120,7 +120,12 @@ class Keychain:
     def _ask_keyring(self, url: SafeUrl, user: str) -> str:
         environ = self._network.environ
         program = self._network.keyring and shutil.which("keyring", path=environ.get("PATH"))
-        services = (*self._logins.get(origin_of(url), ()), urlsplit(url.address).netloc)
+        known = (
+            address
+            for address in self._logins.get(origin_of(url), ())
+            if redact(address) == address
+        )
+        services = (*known, urlsplit(url.address).netloc)
         for service in services if program else ():
             command = [str(program), "get", service, user]
             done = subprocess.run(

@@ -177,10 +177,12 @@ def urls_in(digest: Digest) -> Iterator[str]:
 def listing_of(name: NormalizedName, source: str, digests: Iterable[Digest]) -> Listing:
     """Turn what several pages say about one project into values."""
     shares = [digest[name] for digest in digests if name in digest]
-    files = []
+    files, invalid = [], []
     for text, fit, build, raw in (entry for share in shares for entry in share["files"]):
         link, version = Link(*raw), version_of(text)
-        if version is not None:
+        if version is None:
+            invalid.append(text)
+        else:
             file = IndexFile(
                 name,
                 version,
@@ -201,6 +203,7 @@ def listing_of(name: NormalizedName, source: str, digests: Iterable[Digest]) -> 
         tuple(files),
         tuple(dict.fromkeys(version for share in shares for version in share["unfit_versions"])),
         tuple(dict.fromkeys(tag for share in shares for tag in share["unfit_tags"])),
+        tuple(invalid),
     )
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from accelpin.index.download import IDENTITY
+from accelpin.index.partial import IDENTITY
 from accelpin.index.session import Session
 from accelpin.model.urls import SafeUrl
 
@@ -41,7 +41,7 @@ class RemoteFile(io.RawIOBase):
             if reply.status == 200:
                 self._keep(reply, reply.chunks())
             match = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", reply.headers.get("content-range", ""))
-            if reply.status != 206 or match is None:
+            if reply.status != 206 or match is None or "content-encoding" in reply.headers:
                 raise NoRanges
             first, last, self._size = map(int, match.groups())
             data = reply.read(last - first + 1)

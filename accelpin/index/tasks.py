@@ -35,6 +35,16 @@ def _fulfil(future: Future[T], compute: Callable[[], T]) -> None:
         future.set_exception(problem)
 
 
+def in_background(compute: Callable[[], T]) -> Future[T]:
+    """Start one task on a thread of its own or, where threads are rationed, do it now."""
+    future: Future[T] = Future()
+    try:
+        threading.Thread(target=_fulfil, args=(future, compute), daemon=True).start()
+    except RuntimeError:
+        _fulfil(future, compute)
+    return future
+
+
 class Workers:
     """A thread pool that, unlike the standard one, never holds up Ctrl-C or the exit."""
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from accelpin.model.urls import note_variable
+
 # UTF-32's marks begin with UTF-16's, so they are tried first.
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
@@ -72,4 +74,8 @@ def logical_lines(physical: list[str], variables: Mapping[str, str]) -> Iterator
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
     """Fill in ${VARIABLES}. As in pip, one that is not set stays as it is."""
+    if "${" not in text:
+        return text
+    for name in VARIABLE.findall(text):
+        note_variable(name, variables.get(name, ""))
     return VARIABLE.sub(lambda match: variables.get(match[1]) or match[0], text)

@@ -14,6 +14,7 @@ from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
 
 from accelpin.inputs.notations import diagnose, explain_typo, parse_conda
 from accelpin.model.errors import BadInput
+from accelpin.model.filenames import ENDLESS_NUMBER
 from accelpin.model.files import SDIST_SUFFIXES
 from accelpin.model.findings import Code, Origin, error
 from accelpin.model.requirements import Misspelt, Wanted
@@ -59,6 +60,8 @@ def is_vcs(url: SafeUrl) -> bool:
 def _parse(text: str, wanted: Wanted) -> Wanted:
     if "\0" in text:
         raise _Invalid("it holds a NUL character")
+    if ENDLESS_NUMBER.search(text):
+        raise _Invalid("it holds a number of more than 1,000 digits")
     body, _, marker = text.partition("; " if is_url(text) else ";")
     body = body.strip()
     try:

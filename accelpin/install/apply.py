@@ -1,122 +1,175 @@
-"""Change the environment: remove, install, verify and record."""
+"""Carry out a plan, as one transaction."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from accelpin.host.installed import record_digest, scan
-from accelpin.install.pip import Pip
+from packaging.utils import NormalizedName
+
+from accelpin.host.installed import read_record, record_digest, recorded_files, scan_folder
+from accelpin.install import moves, unpack
+from accelpin.install.destination import Destination
+from accelpin.install.journal import Entry, Journal
+from accelpin.install.ownership import Ownership
+from accelpin.install.pip import Children, Pip
 from accelpin.install.provenance import mend_dist_info, write_receipts
 from accelpin.install.stage import Staged
-from accelpin.model.errors import BadInput, Failed
-from accelpin.model.findings import Code, error
+from accelpin.model.errors import Failed
+from accelpin.model.findings import Code, Finding, error
 from accelpin.model.plan import Plan
-from accelpin.model.target import Installed, Receipt, Target
-from accelpin.model.urls import SafeUrl
+from accelpin.model.target import Installed, Receipt
+from accelpin.policy.rules import Policy
+
+# Yields a function that raises KeyboardInterrupt if an interrupt has been put off.
+Shield = Callable[[], AbstractContextManager[Callable[[], None]]]
 
 
 @dataclass(frozen=True)
-class Destination:
-    """The target, and the options that say how pip writes to it."""
+class Order:
+    plan: Plan
+    staged: Sequence[Staged]
+    origins: Mapping[str, Mapping[str, Any]]  # the description of each direct URL
+    ownership: Ownership
+    bytecode: bool
+    keep_for_undo: bool
 
-    target: Target
-    accel: str
-    user: bool = False
-    break_system_packages: bool = False
-    flags: tuple[str, ...] = ()
 
-    def check(self) -> None:
-        """Refuse what pip would refuse, before anything is downloaded."""
-        target = self.target
-        if target.managed_notice is not None and not self.break_system_packages:
-            message = f"{target.python} is managed by the system (PEP 668)"
-            hint = "use a virtual environment, or pass --break-system-packages"
-            notice = filter(None, target.managed_notice.splitlines()[:4])
-            raise BadInput(error(Code.BAD_TARGET, message, *notice, hint=hint))
-        if self.user and target.user_site is None:
-            message = f"{target.python} cannot see packages installed with --user"
-            raise BadInput(error(Code.BAD_TARGET, message, hint="leave out --user"))
-        site = next(folder for folder in (target.site, *target.site.parents) if folder.exists())
-        if target.user_site is None and not os.access(site, os.W_OK):
-            hint = "use an environment of your own"
-            raise BadInput(error(Code.BAD_TARGET, f"{site} is not writable", hint=hint))
+class Transaction:
+    def __init__(
+        self, order: Order, policy: Policy, destination: Destination, pip: Pip, children: Children
+    ) -> None:
+        self._order, self._policy, self._destination = order, policy, destination
+        self._pip, self._children = pip, children
+        self._journal = Journal(destination.site)
+        self.output = ""
+        self.findings: list[Finding] = []
+        self.is_done = False
 
-    def sites(self) -> list[Path]:
-        """Return the folders of the target's path that pip installs to, and removes from."""
-        target = self.target
-        home = target.user_site if self.user and target.user_site else target.site
-        twins = (home.resolve(), Path(str(home).replace("/lib/", "/lib64/")).resolve())
-        return [folder for folder in target.search_path if folder.resolve() in twins]
+    def run(self, shield: Shield) -> None:
+        """Whatever is raised, the environment is as it was unless `is_done`."""
+        unpack.check_space(self._order.staged, self._destination)
+        outgoing = self._order.ownership.outgoing()
+        try:
+            tree, added = self._prepare(self._journal.begin())
+            describe = partial(self._entry, added)
+            with shield() as check_interrupt:
+                verify = partial(self._verify, added, check_interrupt)
+                try:
+                    self._journal.swap(tree, self._destination.base, outgoing, describe, verify)
+                finally:
+                    self.is_done = self._journal.is_done
+                    self._journal.recover()
+        finally:
+            with shield():
+                self._journal.recover()
 
-    def folders(self) -> list[Path]:
-        """Return where pip may put a package: its folder need not exist yet."""
-        target = self.target
-        return list(
-            dict.fromkeys(filter(None, (*target.search_path, target.site, target.user_site)))
+    def _prepare(self, folder: Path) -> tuple[Path, dict[NormalizedName, Installed]]:
+        order, destination = self._order, self._destination
+        last = [item for item in order.staged if self._policy.pin(item.pin.name)]
+        tree, self.output = unpack.unpack(
+            order.staged, last, self._pip, destination, folder, self._children
+        )
+        inside = {site: tree / site.relative_to(destination.base) for site in destination.sites}
+        made = {p.name: p for site in inside.values() for p in scan_folder(site)}
+        for item in order.staged:
+            if item.pin.name not in made:
+                message = f"pip reported success, but has not put {item.pin} where the target looks"
+                raise Failed(error(Code.INSTALL_FAILED, message, hint="run again with -v"))
+        final = {
+            os.path.join(tree, p): os.path.join(destination.base, p)
+            for p in moves.files_below(tree)
+        }
+        withheld, self.findings = order.ownership.contested(final)
+        for path in withheld:
+            os.unlink(path)
+            del final[path]
+        tops = tuple(f"{site}/" for site in inside.values())
+        modules = [
+            pair for pair in final.items() if pair[0].endswith(".py") and pair[0].startswith(tops)
+        ]
+        compiled = (
+            unpack.compile_all(destination.target.python, modules, self._children)
+            if order.bytecode
+            else {}
+        )
+        for site, staged_site in inside.items():
+            self._record(
+                site,
+                staged_site,
+                {n: p for n, p in made.items() if p.info.parent == staged_site},
+                compiled,
+                withheld,
+            )
+        return tree, made
+
+    def _record(
+        self,
+        site: Path,
+        staged_site: Path,
+        made: Mapping[NormalizedName, Installed],
+        compiled: Mapping[str, str],
+        withheld: Sequence[str],
+    ) -> None:
+        """The record is one of the new files, so it changes with the rest or not at all."""
+        plan, receipts = self._order.plan, {}
+        for item in (item for item in self._order.staged if item.pin.name in made):
+            name, info, row = item.pin.name, made[item.pin.name].info, plan.resolution.row
+            files = {
+                path: os.path.normpath(os.path.join(staged_site, path))
+                for path in recorded_files(made[name])
+            }
+            more = [
+                os.path.relpath(compiled[f], staged_site) for f in files.values() if f in compiled
+            ]
+            less = {path for path, file in files.items() if file in withheld}
+            origin, flat = self._order.origins.get(name), self._destination.folder is not None
+            mend_dist_info(info, origin, item.pin.requested, more, less, flat)
+            receipts[str(name)] = Receipt(
+                version=str(item.pin.version),
+                source=item.file.source,
+                url=str(item.file.url),
+                sha256=item.origin_sha256,
+                accel=self._policy.platform,
+                row=row.id if row and name in row.members else None,
+                record_sha256=record_digest(info),
+            )
+        if receipts or (site == self._destination.site and read_record(site)):
+            staying = {package.name for package in scan_folder(site)} - set(plan.removals)
+            earlier = {name: raw for name, raw in read_record(site).items() if name in staying}
+            write_receipts(staged_site, earlier, receipts)
+
+    def _entry(
+        self,
+        added: Mapping[NormalizedName, Installed],
+        top: str,
+        files: list[str],
+        folders: list[str],
+    ) -> Entry:
+        return Entry(
+            top,
+            files,
+            folders,
+            {
+                str(name): [str(p.version), record_digest(p.info)]
+                for name, p in sorted(added.items())
+            },
+            {str(p.name): str(p.version) for p in self._order.ownership.leaving},
+            self._order.keep_for_undo,
         )
 
-
-def apply(
-    plan: Plan,
-    staged: Sequence[Staged],
-    origins: Mapping[str, Mapping[str, Any]],
-    destination: Destination,
-    pip: Pip,
-) -> str:
-    """Carry out a plan and return pip's output. `origins` has each direct URL's description."""
-    python = destination.target.python
-    variables = {"PIP_BREAK_SYSTEM_PACKAGES": "1"} if destination.break_system_packages else {}
-    flags = [*destination.flags, *(["--user"] if destination.user else [])]
-    # Removal comes first: afterwards it would delete the files that the two share.
-    output = pip.uninstall(python, plan.removals, variables) if plan.removals else ""
-    try:
-        if staged:
-            output += pip.install(python, [item.wheel for item in staged], flags, variables)
-    finally:
-        missing = _record(plan, staged, origins, destination)
-    if missing:
-        message = f"pip reported success, but {python} cannot see the new {missing[0]}"
-        hint = "run again with -v to see where pip has put it"
-        raise Failed(error(Code.INSTALL_FAILED, message, hint=hint))
-    return output
-
-
-def _record(
-    plan: Plan,
-    staged: Sequence[Staged],
-    origins: Mapping[str, Mapping[str, Any]],
-    destination: Destination,
-) -> list[str]:
-    """Record what pip has put in place, even if it then failed. Return what is not in place."""
-    sites = {folder: scan([folder]) for folder in destination.folders()}
-    receipts: dict[Path, dict[str, Receipt]] = {}
-    row, missing = plan.resolution.row, []
-    for item in staged:
-        name = item.pin.name
-        copies = [found[name] for found in sites.values() if name in found]
-        package = next((copy for copy in copies if _is_from(copy, item)), None)
-        if package is None:
-            missing.append(str(item.pin))
-            continue
-        mend_dist_info(package.info, origins.get(name), item.pin.requested)
-        receipts.setdefault(package.info.parent, {})[name] = Receipt(
-            version=str(item.pin.version),
-            source=item.file.source,
-            url=str(item.file.url),
-            sha256=item.origin_sha256,
-            accel=destination.accel,
-            row=row.id if row and name in row.members else None,
-            record_sha256=record_digest(package.info),
-        )
-    for site, added in receipts.items():
-        write_receipts(site, added, set(sites[site]))
-    return missing
-
-
-def _is_from(package: Installed, item: Staged) -> bool:
-    url = (package.direct_url or {}).get("url")
-    return isinstance(url, str) and SafeUrl.parse(url).path == item.wheel.path.absolute()
+    def _verify(
+        self, added: Mapping[NormalizedName, Installed], check_interrupt: Callable[[], None]
+    ) -> None:
+        present = [p.name for site in self._destination.sites for p in scan_folder(site)]
+        for name in {*added, *(package.name for package in self._order.ownership.leaving)}:
+            if present.count(name) != (name in added):
+                message = f"{name} is there {present.count(name)} times after the change"
+                hint = "another program may be changing this environment"
+                raise Failed(error(Code.INSTALL_FAILED, message, hint=hint))
+        check_interrupt()

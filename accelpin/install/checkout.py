@@ -15,7 +15,7 @@ from accelpin.model.errors import BadInput, Failed
 from accelpin.model.files import Kind
 from accelpin.model.findings import Code, error
 from accelpin.model.requirements import Hash
-from accelpin.model.urls import SafeUrl
+from accelpin.model.urls import SafeUrl, redact
 from accelpin.wheels.archive import BadArchive
 from accelpin.wheels.project import Project, read_project, unpack
 
@@ -107,13 +107,20 @@ class Checkouts:
             message = f"{url} names the invalid revision {revision!r}"
             raise BadInput(error(Code.INVALID_REQUIREMENT, message, hint="correct the URL"))
         environ = {**self._environ, "GIT_TERMINAL_PROMPT": "0"}
-        if url.login and repository.startswith("http"):
+        if repository.startswith("http") and (url.login or not url.is_plain):
             # Through the environment, so that it is in no process list and no .git/config.
             scheme, _, rest = repository.partition("://")
-            host = rest.partition("/")[0]
-            environ["GIT_CONFIG_COUNT"] = "1"
-            environ["GIT_CONFIG_KEY_0"] = f"url.{scheme}://{url.login}@{host}/.insteadOf"
-            environ["GIT_CONFIG_VALUE_0"] = f"{scheme}://{host}/"
+            host, login = rest.partition("/")[0], f"{url.login}@" if url.login else ""
+            repository = redact(repository).replace("****", "hidden")
+            swaps = {
+                f"{scheme}://{login}{host}/": f"{scheme}://{host}/",
+                f"{scheme}://{login}{rest}": repository,
+            }
+            first = int(environ.get("GIT_CONFIG_COUNT") or 0)
+            for number, (real, shown) in enumerate(swaps.items(), start=first):
+                environ[f"GIT_CONFIG_KEY_{number}"] = f"url.{real}.insteadOf"
+                environ[f"GIT_CONFIG_VALUE_{number}"] = shown
+            environ["GIT_CONFIG_COUNT"] = str(first + len(swaps))
 
         def git(*arguments: str, check: bool = True) -> str | None:
             return _git(url, ["-C", str(folder), *arguments], environ, check)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from accelpin.host.installed import recorded_files
+from accelpin.install.destination import Destination
 from accelpin.install.stage import Staged, refused
 from accelpin.model.errors import Refused
 from accelpin.model.findings import Code, Finding, note, some, warning
@@ -27,9 +28,10 @@ def check_overlaps(policy: Policy, staged: Sequence[Staged], environment: Enviro
     for item in staged:
         name = item.pin.name
         shared = [path for path in item.paths if owners.get(path, name) != name]
-        if shared and not policy.waiver_by_user(name) and not policy.pin(name):
+        shared = [path for path in shared if not policy.pin(name) or environment.kept(owners[path])]
+        if shared and not policy.waiver_by_user(name):
             reason = f"it would overwrite files of {owners[shared[0]]}: {some(shared, 3)}"
-            hint = f"do without {name}; --allow {name} installs it all the same"
+            hint = f"do without {name}; --allow {name} installs the rest of its files"
             problems += _protected(policy, item.pin, reason, hint)
     if problems:
         raise Refused(*problems)
@@ -41,13 +43,14 @@ def _is_module(path: str) -> bool:
 
 
 def check_search_path(
-    policy: Policy, plan: Plan, environment: Environment, target: Target
+    policy: Policy, plan: Plan, environment: Environment, destination: Destination
 ) -> list[Finding]:
-    """Look at the copies that pip will not remove: those elsewhere, and the unrecorded."""
+    """Look at the copies that will not be removed: those elsewhere, and the unrecorded."""
     findings: list[Finding] = []
+    target = destination.target
     for step in plan.steps:
         if step.pin and step.old and step.action is Action.REPLACE:
-            findings += _other_copy(policy, step.pin, step.old, target)
+            findings += _other_copy(policy, step.pin, step.old, destination)
         elif step.pin and step.action is Action.INSTALL and not environment.upgrade_stack:
             findings += _unrecorded(policy, step.pin, environment, target)
     errors = [finding for finding in findings if finding.is_error]
@@ -56,11 +59,13 @@ def check_search_path(
     return findings
 
 
-def _other_copy(policy: Policy, pin: Pin, old: Installed, target: Target) -> Iterator[Finding]:
-    folder, path = old.info.parent, target.search_path
-    if not target.is_virtual or folder.resolve().is_relative_to(target.prefix.resolve()):
+def _other_copy(
+    policy: Policy, pin: Pin, old: Installed, destination: Destination
+) -> Iterator[Finding]:
+    folder, path = old.info.parent, destination.search_path
+    if destination.holds(old):
         return
-    if target.site not in path or path.index(folder) > path.index(target.site):
+    if destination.site not in path or path.index(folder) > path.index(destination.site):
         message = f"{old} stays in {folder}, outside the environment; {pin} comes before it"
         yield note(Code.SHADOWED, message, package=pin.name)
         return

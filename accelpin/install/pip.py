@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import importlib.util
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -31,6 +33,44 @@ runpy.run_module("pip", run_name="__main__", alter_sys=True)
 """
 
 
+class Children:
+    """Processes that end when this run does. If it is killed, they hold its lock until they end."""
+
+    def __init__(self, *descriptors: int) -> None:
+        self._descriptors = descriptors
+        self._running: list[subprocess.Popen[bytes]] = []
+        self._is_over = False
+
+    def run(
+        self, command: Sequence[str], environ: Mapping[str, str] | None = None, stdin: bytes = b""
+    ) -> subprocess.CompletedProcess[bytes]:
+        with subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environ,
+            pass_fds=self._descriptors,
+        ) as process:
+            self._running.append(process)
+            if self._is_over:
+                process.kill()
+            with self.ended():
+                output = process.communicate(stdin)[0]
+        return subprocess.CompletedProcess(command, process.returncode, output)
+
+    @contextmanager
+    def ended(self) -> Iterator[None]:
+        """On a failure or an interrupt, end all of them."""
+        try:
+            yield
+        except BaseException:
+            self._is_over = True
+            for process in self._running:
+                process.kill()
+            raise
+
+
 class Pip:
     """The target's own pip, else accelpin's if it supports the target, else ensurepip's."""
 
@@ -51,41 +91,32 @@ class Pip:
         self,
         python: str,
         wheels: Iterable[Download],
-        flags: Sequence[str] = (),
-        variables: Mapping[str, str] | None = None,
+        flags: Sequence[str],
+        children: Children | None = None,
     ) -> str:
         """Install the wheels and return what pip said.
 
-        By path, since pip discards a listed wheel whose label is missing from its metadata; and
-        forced, since it would keep the same version from another source.
+        By path, since pip discards a listed wheel whose label is missing from its metadata.
         """
-        pins = self._scratch / "pins.txt"
+        (self._scratch / "pins").mkdir(exist_ok=True)
+        folder = Path(tempfile.mkdtemp(dir=self._scratch / "pins"))
         lines = (f"{w.path.absolute().as_uri()} --hash=sha256:{w.sha256}\n" for w in wheels)
-        pins.write_text("".join(lines), encoding="utf-8")
-        fixed = ["--no-deps", "--no-index", "--force-reinstall", "--require-hashes"]
-        arguments = ["install", *fixed, "--ignore-requires-python", *flags, "-r", str(pins)]
-        return self._run(python, arguments, variables or {})
-
-    def uninstall(self, python: str, names: Sequence[str], variables: Mapping[str, str]) -> str:
-        return self._run(python, ["uninstall", "--yes", *names], variables)
-
-    def _run(self, python: str, arguments: list[str], variables: Mapping[str, str]) -> str:
+        (folder / "pins.txt").write_text("".join(lines), encoding="utf-8")
+        fixed = ["--no-deps", "--no-index", "--require-hashes", "--ignore-requires-python"]
+        arguments = [*fixed, "--no-cache-dir", "--no-input", *flags, "-r", str(folder / "pins.txt")]
         environ = without_pip_settings(self._environ)
         if python != self._target.python:
             environ.pop("PYTHONPATH", None)
-        done = subprocess.run(
-            [python, "-c", _LAUNCHER, str(self.home()), *arguments, "--no-cache-dir", "--no-input"],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,  # Ctrl-C is for us to answer
-            env={**environ, "PIP_ROOT_USER_ACTION": "ignore", **variables},
-        )
+        environ.update(PIP_ROOT_USER_ACTION="ignore", TMPDIR=str(folder))
+        command = [python, "-c", _LAUNCHER, str(self.home()), "install", *arguments]
+        done = (children or Children()).run(command, environ)
         output = done.stdout.decode(errors="replace")
         if done.returncode:
             said = [line for line in output.splitlines() if not line.startswith("Processing ")]
-            message = f"pip {arguments[0]} failed with status {done.returncode}"
-            hint = "mend the cause and run the same command again"
+            message, hint = (
+                f"pip failed with status {done.returncode}",
+                "mend the cause and run it again",
+            )
             raise Failed(error(Code.INSTALL_FAILED, message, *said[-15:], hint=hint))
         return output
 

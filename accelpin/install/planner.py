@@ -1,18 +1,20 @@
-"""A resolution and what is installed → the steps. Pure."""
+"""A resolution and what is installed → the steps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
 
 from accelpin.model.errors import Refused
 from accelpin.model.files import IndexFile, Kind
-from accelpin.model.findings import Code, Finding, error, note, some, warning
+from accelpin.model.findings import Code, Finding, Origin, error, note, some, warning
 from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.plan import Action, Pin, Plan, Resolution, Step
+from accelpin.model.requirements import Wanted
 from accelpin.model.target import Environment, Installed, Member, Standing
+from accelpin.model.urls import SafeUrl
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
@@ -45,10 +47,53 @@ def make_plan(
     return Plan(resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
 
 
+def restoring(plan: Plan, overwritten: Iterable[Installed]) -> Plan:
+    """Install again the packages that would be left with a leaving one's bytes."""
+    steps, findings = {step.name: step for step in plan.steps}, list(plan.findings)
+    for package in overwritten:
+        message = f"a package that is leaving has written over files of {package}"
+        if pin := pin_from_record(package):
+            steps[package.name] = Step(package.name, Action.REPLACE, pin, package)
+            findings.append(note(Code.SHARED_FILES, f"{message}, so that is installed again"))
+        else:
+            hint = (
+                f"they stay as they are; to mend it, install {package.name} with --force-reinstall"
+            )
+            findings.append(warning(Code.SHARED_FILES, message, package=package.name, hint=hint))
+    return Plan(plan.resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
+
+
+def pin_from_record(package: Installed) -> Pin | None:
+    """Return the very wheel that accelpin took a package from, if its address is known."""
+    receipt = package.receipt
+    if not (receipt and receipt.sha256 and receipt.url.endswith(".whl")) or "****" in receipt.url:
+        return None
+    url, version = SafeUrl.parse(receipt.url), Version(receipt.version)
+    line = (
+        Wanted(package.name, str(url), Origin("the record"), url=url)
+        if package.direct_url
+        else None
+    )
+    file = IndexFile(
+        package.name,
+        version,
+        url,
+        receipt.source,
+        Kind.WHEEL,
+        hash=("sha256", receipt.sha256),
+        direct=line,
+    )
+    requested = (package.info / "REQUESTED").exists()
+    return Pin(package.name, version, package.metadata, file, (), None, requested)
+
+
 def surplus(
-    policy: Policy, resolution: Resolution, environment: Environment, sites: Collection[Path]
+    policy: Policy,
+    resolution: Resolution,
+    environment: Environment,
+    is_ours: Callable[[Installed], bool],
 ) -> list[Installed]:
-    """Return what `sync` removes: all in `sites` that is neither locked nor needed to work."""
+    """Return what `sync` removes: all of ours that is neither locked nor needed to work."""
     installed = environment.installed
     pending = [
         (name, "")
@@ -73,7 +118,7 @@ def surplus(
         if name not in resolution.pins
         and name not in environment.stack
         and (name, "") not in spared
-        and package.info.parent in sites
+        and is_ours(package)
     ]
 
 

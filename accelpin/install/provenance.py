@@ -7,12 +7,11 @@ import csv
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from accelpin.host.installed import read_record
 from accelpin.install.checkout import split_revision
 from accelpin.install.files import write
 from accelpin.model.files import IndexFile, Kind
@@ -39,11 +38,19 @@ def direct_url(file: IndexFile, sha256: str | None, checkout: Path | None = None
     return {**origin, "archive_info": info}
 
 
-def mend_dist_info(info: Path, origin: Mapping[str, Any] | None, requested: bool) -> None:
+def mend_dist_info(
+    info: Path,
+    origin: Mapping[str, Any] | None,
+    requested: bool,
+    more: Iterable[str],
+    less: Collection[str],
+    flat: bool,
+) -> None:
     """Leave a dist-info as if pip had been asked what accelpin was.
 
     pip got a path, so it recorded the cache as the origin, which `pip freeze` would print, and
-    marked every package as requested.
+    marked every package as requested. RECORD gains `more` and loses `less`; in a `flat` folder,
+    pip's paths of scripts begin two levels too high.
     """
     changes: dict[str, bytes | None] = {
         "direct_url.json": json.dumps(origin, sort_keys=True).encode() if origin else None,
@@ -51,7 +58,9 @@ def mend_dist_info(info: Path, origin: Mapping[str, Any] | None, requested: bool
     }
     lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
     paths = {f"{info.name}/{name}" for name in changes}
-    rows = [row for row in csv.reader(lines) if row and row[0] not in paths]
+    rows = [row for row in csv.reader(lines) if row and row[0] not in paths and row[0] not in less]
+    rows = [[row[0].removeprefix("../../" * flat), *row[1:]] for row in rows]
+    rows += ([path, "", ""] for path in more)
     for name, data in changes.items():
         if data is None:
             (info / name).unlink(missing_ok=True)
@@ -64,10 +73,9 @@ def mend_dist_info(info: Path, origin: Mapping[str, Any] | None, requested: bool
     write(info / "RECORD", text.getvalue().encode())
 
 
-def write_receipts(site: Path, receipts: Mapping[str, Receipt], present: set[str]) -> None:
-    """Add to a site folder's record, and forget the packages that are gone."""
-    packages = {name: raw for name, raw in read_record(site).items() if name in present}
-    packages.update({name: asdict(receipt) for name, receipt in receipts.items()})
+def write_receipts(site: Path, earlier: Mapping[str, Any], receipts: Mapping[str, Receipt]) -> None:
+    """Write a site folder's record."""
+    packages = {**earlier, **{name: asdict(receipt) for name, receipt in receipts.items()}}
     record = {"format": RECORD_FORMAT, "packages": dict(sorted(packages.items()))}
-    (site / RECORD_FILE).parent.mkdir(exist_ok=True)
+    (site / RECORD_FILE).parent.mkdir(parents=True, exist_ok=True)
     write(site / RECORD_FILE, json.dumps(record, indent=1).encode() + b"\n")

@@ -12,8 +12,9 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from accelpin.index.cache import Cache
-from accelpin.index.download import Download, Downloads, Progress, digest_of
+from accelpin.index.download import Download, Downloads, digest_of
 from accelpin.index.metadata import damaged
+from accelpin.index.partial import Progress
 from accelpin.index.tasks import Workers
 from accelpin.install.checkout import check_hashes
 from accelpin.model.errors import AccelpinError, BadMetadata, Failed, Refused
@@ -37,7 +38,7 @@ class Built:
     in_place: Path | None  # an editable's folder, which holds its libraries
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Staged:
     pin: Pin
     file: IndexFile
@@ -45,6 +46,7 @@ class Staged:
     origin_sha256: str | None  # of the wheel or the source archive
     metadata: CoreMetadata
     paths: tuple[str, ...]
+    size: int  # unpacked
     findings: tuple[Finding, ...]
 
 
@@ -106,6 +108,7 @@ class Stage:
         try:
             with open_wheel(wheel.path) as archive:
                 metadata, contents = parse_metadata(archive.headers(name)), archive.contents()
+                archive.check_scripts()
                 findings = list(self._compare(pin, file, metadata))
                 libraries = partial(self._libraries, archive, wheel, in_place)
                 evidence = verdict.of_wheel(policy, name, pin.version, contents, libraries)
@@ -118,7 +121,9 @@ class Stage:
                 f"{pin} holds {evidence.build.title} code, probably optional: {evidence.reason}"
             )
             findings.append(warning(Code.OPTIONAL_GPU_CODE, message, package=name))
-        return Staged(pin, file, wheel, sha256, metadata, contents.paths, tuple(findings))
+        return Staged(
+            pin, file, wheel, sha256, metadata, contents.paths, archive.size, tuple(findings)
+        )
 
     def _compare(self, pin: Pin, file: IndexFile, actual: CoreMetadata) -> Iterator[Finding]:
         """The wheel itself has the last word over an index's metadata file, or an sdist's."""

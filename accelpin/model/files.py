@@ -82,6 +82,7 @@ class Listing:
     files: tuple[IndexFile, ...] = ()
     unfit_versions: tuple[str, ...] = ()
     unfit_tags: tuple[str, ...] = ()
+    invalid_versions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

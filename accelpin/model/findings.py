@@ -41,6 +41,7 @@ class Code(Enum):
     HASH_REQUIRED = "hash-required"
     LOCK_MISMATCH = "lock-mismatch"
     STALE_LOCK = "stale-lock"
+    CANNOT_UNDO = "cannot-undo"
     UNLOCKABLE = "unlockable"
 
     SOURCE_FAILED = "source-failed"
@@ -74,6 +75,8 @@ class Code(Enum):
     UNCHECKED = "unchecked"
     EXCUSE = "excuse"
     CREDENTIALS = "credentials"
+    RESTORED = "restored"
+    SHARED_FILES = "shared-files"
     ADAPTED = "adapted"
     OVERRIDDEN = "overridden"
     BUILD_STACK = "build-stack"
@@ -160,3 +163,9 @@ def some(items: Sequence[str], most: int = 6) -> str:
     """Join the first few items for a message, and count the rest."""
     rest = len(items) - most
     return ", ".join(items[:most]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def size(number: int) -> str:
+    """Word a number of bytes."""
+    unit, scale = ("GB", 1e9) if number >= 1e9 else ("MB", 1e6) if number >= 1e6 else ("kB", 1e3)
+    return f"{number / scale:.1f} {unit}"

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from accelpin.model.errors import BadMetadata
+from accelpin.model.filenames import ENDLESS_NUMBER
 from accelpin.model.files import CoreMetadata
 
 MAX_METADATA = 16 << 20
@@ -34,6 +35,8 @@ def headers_of(data: bytes) -> str:
 
 def parse_metadata(headers: str) -> CoreMetadata:
     """Read the headers. Only a missing or invalid name or version is an error here."""
+    if ENDLESS_NUMBER.search(headers):
+        raise BadMetadata("its metadata holds a number of more than 1,000 digits")
     raw, _ = parse_email(headers)
     if "name" not in raw or "version" not in raw:
         raise BadMetadata("its metadata has no name or no version")

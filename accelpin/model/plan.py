@@ -58,6 +58,10 @@ class Step:
     pin: Pin | None
     old: Installed | None
 
+    @property
+    def is_change(self) -> bool:
+        return self.action is not Action.KEEP
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -13,7 +13,8 @@ from packaging.version import Version
 
 from accelpin.model.files import CoreMetadata
 
-RECORD_FILE = ".accelpin/record.json"  # below each site folder
+HOME = ".accelpin"  # below each site folder
+RECORD_FILE = f"{HOME}/record.json"
 RECORD_FORMAT = 1
 
 

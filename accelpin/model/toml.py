@@ -10,6 +10,7 @@ from typing import Any, Union
 import tomli
 
 from accelpin.model.errors import BadInput
+from accelpin.model.filenames import ENDLESS_NUMBER
 from accelpin.model.findings import Code, Origin, error
 
 KeyPath = tuple[Union[str, int], ...]  # keys, and positions in arrays
@@ -38,6 +39,8 @@ class Toml:
     def __init__(self, text: str, file: str, code: Code) -> None:
         self.text, self.file = text, file
         try:
+            if ENDLESS_NUMBER.search(text):
+                raise ValueError("it holds a number of more than 1,000 digits")
             self.data: dict[str, Any] = tomli.loads(text)
         except (ValueError, RecursionError) as problem:
             line = re.search(r"line (\d+)", str(problem))

@@ -15,6 +15,7 @@ _LOGIN = re.compile(rf"^([a-z][a-z0-9+.-]*://)({_USERINFO}|[^/]*)@", re.IGNORECA
 _LOGIN_IN_TEXT = re.compile(rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\s/]+@(?=[\w\[])")
 _QUERY_IN_TEXT = re.compile(r"""(://[^\s?]*\?)([^\s#]*[^\s#),:;'"])""")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
+_TOKENS: set[str] = set()
 
 
 def is_url(text: str) -> bool:
@@ -29,7 +30,19 @@ def redact(text: str) -> str:
         parts = (part.partition("=") for part in match[2].split("&"))
         return match[1] + "&".join(f"{key}=****" if value else "****" for key, _, value in parts)
 
-    return _QUERY_IN_TEXT.sub(masked, _LOGIN_IN_TEXT.sub("****@", text) if "@" in text else text)
+    for token in _TOKENS:
+        text = text.replace(token, "****")
+    text = _LOGIN_IN_TEXT.sub("****@", text) if "@" in text else text
+    return _QUERY_IN_TEXT.sub(masked, text) if "?" in text else text
+
+
+def note_variable(name: str, value: str) -> None:
+    """Mask this value from now on if its name says that it is a secret.
+
+    Some indexes take their token in the path, where nothing else could tell it from a name.
+    """
+    if len(value) >= 6 and re.search(r"TOKEN|SECRET|PASS|KEY|AUTH|CRED|_PAT$", name):
+        _TOKENS.add(value)
 
 
 @dataclass(frozen=True)
@@ -56,7 +69,7 @@ class SafeUrl:
         return cls.parse(text) if is_url(text) else cls.of_path(text)
 
     def __str__(self) -> str:
-        return redact(self.address) if "?" in self.address else self.address
+        return redact(self.address) if "?" in self.address or _TOKENS else self.address
 
     @property
     def shown(self) -> str:
@@ -72,8 +85,9 @@ class SafeUrl:
         return self.scheme == "file"
 
     @property
-    def has_secret(self) -> bool:
-        return self.login is not None or "?" in self.address
+    def is_plain(self) -> bool:
+        """Whether `str()` is the whole address, so that it can be a key."""
+        return str(self) == self.address
 
     @property
     def bare(self) -> SafeUrl:

@@ -35,6 +35,7 @@ from accelpin.policy.versions import (
     loosened,
     nearest_first,
     specifier_of,
+    unlabelled,
 )
 
 _Key = tuple[object, ...]
@@ -122,12 +123,12 @@ class Adapter:
 
     def without_stack_hashes(self, request: Request) -> Request:
         """A file that was compiled for CUDA has the hashes of the public stack's files."""
-        hashed = [w for w in (*request.wanted, *request.constraints) if w.hashes]
+        hashed = any(line.hashes for line in (*request.wanted, *request.constraints))
         if not hashed or any(option.name == "require-hashes" for option in request.options):
             return request
 
         def freed(line: Wanted) -> Wanted:
-            if not (line in hashed and line.name and self._policy.pin(line.name)) or line.url:
+            if not (line.hashes and line.name and self._policy.pin(line.name)) or line.url:
                 return line
             new = respecified(line, line.specifier)
             self.changes.record(
@@ -228,7 +229,7 @@ class Adapter:
         if isinstance(ruling, Refusal) and ruling.code is not Code.STACK_PROTECTED:
             new, why, lacks = self._around(line, line.name, ruling, named)
         elif missing_path(line) and "file:" in line.text:
-            new = replace(respecified(line, _plain(specifier_of(line))), guessed=True)
+            new = replace(respecified(line, unlabelled(specifier_of(line))), guessed=True)
             why, lacks = "that path is another machine's", ""
         else:
             return line
@@ -244,16 +245,14 @@ class Adapter:
             owned = self._policy.in_stack(name)
             if line.url and not owned:
                 return None, "it is another platform's wheel", f"whatever imports {name} will fail"
-            plain = replace(respecified(line, _plain(specifier_of(line))), guessed=True)
+            plain = replace(respecified(line, unlabelled(specifier_of(line))), guessed=True)
             is_build = refusal.code is Code.FOREIGN_BUILD
             return plain, refusal.reason if is_build else "its URL is not the source's", ""
         why = denial.reason or f"it is denied by {denial}"
         new = self._instead(line, denial)
-        if new and new.name == name and self._policy.denial(name, new.extras):
-            new = None
         lacks = denial.lacks or ("" if new else f"whatever imports {name} will fail")
         if new and new.name != name and new.name in named:
-            new, why = None, f"{why}, and {new.name} is listed already"
+            return None, f"{why}, and {new.name} is listed already", lacks
         return new, why, "; ".join(filter(None, (lacks, denial.advice)))
 
     def _instead(self, line: Wanted, denial: DenyRule) -> Wanted | None:
@@ -262,10 +261,7 @@ class Adapter:
         other = Requirement(denial.instead)
         same = canonicalize_name(other.name) == line.name
         extras = {e for e in line.extras if same and canonicalize_name(e) not in denial.extras}
-        kept = _plain(specifier_of(line)) if same or denial.same_versions else SpecifierSet()
+        kept = unlabelled(specifier_of(line)) if same or denial.same_versions else SpecifierSet()
         line = replace(line, extras=frozenset(extras | other.extras), guessed=True)
-        return respecified(line, kept & other.specifier, other.name)
-
-
-def _plain(specifier: SpecifierSet) -> SpecifierSet:
-    return SpecifierSet(",".join(str(c).partition("+")[0].replace("===", "==") for c in specifier))
+        new = respecified(line, kept & other.specifier, other.name)
+        return None if same and self._policy.denial(other.name, new.extras) else new

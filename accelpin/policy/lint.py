@@ -115,7 +115,7 @@ class Lint:
             return rewrite.overwriting(name, ruling.provider)
         label, pin = pinned_label(specifier), self._policy.pin(name)
         if ruling is None and pin and label:
-            sdk = self._policy.sdk_of(name, Version(f"0+{label}")) if label.isascii() else None
+            sdk = self._policy.sdk_of(name, Version(f"0+{label}"))
             if sdk and lineup.other_sdk(name, Version(f"0+{label}")):
                 reason = f"+{label} is the label of a build for SDK {sdk}, not {lineup.sdk}"
                 return Refusal(Code.FOREIGN_BUILD, reason, "leave out the label, or check --sdk")

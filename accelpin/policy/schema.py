@@ -251,7 +251,7 @@ KINDS = {
     ),
 }
 
-SWITCHES = ("upgrade-stack", "no-cache-dir", "offline", "excuses", "adapt")
+SWITCHES = ("upgrade-stack", "no-cache-dir", "offline", "excuses", "adapt", "no-undo")
 SETTINGS: dict[str, Reader] = {
     **dict.fromkeys(("index-url", "python", "cache-dir", "rules"), _text),
     **dict.fromkeys(SWITCHES, _flag),

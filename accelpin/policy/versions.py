@@ -44,8 +44,9 @@ def is_exact(specifier: SpecifierSet) -> bool:
 def pinned_label(specifier: SpecifierSet) -> str | None:
     """Return the local label that a specifier demands, such as cu121."""
     for clause in specifier:
-        if clause.operator in ("==", "===") and "+" in clause.version:
-            return re.sub(r"[-_]", ".", clause.version.partition("+")[2].lower())
+        version = version_of(clause.version) if "+" in clause.version else None
+        if clause.operator in ("==", "===") and version:
+            return version.local
     return None
 
 
@@ -86,9 +87,15 @@ def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:
     )
 
 
+def unlabelled(specifier: SpecifierSet) -> SpecifierSet:
+    """Return a specifier for any build of the same releases."""
+    clauses = (c for c in specifier if c.operator != "===" or version_of(c.version))
+    return SpecifierSet(",".join(str(c).partition("+")[0].replace("===", "==") for c in clauses))
+
+
 def could_meet(specifier: SpecifierSet, release: str) -> bool:
     """Whether some build of a row's entry would meet a specifier, labels aside."""
-    plain = SpecifierSet(",".join(str(clause).partition("+")[0] for clause in specifier))
+    plain = unlabelled(specifier)
     if release.endswith(".*"):
         return not (plain & f"=={release}").is_unsatisfiable()
     named = [version_of(clause.version) for clause in plain if clause.operator.startswith("==")]

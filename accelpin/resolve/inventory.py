@@ -46,6 +46,8 @@ def code_for(shelf: Shelf, rejected: Iterable[IndexFile]) -> Code:
 def unfit(finder: Finder, need: Need) -> Iterator[str]:
     """Mention wanted releases whose wheels are all for other machines."""
     listing = finder.shelf.listing(need.name)
+    if listing.invalid_versions:
+        yield f"files with an invalid version were skipped: {some(listing.invalid_versions)}"
     have = {file.version for file in listing.files}
     versions = [
         version

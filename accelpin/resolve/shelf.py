@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cache
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.model.errors import BadMetadata, Failed
 from accelpin.model.files import CoreMetadata, IndexFile, Kind, Listing, Source
-from accelpin.model.findings import Code
+from accelpin.model.findings import Code, error
 from accelpin.model.metadata import requirements_of
 from accelpin.model.requirements import Hash
 from accelpin.model.rules import PinRule
@@ -185,7 +185,12 @@ class Shelf:
     def _examine(self, file: IndexFile, metadata: CoreMetadata) -> Rejection | None:
         policy, stated = self.problem.policy, metadata.version
         labels = {stated.local, file.version.local} - {None}
-        if metadata.name != file.name or len(labels) > 1:
+        if len(labels) > 1:
+            message = f"{file.url.shown} calls itself {stated}, so it may be another build"
+            raise Failed(
+                error(Code.BAD_ARCHIVE, message, hint="pin another release, or have it mended")
+            )
+        if metadata.name != file.name:
             raise BadMetadata(f"its metadata says {metadata.name} {stated}")
         if Version(stated.public) != Version(file.version.public):
             raise BadMetadata(f"its metadata says version {stated}")
@@ -217,5 +222,5 @@ def runs_on(requires: str, python: Version) -> bool:
     """Whether a Python meets a Requires-Python."""
     try:
         return SpecifierSet(requires).contains(python, prereleases=True)
-    except InvalidSpecifier:
+    except ValueError:
         return True  # pip ignores it too

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import lzma
 import re
 import shutil
+import struct
 import tempfile
 import zipfile
 import zlib
@@ -16,6 +18,7 @@ from packaging.utils import canonicalize_name
 
 from accelpin.model.errors import BadMetadata
 from accelpin.model.files import Contents, Library
+from accelpin.model.findings import size
 from accelpin.model.metadata import MAX_METADATA, headers_of
 from accelpin.wheels.contents import contents_of, is_library
 
@@ -23,13 +26,32 @@ _METADATA = re.compile(r"([^/]+?)(?:-\d[^/]*)?\.dist-info/METADATA")
 _DATA_PREFIX = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
 
 
+_SCRIPT_SECTIONS = ("[console_scripts]", "[gui_scripts]")
+_BOMB_SIZE, _BOMB_RATIO = 256_000_000, 200  # real libraries shrink by 20 at most
+
+
 class BadArchive(Exception):
     """The file is damaged, or is not what its name says."""
+
+
+def check_growth(packed: int, unpacked: int) -> None:
+    """Refuse a bomb."""
+    if unpacked > max(_BOMB_SIZE, _BOMB_RATIO * packed):
+        limit = f"{_BOMB_RATIO} times its size"
+        raise BadArchive(
+            f"it unpacks to {size(unpacked)} or more, which is over the limit of {limit}"
+        )
 
 
 class Wheel:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
+        members = archive.infolist()
+        self.size = sum(member.file_size for member in members)
+        # By the last offset: members that overlap would each count the same bytes.
+        check_growth(
+            max((m.header_offset + m.compress_size for m in members), default=0), self.size
+        )
         self._members = {
             _DATA_PREFIX.sub("", member.filename): member
             for member in archive.infolist()
@@ -47,6 +69,24 @@ class Wheel:
         if self._members[found[0][0]].file_size > MAX_METADATA:
             raise BadMetadata(f"its metadata is over the limit of {MAX_METADATA >> 20} MB")
         return headers_of(self._read(found[0][0], MAX_METADATA))
+
+    def check_scripts(self) -> None:
+        """pip writes a script wherever its name leads, and crashes on one that calls nothing."""
+        for path in (p for p in self._members if p.endswith(".dist-info/entry_points.txt")):
+            section = ""
+            for line in map(str.strip, self._read(path, MAX_METADATA).decode().splitlines()):
+                name, _, call = line.partition("=")
+                section = line if line.startswith("[") else section
+                is_script = section in _SCRIPT_SECTIONS and line[:1] not in ("", "[", "#", ";")
+                if is_script and (
+                    set(name) & set("/\\") or name.strip() in (".", "..") or ":" not in call
+                ):
+                    raise BadArchive(f"its entry point {line!r} is invalid")
+
+    def test(self) -> None:
+        """Read every member."""
+        if name := self._archive.testzip():
+            raise BadArchive(f"its member {name} has a wrong checksum")
 
     def contents(self) -> Contents:
         return contents_of(self._members, lambda path: self._read(path, 1 << 16))
@@ -78,5 +118,13 @@ def open_wheel(source: Path | IO[bytes]) -> Iterator[Wheel]:
     try:
         with zipfile.ZipFile(source) as archive:
             yield Wheel(archive)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as problem:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        RuntimeError,
+        UnicodeError,
+        lzma.LZMAError,
+        struct.error,
+    ) as problem:
         raise BadArchive(f"it is not a sound zip file: {problem}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import lzma
 import os
 import re
@@ -18,7 +19,7 @@ import tomli
 from packaging.utils import canonicalize_name
 
 from accelpin.model.metadata import MAX_METADATA, headers_of
-from accelpin.wheels.archive import BadArchive
+from accelpin.wheels.archive import BadArchive, check_growth
 
 _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
@@ -53,6 +54,7 @@ def unpack(archive: Path, into: Path) -> Path:
 
 def _unzip(archive: Path, into: Path) -> None:
     with zipfile.ZipFile(archive) as opened:
+        check_growth(archive.stat().st_size, sum(m.file_size for m in opened.infolist()))
         for member in opened.infolist():
             path = opened.extract(member, into)  # it strips ".." and leading slashes itself
             if member.external_attr >> 16 & 0o111:
@@ -61,6 +63,9 @@ def _unzip(archive: Path, into: Path) -> None:
 
 def _untar(archive: Path, into: Path) -> None:
     with tarfile.open(archive) as opened:
+        packed = archive.stat().st_size
+        for total in itertools.accumulate(member.size + 512 for member in opened):
+            check_growth(packed, total)
         if hasattr(tarfile, "data_filter"):
             opened.extractall(into, filter="data")
             return

@@ -277,17 +277,3 @@ def test_interrupt_while_downloading(world):
 
     assert process.returncode == 130
     assert said.endswith("Interrupted.\nNothing was installed.\n")
-
-
-def test_an_interrupt_lets_pip_finish(world):
-    """The target's start-up hook interrupts accelpin at the moment when pip starts."""
-    once = "'--force-reinstall' in sys.argv and not vars(sys).setdefault('sent', [])"
-    hook = f"import os, sys; {once} and sys.sent.append(os.kill(os.getppid(), 2))"
-    (world.site / "interrupt.pth").write_text(hook)
-
-    process = world.spawn(f"install {MUSA} {world.wheel('alpha 1.0')}", stderr=subprocess.PIPE)
-    _, said = process.communicate(timeout=60)
-
-    assert process.returncode == 130
-    assert said.endswith(b"Interrupted.\nThe install was complete.\n")
-    assert list(record(world)["packages"]) == ["alpha"]

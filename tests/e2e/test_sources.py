@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shutil
 import socket
 import ssl
 
@@ -10,8 +11,9 @@ import trustme
 from pytest_httpserver import HTTPServer
 from werkzeug import Response
 
-from tests.support.index import Index
-from tests.support.world import PLUGIN, TORCH
+from tests.support.archives import Package
+from tests.support.index import File, Index
+from tests.support.world import MUSA, PLUGIN, TORCH
 
 WHEEL = "alpha-1.0-py3-none-any.whl"
 BIG = {"alpha/padding": bytes(300_000)}
@@ -277,6 +279,44 @@ class TestLogins:
         files = (p for p in world.folder.rglob("*") if p.is_file() and not p.is_symlink())
         assert [p.name for p in files if b"s3cr" in p.read_bytes()] == ["r.txt"]
 
+    @pytest.mark.parametrize("login", ["me:s3cret", "s3cret", "me:${TOKEN}"])
+    def test_in_no_output_argument_or_file(self, world, login):
+        """Every Python and git that is started logs its arguments."""
+        world.environ["TOKEN"] = "s3cret"
+        world.environ["PATH"] = f"{world.folder / 'bin'}:{world.environ['PATH']}"
+        logger = f'#!/bin/sh\necho "$@" >>{world.folder}/argv\nexec {shutil.which("git")} "$@"'
+        world.write("bin/git", logger).chmod(0o755)
+        log = f"open('{world.folder}/argv', 'a')"
+        hook = f"import sys; print(open('/proc/self/cmdline').read(), file={log})"
+        (world.site / "log.pth").write_text(hook)
+        root = world.public.root.replace("//", f"//{login}@")
+        world.public.add(f"alpha 1.0: beta @ {world.public.add('beta 1')}")
+        world.public.add_sdist("ext 1.0")
+        world.public.files["s3cret/x-1-py3-none-any.whl"] = File("", Package("x", "1").wheel()[1])
+        lines = [
+            f"-i {root}/simple",
+            "alpha",
+            "ext",
+            f"{root}/files/${{TOKEN}}/x-1-py3-none-any.whl",
+        ]
+        world.write("r.txt", "\n".join(lines))
+        world.write("git.txt", f"g @ git+{root}/g.git?key=s3cret")
+
+        results = [
+            world.install("-vv --log log --report report.json -r r.txt"),
+            world.install(f"-vv --proxy {root} -r git.txt", 3),
+            world.run(f"lock {MUSA} -v -r r.txt -o lock.txt"),
+            world.run(f"download {MUSA} -v -r r.txt -d out"),
+            world.run(f"check {MUSA} --resolve --format sarif r.txt git.txt", None),
+            world.run(f"explain {MUSA} -v x -r r.txt"),
+            world.run("undo --dry-run -v"),
+        ]
+
+        assert not [result for result in results if "s3cr" in result.out + result.err]
+        files = (p for p in world.folder.rglob("*") if p.is_file() and not p.is_symlink())
+        assert {p.name for p in files if b"s3cr" in p.read_bytes()} <= {"r.txt", "git.txt"}
+        assert "clone" in (world.folder / "argv").read_text()
+
     def test_from_netrc(self, world):
         self.guard(world.public)
         world.write("home/.netrc", f"machine 127.0.0.1 login me password {self.SECRET}")
@@ -314,6 +354,13 @@ def test_certificates(world):
         assert world.plan(f"--trusted-host 127.0.0.1 {command}").added
         world.environ["PIP_CERT"] = "ca.pem"
         assert world.plan(command).added
+
+        authority.configure_trust(context)
+        context.verify_mode = ssl.CERT_REQUIRED
+        client = authority.issue_cert("me@host.invalid").private_key_and_cert_chain_pem
+        client.write_to_path(world.folder / "me.pem")
+        world.plan(command, status=3)
+        assert world.plan(f"--client-cert me.pem {command}").added
 
 
 def test_proxies(world, server):

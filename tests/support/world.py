@@ -87,9 +87,10 @@ class World:
     def plan(self, arguments, status=0, on=MUSA):
         return self.install(f"--dry-run {arguments}", status, on)
 
-    def spawn(self, command, **options):
+    def spawn(self, command, fault=None, **options):
         arguments = [sys.executable, "-m", "accelpin", *shlex.split(command)]
         environ = {**self.environ, "PYTHONPATH": os.pathsep.join((str(GUARD), str(ROOT)))}
+        environ.update({"TESTS_FAULT": fault} if fault else {})
         return subprocess.Popen(arguments, env=environ, **options)
 
     def plain(self, text):
@@ -151,7 +152,14 @@ class World:
         return sorted(text.split("'")[1] for text in texts)
 
     def snapshot(self):
-        files = (
-            path for path in self.prefix.rglob("*") if path.is_file() and not path.is_symlink()
-        )
-        return {path: path.read_bytes() for path in files}
+        return snapshot(self.prefix)
+
+
+def snapshot(top, skip=()):
+    """Every file, link and folder, with its mode and what it holds."""
+
+    def content(path):
+        return os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+
+    paths = (path for path in top.rglob("*") if not set(path.parts) & set(skip))
+    return {path.relative_to(top): (path.lstat().st_mode, content(path)) for path in paths}

@@ -21,7 +21,7 @@ from accelpin.install.files import replacing, write
 from accelpin.install.stage import Staged
 from accelpin.model.errors import BadInput
 from accelpin.model.files import Kind
-from accelpin.model.findings import Code, error
+from accelpin.model.findings import Code, error, size
 from accelpin.model.lock import Lock, Locked
 from accelpin.model.urls import SafeUrl
 
@@ -47,10 +47,10 @@ def run(call: Call) -> int:
     top = Path(os.path.abspath(folder))
     write(Path(lock.file), pylock_text(lock, Places(top, top, {})).encode())
     call.console.tell(*resolution.findings, *(f for item in staged for f in item.findings))
-    size = sum(entry.size or 0 for entry in lock.packages)
+    total = sum(entry.size or 0 for entry in lock.packages)
     call.console.say(
         *text.lock_lines(lock),
-        f"  {text.count(len(staged), 'wheel')}, {text.size(size)}",
+        f"  {text.count(len(staged), 'wheel')}, {size(total)}",
         f"  install with: accelpin install -r {shlex.quote(lock.file)}",
     )
     return 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,96 +15,110 @@ from accelpin.cli.job import Job
 from accelpin.formats import text
 from accelpin.formats.report import report
 from accelpin.host.installed import scan
-from accelpin.install.apply import Destination, apply
+from accelpin.install.apply import Order, Transaction
 from accelpin.install.collisions import check_overlaps, check_search_path
-from accelpin.install.planner import make_plan, surplus
+from accelpin.install.ownership import Ownership
+from accelpin.install.pip import Children
+from accelpin.install.planner import make_plan, restoring, surplus
 from accelpin.install.provenance import direct_url
 from accelpin.install.stage import Staged
 from accelpin.model.errors import BadInput
 from accelpin.model.files import PUBLIC, IndexFile, Kind
-from accelpin.model.findings import Code, Finding, error
+from accelpin.model.findings import Code, Finding, error, size
 from accelpin.model.plan import Plan, Resolution
 from accelpin.model.target import Installed
 
+_WORTH_A_WORD = 1_000_000  # bytes kept for undo
+
 
 def run(call: Call) -> int:
-    Installation(call, Job(call, call.arguments)).run()
+    Installation(call, call.arguments).run()
     return 0
 
 
 class Installation:
     """With `exact`, what the request does not list is removed."""
 
-    def __init__(self, call: Call, job: Job, exact: bool = False) -> None:
-        self._job, self._exact = job, exact
-        self._context = context = job.context
-        self._console = call.console
-        self._given = given = context.given
-        self._dry_run = given.has("dry-run")
-        flags = ["--no-compile"] if given.has("no-compile", unless="compile") else []
-        flags += ["--ignore-installed"] if given.has("ignore-installed") else []
-        self._destination = Destination(
-            context.target,
-            context.platform.name,
-            user=given.has("user", unless="no-user"),
-            break_system_packages=given.has("break-system-packages"),
-            flags=tuple(flags),
-        )
+    def __init__(self, call: Call, arguments: Sequence[str], exact: bool = False) -> None:
+        self.job = Job(call, arguments, changing=not call.given.has("dry-run"))
+        self._context, self._console = self.job.context, call.console
+        self._given, self._destination = self._context.given, self.job.site.destination
+        self._dry_run, self._exact = self._given.has("dry-run"), exact
 
     def run(self) -> None:
-        context, console = self._context, self._console
-        self._check_usage()
-        warehouse, resolution = self._job.solve(self._job.request())
-        plan = self._plan(resolution, warehouse)
-        findings = [*plan.findings]
-        findings += check_search_path(context.policy, plan, context.environment, context.target)
+        self._check_report_path()
+        warehouse, resolution = self.job.solve(self.job.request())
+        policy, environment = self._context.policy, self._context.environment
+        remove = (
+            surplus(policy, resolution, environment, self._destination.holds) if self._exact else []
+        )
+        self.carry_out(self.plan(warehouse, resolution, remove), warehouse)
+
+    def plan(
+        self, warehouse: Warehouse, resolution: Resolution, remove: Sequence[Installed]
+    ) -> Plan:
+        policy, environment = self._context.policy, self._context.environment
+        plan = make_plan(
+            policy, resolution, environment, partial(self._unchanged, warehouse), remove
+        )
+        if any(step.old and step.is_change for step in plan.steps):
+            plan = restoring(plan, Ownership(plan, environment, self._destination).overwritten())
+        found = check_search_path(policy, plan, environment, self._destination)
+        return replace(plan, findings=(*plan.findings, *found))
+
+    def carry_out(self, plan: Plan, warehouse: Warehouse) -> None:
         staged = self._stage(plan, warehouse)
         origins = self._origins(plan, staged, warehouse)
-        findings += [finding for item in staged for finding in item.findings]
+        findings = [*plan.findings, *(finding for item in staged for finding in item.findings)]
         if self._given.has("no-warn-conflicts"):
             findings = [f for f in findings if f.code is not Code.BREAKS_INSTALLED]
-        self._write_report(plan, [*console.told, *findings], origins, staged)
-        if (plan.incoming or plan.removals) and not self._dry_run:
+        self._write_report(plan, [*self._console.told, *findings], origins, staged)
+        changes = any(step.is_change for step in plan.steps) and not self._dry_run
+        if changes:
             direct = {
                 str(pin.name): origins[pin.name] for pin, file in plan.incoming if file.direct
             }
-            with (
-                console.changing(),
-                console.busy(f"Installing {text.count(len(staged), 'package')}"),
-            ):
-                output = apply(plan, staged, direct, self._destination, context.pip)
-            console.say(*output.splitlines(), level=1)
-        self._summarise(plan, findings, len(staged))
-
-    def _check_usage(self) -> None:
-        given, target = self._given, self._context.target
-        if self._context.native and not self._dry_run:
-            message = (
-                "--platform and its like describe another machine, so nothing can be installed"
+            findings += self._apply(plan, staged, direct)
+        self._summarise(plan, len(staged))
+        if changes and (kept := sum(self.job.site.journal.kept().values())) >= _WORTH_A_WORD:
+            self._console.say(
+                f"  {size(kept)} is kept for `accelpin undo`; `accelpin undo --forget` frees it"
             )
-            hint = "add --dry-run, or use lock or download; the accelerator is chosen with --accel"
-            raise BadInput(error(Code.USAGE, message, hint=hint))
-        if given.has("require-virtualenv") and not target.is_virtual:
-            message = f"a virtual environment is required, and {target.python} is in none"
-            raise BadInput(error(Code.BAD_TARGET, message, hint="activate one, or pass --python"))
-        path = given.last("report")
+        self._console.tell(*findings)
+
+    def _apply(
+        self, plan: Plan, staged: Sequence[Staged], origins: Mapping[str, Mapping[str, Any]]
+    ) -> list[Finding]:
+        context, console, site = self._context, self._console, self.job.site
+        order = Order(
+            plan,
+            staged,
+            origins,
+            Ownership(plan, context.environment, self._destination),
+            bytecode=not self._given.has("no-compile", unless="compile"),
+            keep_for_undo=not context.layers.value("no-undo"),
+        )
+        assert site.hold
+        children = Children(site.hold.descriptor)
+        transaction = Transaction(order, context.policy, self._destination, context.pip, children)
+        try:
+            with console.busy(f"Installing {text.count(len(staged), 'package')}"):
+                transaction.run(console.shield)
+        finally:
+            if transaction.is_done:
+                console.state = "The install was complete."
+            elif site.journal.is_pending:
+                console.state = "The environment could not be restored yet; the next run does that."
+        console.say(*transaction.output.splitlines(), level=1)
+        return transaction.findings
+
+    def _check_report_path(self) -> None:
+        path = self._given.last("report")
         if path not in (None, "-") and (
             os.path.isdir(path or ".") or not os.access(os.path.dirname(path or "") or ".", os.W_OK)
         ):
             hint = "name a file in a folder that exists"
             raise BadInput(error(Code.USAGE, f"cannot write the report to {path!r}", hint=hint))
-        if not self._dry_run:
-            self._destination.check()
-
-    def _plan(self, resolution: Resolution, warehouse: Warehouse) -> Plan:
-        policy, environment = self._context.policy, self._context.environment
-        remove = (
-            surplus(policy, resolution, environment, self._destination.sites())
-            if self._exact
-            else []
-        )
-        unchanged = partial(self._unchanged, warehouse)
-        return make_plan(policy, resolution, environment, unchanged, remove)
 
     def _unchanged(self, warehouse: Warehouse, file: IndexFile, old: Installed) -> bool:
         """Whether a URL or path still stands for what was installed from it."""
@@ -160,7 +175,7 @@ class Installation:
         else:
             Path(path).write_text(document, encoding="utf-8")
 
-    def _summarise(self, plan: Plan, findings: Sequence[Finding], inspected: int) -> None:
+    def _summarise(self, plan: Plan, inspected: int) -> None:
         context, console = self._context, self._console
         if console.verbosity >= 0 and self._given.last("report") != "-":
             console.data(text.change_lines(plan))
@@ -174,4 +189,3 @@ class Installation:
         )
         if unseen := len(plan.incoming) - inspected:
             console.say(f"  not downloaded, so not yet inspected: {text.count(unseen, 'file')}")
-        console.tell(*findings)

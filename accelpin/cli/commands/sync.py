@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from accelpin.cli.call import Call
 from accelpin.cli.commands.install import Installation
-from accelpin.cli.job import Job
 from accelpin.cli.options import Given
 from accelpin.cli.settings import choose_platform, load_layers
 from accelpin.host.accelerator import Machine
@@ -40,5 +39,5 @@ def run(call: Call) -> int:
         raise BadInput(error(Code.INVALID_LOCK, f"{path} is not a lock", hint=hint))
     options = [*call.given.options, Option("requirement", path, COMMAND_LINE)]
     call = replace(call, given=Given(options))
-    Installation(call, Job(call, ()), exact=True).run()
+    Installation(call, (), exact=True).run()
     return 0

@@ -21,3 +21,8 @@ def _check(event, arguments):
 
 
 sys.addaudithook(_check)
+
+if "TESTS_FAULT" in os.environ:
+    import faults
+
+    faults.arm(*os.environ.pop("TESTS_FAULT").split(" ", 2))

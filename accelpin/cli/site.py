@@ -1,0 +1,59 @@
+"""The place that a command looks at or changes: locked if need be, and never half changed."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from accelpin.cli.call import Call
+from accelpin.cli.options import Given, from_pip_settings
+from accelpin.host.pipconfig import pip_settings
+from accelpin.install.destination import Destination
+from accelpin.install.hold import Hold, holding
+from accelpin.install.journal import Journal
+from accelpin.model.errors import BadInput
+from accelpin.model.findings import Code, error, warning
+from accelpin.model.requirements import Option
+from accelpin.model.target import Target
+
+
+def configured(call: Call, target: Target) -> list[Option]:
+    """Return the options that pip's own settings give this command."""
+    settings = pip_settings(target.prefix, call.environ, call.given.has("isolated"))
+    return from_pip_settings(settings, call.accepted)
+
+
+class Site:
+    def __init__(self, call: Call, target: Target, changing: bool) -> None:
+        given = Given([*configured(call, target), *call.given.options])
+        if given.has("require-virtualenv") and not target.is_virtual:
+            message = f"a virtual environment is required, and {target.python} is in none"
+            raise BadInput(error(Code.BAD_TARGET, message, hint="activate one, or pass --python"))
+        folder, prefix, root = (_path(given.last(name)) for name in ("target", "prefix", "root"))
+        user, unmanaged = given.has("user", unless="no-user"), given.has("break-system-packages")
+        self.destination = Destination(target, user, folder, prefix, root, unmanaged)
+        self.journal = Journal(self.destination.site)
+        self.hold: Hold | None = None
+        self.was_restored = False
+        if changing:
+            self.destination.check()
+        if changing or (self.journal.is_pending and os.access(self.destination.site, os.W_OK)):
+            self._take(call)
+
+    def _take(self, call: Call) -> None:
+        console, site = call.console, self.destination.site
+
+        def waiting(holder: str) -> None:
+            console.say(f"Waiting for {holder}, which is changing {site}", level=-1)
+
+        self.hold = call.cleanup.enter_context(holding(site, waiting))
+        if self.journal.is_pending:
+            with console.shield():
+                self.was_restored = self.journal.recover()
+        if self.was_restored:
+            message = "an earlier run was cut off; the environment is as it was before that again"
+            console.tell(warning(Code.RESTORED, message))
+
+
+def _path(text: str | None) -> Path | None:
+    return Path(os.path.abspath(os.path.expanduser(text))) if text else None

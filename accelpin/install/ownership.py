@@ -1,0 +1,79 @@
+"""Files that more than one distribution owns: what may go, and what must not be written over."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from accelpin.host.installed import is_intact, recorded_files, scan_folder
+from accelpin.install.destination import Destination
+from accelpin.model.findings import Code, Finding, some, warning
+from accelpin.model.plan import Action, Plan
+from accelpin.model.target import HOME, Environment, Installed
+
+
+class Ownership:
+    def __init__(self, plan: Plan, environment: Environment, destination: Destination) -> None:
+        self._environment, self._destination = environment, destination
+        changing = {step.name for step in plan.steps if step.action is not Action.KEEP}
+        # Every copy: two pips at once can leave two dist-info folders of one name.
+        present = [package for site in destination.sites for package in scan_folder(site)]
+        self.leaving = [package for package in present if package.name in changing]
+        self._staying = [package for package in present if package.name not in changing]
+
+    @cached_property
+    def _owners(self) -> dict[str, list[tuple[Installed, str]]]:
+        """Of each path, the packages that stay and the digest that each expects."""
+        owners: dict[str, list[tuple[Installed, str]]] = {}
+        for package in self._staying:
+            site = str(package.info.parent)
+            for path, digest in recorded_files(package).items():
+                whole = os.path.normpath(f"{site}/{path}")
+                owners.setdefault(whole, []).append((package, digest))
+        return owners
+
+    @cached_property
+    def _theirs(self) -> set[str]:
+        return {path for package in self.leaving for path in self._destination.files_of(package)}
+
+    def outgoing(self) -> set[str]:
+        """Return the files of the packages that leave, but for those that another one needs."""
+        return self._theirs - set(self._owners) if self.leaving else set()
+
+    def overwritten(self) -> list[Installed]:
+        """Return the packages that stay, but would be left with a leaving one's bytes."""
+        shared = sorted(self._theirs & set(self._owners)) if self.leaving else []
+        owners = ((path, *owner) for path in shared for owner in self._owners[path])
+        return list(dict.fromkeys(p for path, p, digest in owners if not is_intact(path, digest)))
+
+    def contested(self, final: Mapping[str, str]) -> tuple[list[str], list[Finding]]:
+        """Return the new files that must not come in, and a word on all that differ from another's.
+
+        `final` gives each new file's place.
+        """
+        withheld: list[str] = []
+        clashes: dict[tuple[str, bool], list[str]] = {}
+        for new, place in sorted(final.items()):
+            for owner, is_guarded in self._rivals(new, place):
+                clashes.setdefault((owner, is_guarded), []).append(place)
+                withheld += [new] if is_guarded and new not in withheld else []
+        findings = []
+        for (owner, is_guarded), places in clashes.items():
+            shown = some([os.path.relpath(place, self._destination.site) for place in places], 3)
+            outcome = (
+                "which stay as they are" if is_guarded else "which are written over, as by pip"
+            )
+            message = f"a new package also has files of {owner}, {outcome}: {shown}"
+            findings.append(warning(Code.SHARED_FILES, message))
+        return withheld, findings
+
+    def _rivals(self, new: str, place: str) -> Iterator[tuple[str, bool]]:
+        if f"/{HOME}/" in place[len(str(self._destination.site)) :]:
+            yield "accelpin's record", True
+        elif os.path.isfile(place) and not filecmp.cmp(new, place, shallow=False):
+            if os.path.samefile(place, self._destination.target.python):
+                yield "the interpreter", True
+            for package, _ in self._owners.get(place, ()):
+                yield str(package), self._environment.kept(package.name) is not None

@@ -1,0 +1,331 @@
+"""Whatever happens, the environment is the old one or the complete new one."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.support.archives import Package, write_tree
+from tests.support.world import GUARD, MUSA, PLUGIN, ROOT, TORCH, snapshot
+
+REPLACE = f"install {MUSA} -q --no-compile --upgrade-stack -U torch alpha beta"
+SCRIPT = "[console_scripts]\n{}\n"
+
+
+def with_script(text, line="tool = alpha:main"):
+    return {
+        "files": {f"{Package.parse(text).stem}.dist-info/entry_points.txt": SCRIPT.format(line)}
+    }
+
+
+@pytest.fixture
+def stack(musa):
+    """An older stack and one ordinary package, all of which REPLACE replaces."""
+    musa.have("torch 2.5.0+musa5.2.0", "torch-musa 2.5.0+musa5.2.0")
+    musa.have("alpha 1.0", files={"alpha/old/only.py": ""})
+    musa.public.add("alpha 2.0", **with_script("alpha 2.0"))
+    musa.public.add("beta 2.0")
+    return musa
+
+
+def both_states(world):
+    """Return the old and the new state, and a function that puts the old one back."""
+    copy = shutil.copytree(world.prefix, world.folder / "copy", symlinks=True)
+
+    def reset():
+        shutil.rmtree(world.prefix)
+        shutil.copytree(copy, world.prefix, symlinks=True)
+
+    old = world.snapshot()
+    world.run(REPLACE)
+    new = world.snapshot()
+    reset()
+    return old, new, reset
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_kill_at_random_moments(stack, seed):
+    """Ten for each seed: by the clock, which mostly strikes pip's turn, or by the step."""
+    rng, (old, new, reset) = random.Random(seed), both_states(stack)
+    for _ in range(10):
+        step = rng.choice([0, *[rng.randint(1, 95)] * 3])
+        with stack.spawn(REPLACE, f"SIGKILL {step} {stack.prefix}") as process:
+            if not step:
+                time.sleep(rng.uniform(0.3, 1.0))
+                process.kill()
+        if rng.random() < 0.4:
+            stack.spawn("undo --dry-run -qq", f"SIGKILL {rng.randint(1, 30)} {stack.prefix}").wait()
+
+        stack.run(f"install {MUSA} --no-deps -q torch")
+
+        assert stack.snapshot() in (old, new)
+        reset()
+
+
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "ENOSPC"])
+def test_a_fault_that_can_be_answered_is_undone_at_once(stack, how):
+    old, _, _ = both_states(stack)
+    for step in (5, 45, 65):
+        process = stack.spawn(REPLACE, f"{how} {step} {stack.prefix}", stderr=subprocess.PIPE)
+        said = process.communicate()[1]
+
+        assert process.returncode == (3 if how == "ENOSPC" else 130)
+        assert said.endswith(b"Nothing was installed.\n") and b"Traceback" not in said
+        assert stack.snapshot() == old
+
+
+def test_two_installs_at_once(stack):
+    _, new, _ = both_states(stack)
+
+    processes = [stack.spawn(REPLACE, stderr=subprocess.PIPE) for _ in range(2)]
+    said = b"".join(process.communicate()[1] for process in processes)
+
+    assert [process.returncode for process in processes] == [0, 0] and stack.snapshot() == new
+    assert any(f"Waiting for process {process.pid} on".encode() in said for process in processes)
+
+
+FULL_DISK = """
+import os, shutil, subprocess, sys
+from pathlib import Path
+from tests.support.world import snapshot
+mount, source, *command = sys.argv[1:]
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", mount], check=True)
+top = Path(shutil.copytree(source, mount + "/env", symlinks=True))
+old, statuses = snapshot(top), []
+for free in range(0, 200, 16):
+    with open(mount + "/filler", "wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(mount).free - 1024 * free)
+    statuses.append(subprocess.run([*command, "--python", top]).returncode)
+    if statuses[-1] == 0:
+        break
+    assert statuses[-1] == 3 and snapshot(top) == old
+assert len(statuses) > 3 and statuses[-1] == 0
+subprocess.run([top / "bin/python", "-Bc", "import torch, torch_musa, alpha, beta"], check=True)
+"""
+
+
+def test_a_disk_that_is_really_full(stack):
+    """A small tmpfs in a mount namespace of its own, with a little more room each time."""
+    if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
+        pytest.skip("no mount namespace can be made here")
+    (stack.folder / "disk").mkdir()
+    install = [sys.executable, "-m", "accelpin", *REPLACE.split()]
+    command = ["unshare", "-rm", sys.executable, "-c", FULL_DISK, "disk", stack.prefix, *install]
+    environ = {**stack.environ, "PYTHONPATH": f"{GUARD}:{ROOT}"}
+
+    done = subprocess.run(command, env=environ, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert "free, and the packages need" in done.stderr and "No space left" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("checksum", "beta-2.0-py3-none-any.whl cannot be used"),
+        ("tool = beta", "its entry point 'tool = beta' is invalid"),
+        ("../../../escaped = beta:main", "is invalid"),
+        ("blocked", "site-packages/beta is in the way"),
+        ("bomb", "over the limit of 200 times"),
+    ],
+)
+def test_one_bad_wheel_changes_nothing(stack, fault, said):
+    if fault == "blocked":
+        (stack.site / "beta").write_text("")
+    elif fault in ("checksum", "bomb"):
+        filename, data = Package.parse("beta 2.0").wheel()
+        at = data.index(b"PK\x01\x02") + 24  # the first member's size, in the directory
+        bomb = data[:at] + (2**31).to_bytes(4, "little") + data[at + 4 :]
+        data = bomb if fault == "bomb" else data.replace(b"ORIGIN", b"ORIGIM")
+        stack.public.put("beta", filename, data, Package.parse("beta 2.0").metadata())
+    else:
+        stack.public.add("beta 2.0", **with_script("beta 2.0", fault))
+
+    assert said in stack.install("--upgrade-stack -U torch alpha beta", 3).err
+
+
+def test_the_result_is_what_pip_would_have_made(world):
+    more = {
+        "alpha/broken.py": "def",
+        "alpha-1.data/data/share/a.txt": "",
+        "alpha-1.data/scripts/s": "#!python\n",
+    }
+    wheel = world.wheel("alpha 1", files={**more, **with_script("alpha 1")["files"]})
+    world.empty()
+    world.pip("install", "--no-index", wheel)
+    theirs = world.snapshot()
+    world.empty()
+    empty = world.snapshot()
+
+    world.install(str(wheel))
+
+    ours = snapshot(world.prefix, skip=[".accelpin"])
+    assert set(ours) == set(theirs)
+    assert {p.name for p in ours if ours[p] != theirs[p]} <= {
+        "RECORD",
+        *(p.name for p in ours if p.suffix == ".pyc"),
+    }
+    records = ((s[next(p for p in s if p.name == "RECORD")][1]).split() for s in (ours, theirs))
+    assert next(records) == sorted(next(records))
+    world.pip("uninstall", "-y", "alpha")
+    assert [
+        p
+        for p, (_, data) in snapshot(world.prefix, [".accelpin"]).items()
+        if data and p not in empty
+    ] == []
+
+
+def test_undo(stack):
+    old = stack.snapshot()
+    stack.run(REPLACE)
+    subprocess.run([stack.python, "-c", "import torch, alpha, beta"], check=True)  # leaves bytecode
+    stack.public.log.clear()
+
+    planned = stack.run("undo --dry-run")
+    result = stack.run("undo")
+
+    assert "kB is kept" in planned.err and planned.out == result.out
+    assert result.added == ["alpha==1.0", "torch==2.5.0+musa5.2.0", "torch-musa==2.5.0+musa5.2.0"]
+    assert stack.snapshot() == old and stack.public.log == []
+    assert "nothing to undo" in stack.run("undo", 1).err
+
+
+def test_a_failed_install_leaves_the_one_before_it_to_undo(stack):
+    old = stack.snapshot()
+    stack.run(REPLACE)
+    stack.public.add("gamma 1")
+    stack.spawn(f"install {MUSA} gamma", f"SIGKILL 22 {stack.prefix}").wait()
+
+    stack.run(f"install {MUSA} alpha")
+    stack.run("undo")
+
+    assert stack.snapshot() == old
+
+
+@pytest.mark.parametrize("change", ["edit", "uninstall", "reinstall"])
+def test_undo_refuses_after_someone_elses_change(stack, change):
+    stack.run(REPLACE)
+    if change == "edit":
+        (stack.site / "beta/__init__.py").write_text("mine")
+    else:
+        stack.pip(
+            *(["uninstall", "-y"] if change == "uninstall" else ["install", "--force-reinstall"]),
+            "beta",
+        )
+    before = stack.snapshot()
+
+    assert "beta" in stack.run("undo", 1).err
+    assert stack.snapshot() == before
+
+
+def test_undo_leaves_what_others_have_added(stack):
+    stack.public.add("one 1", files={"space/one.py": ""})
+    stack.install("one")
+    stack.have("two 1", files={"space/two.py": ""})
+
+    stack.run("undo")
+
+    assert [path.name for path in (stack.site / "space").iterdir()] == ["two.py"]
+
+
+@pytest.mark.parametrize("how", ["undo --forget", "--no-undo"])
+def test_the_space_can_be_freed(stack, how):
+    stack.run(f"{REPLACE} {how if how.startswith('-') else ''}")
+    stack.run(how if how.startswith("undo") else "undo --forget --dry-run")
+
+    assert [path.name for path in (stack.site / ".accelpin").iterdir()] == ["record.json"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"), [({"format": 2}, "upgrade accelpin"), ({"files": ["../x"]}, "leads out")]
+)
+def test_a_journal_that_cannot_be_trusted(stack, edit, said):
+    stack.run(REPLACE)
+    path = stack.site / ".accelpin/undo/journal.done"
+    path.write_text(json.dumps({**json.loads(path.read_text()), **edit}))
+
+    assert said in stack.run("undo", 2).err
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_removing_one_of_two_that_share_files(world, known):
+    world.public.add("cv 1", "cv-headless 1", module="cv2")
+    world.run(f"lock {MUSA} cv")
+    world.install("cv") if known else world.have("cv 1", module="cv2", installer="conda")
+    assert "also has files of cv 1, which are written over" in world.install("cv-headless").err
+
+    said = world.run("sync").err
+
+    assert world.evaluate("cv2") == ("cv 1 public" if known else "cv-headless 1 public")
+    assert ("installed again" if known else "--force-reinstall") in said
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_nothing_is_written_over_a_file_of_the_stack(musa, together):
+    musa.vendor.add(TORCH, files={"top.py": "WHO = 'torch'", "tests/x.py": "1"})
+    rude = {"top.py": "", "tests/x.py": "2", "torch/__init__.py": "", ".accelpin/record.json": "{}"}
+    musa.public.add("zrude 1", files=rude)
+    if not together:
+        musa.install("torch")
+
+    musa.install("--allow zrude torch zrude")
+
+    assert (musa.evaluate("top", "WHO"), musa.evaluate("torch")) == ("torch", f"{TORCH} vendor")
+    assert "accelpin took it" in musa.plan("torch").err
+    if not together:
+        musa.pip("uninstall", "-y", "zrude")
+        assert musa.evaluate("top", "WHO") == "torch"
+
+
+def test_a_record_cannot_lead_out_of_the_environment(world):
+    precious = world.write("precious", "")
+    world.have("alpha 1", "alpha 1.5")  # as two pips at once would leave it
+    with (world.site / "alpha-1.dist-info/RECORD").open("a") as record:
+        record.write(f"{precious},,\n../../../../precious,,\n")
+    world.public.add("alpha 2")
+
+    world.install("-U alpha")
+
+    assert precious.exists() and [path.name for path in world.site.glob("*-info")] == [
+        "alpha-2.dist-info"
+    ]
+
+
+def test_a_package_without_a_list_of_its_files(world):
+    write_tree(world.site, {"old-1.egg-info/PKG-INFO": "Name: old\nVersion: 1", "old/gone.py": ""})
+    world.public.add("old 2")
+    assert "nothing says which files" in world.install("-U old", 3).err
+
+    (world.site / "old-1.egg-info/top_level.txt").write_text("old")
+    world.install("-U old")
+
+    assert not (world.site / "old/gone.py").exists()
+
+
+@pytest.mark.parametrize("option", ["--target", "--prefix", "--root"])
+def test_another_folder(musa, option):
+    musa.have(TORCH, PLUGIN, "six 1")
+    musa.public.add("alpha 1: torch | six", files={"alpha/old.py": ""})
+    musa.public.add("alpha 2: torch | six", **with_script("alpha 2"))
+    musa.public.add("six 1")
+    before, out = musa.snapshot(), musa.folder / "out"
+    musa.install(f"{option} out cupy", 1)
+    assert not out.exists()
+
+    first = musa.install(f"{option} out alpha==1")
+    musa.install(f"{option} out alpha==2")
+
+    assert first.added == ["alpha==1 (public)", "six==1 (public)"][: 1 + (option == "--target")]
+    assert [
+        path.name for path in snapshot(out, [".accelpin"]) if path.name in ("tool", "old.py")
+    ] == ["tool"]
+    assert musa.install(f"{option} out alpha").added == []
+    musa.run(f"undo {option} out")
+    assert [
+        path.name for path in snapshot(out, [".accelpin"]) if path.name in ("tool", "old.py")
+    ] == ["old.py"]
+    assert musa.snapshot() == before

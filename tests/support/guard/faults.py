@@ -1,0 +1,28 @@
+"""Strikes a process just before its Nth change to the files below a folder."""
+
+import errno
+import os
+import signal
+import sys
+
+CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod")
+
+
+def arm(how, number, folder):
+    """`how` is a signal's name, or ENOSPC. Return a list that holds the steps still to go."""
+    left = [int(number)]
+
+    def hook(event, arguments):
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if not (event in CHANGES or writes):
+            return
+        # shutil.rmtree gives names below a descriptor.
+        if str(arguments[0]).startswith(folder) or (event in CHANGES[1:4:2] and arguments[1] != -1):
+            left[0] -= 1
+            if left[0] == 0 and how == "ENOSPC":
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), arguments[0])
+            if left[0] == 0:
+                os.kill(os.getpid(), getattr(signal, how))
+
+    sys.addaudithook(hook)
+    return left

@@ -16,7 +16,12 @@ def run() -> None:
     try:
         from accelpin.cli.main import main  # here, so that an early Ctrl-C has no traceback
 
-        sys.exit(main(sys.argv[1:], os.environ))
+        arguments = sys.argv[1:]
+        if handed_over := os.environ.pop("ACCELPIN_HANDOVER", None):  # by the guard
+            import json
+
+            arguments = json.loads(handed_over)
+        sys.exit(main(arguments, os.environ))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 

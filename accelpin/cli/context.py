@@ -87,9 +87,9 @@ class Context:
     def see(self, installed: Mapping[NormalizedName, Installed]) -> None:
         """Take what is installed into account. Until then, the environment counts as empty."""
         others = {
-            name: self.layers.rules(name).detect.packages
-            for name in self.layers.platforms
-            if name != self.platform.name
+            name: self.layers.signs(name).packages
+            for name in (self.layers.platforms if installed else ())
+            if name not in self.policy.rules.kin and not self.layers.is_channel(name)
         }
         stack = classify(self.policy, installed, InstalledFiles(), others)
         self.environment = Environment(installed, stack, bool(self.layers.value("upgrade-stack")))

@@ -40,6 +40,7 @@ class Job:
         arguments: Sequence[str],
         sees_installed: bool = True,
         changing: bool = False,
+        silent: bool = False,
     ) -> None:
         self._call, self._arguments = call, arguments
         self.lock: Lock | None = None
@@ -70,7 +71,7 @@ class Job:
             layers, None if described else machine, lambda: installed, self.lock
         )
         self.described = described
-        self.context = open_context(call, layers, platform, here, described)
+        self.context = open_context(call, layers, platform, here, described, silent)
         call.console.tell(*remarks)
         self.context.see(installed)
         if destination.folder:  # as in pip it gets all that it needs; but the stack is never hidden
@@ -114,11 +115,16 @@ def open_context(
     platform: Platform,
     here: Target,
     described: Mapping[str, Sequence[str]],
+    silent: bool = False,
 ) -> Context:
     """Say what the run is for, before anything else is said."""
     target = foreign.described(here, described)
     about = f"{here.python} (Python {here.version}, {here.chosen_by})"
-    call.console.say(platform_line(platform), f"Target: {target.title if described else about}")
+    call.console.say(
+        platform_line(platform),
+        f"Target: {target.title if described else about}",
+        level=int(silent),
+    )
     return Context(call, layers, platform, target, here if described else None)
 
 

@@ -59,8 +59,13 @@ def _dispatch(argv: Sequence[str], environ: Mapping[str, str], console: Console)
         parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
     for title, specs in command.sections.items():
         options.add_options(parser, title, specs)
-    parsed = parser.parse_intermixed_args(rest)
-    given, arguments = options.Given(parsed.options), getattr(parsed, "arguments", [])
+    # What follows -- is not ours to read: it may be a command with options of its own.
+    end = rest.index("--") if "--" in rest else len(rest)
+    parsed = parser.parse_intermixed_args(rest[:end])
+    given, arguments = (
+        options.Given(parsed.options),
+        [*getattr(parsed, "arguments", []), *rest[end + 1 :]],
+    )
     console.verbosity = len(given.all("verbose", "debug")) - len(given.all("quiet"))
     console.colour = console.colour and not given.has("no-color")
     console.state = command.state

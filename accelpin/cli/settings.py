@@ -17,8 +17,10 @@ from accelpin.model.findings import COMMAND_LINE, Code, Origin, error
 from accelpin.model.lock import Lock
 from accelpin.model.rules import Layer, Platform
 from accelpin.model.target import Installed
+from accelpin.policy.keys import SETTINGS, SWITCHES, suggest
 from accelpin.policy.layers import Layers, variable_for
-from accelpin.policy.schema import SETTINGS, SWITCHES, Document, read_document, suggest
+from accelpin.policy.schema import Document, read_document
+from accelpin.policy.versions import nearest_sdk, same_sdk
 
 _PAIRS = {
     "source": "NAME=WHERE, as in musa=./wheels; quote a path with spaces",
@@ -113,9 +115,18 @@ def _pair(key: str, text: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else ("", text)
 
 
-def stated_platforms(layers: Layers) -> list[tuple[str, str]]:
-    """Return each platform that was stated, and where."""
-    names, where = layers.setting("accel") or ((), "")
+def stated_platforms(layers: Layers, families: bool = False) -> list[tuple[str, str]]:
+    """Return each platform that was stated, and where. A family NAME is all called NAME-*."""
+    stated, where = layers.setting("accel") or ((), "")
+    names = []
+    for name in stated:
+        family = [
+            p for p in layers.platforms if p.startswith(f"{name}-") and name not in layers.platforms
+        ]
+        if family and not families:
+            hint = f"choose from {', '.join(family)}"
+            raise BadInput(error(Code.USAGE, f"{where}: say which of {name}", hint=hint))
+        names += family or [name]
     for name in (*names, *filter(None, layers.table("sdk"))):
         if name not in layers.platforms:
             message = f"{where if name in names else 'sdk'}: there is no platform named {name!r}"
@@ -144,13 +155,16 @@ def choose_platform(
 
     There is no `machine` to look at when the target is another one.
     """
-    stated, terms = dict(stated_platforms(layers)), lock.terms if lock else None
+    stated, terms = dict(stated_platforms(layers, families=True)), lock.terms if lock else None
     found = next(iter(stated.items())) if len(stated) == 1 else None
     if found is None and machine:
         labels = {name: package.version.local for name, package in installed().items()}
-        every = [layers.rules(name) for name in layers.platforms]
-        among = [rules for rules in every if rules.platform in stated or not stated]
-        found = machine.platform(among, labels, terms.accel if terms else None)
+        names = stated or [name for name in layers.platforms if not layers.is_channel(name)]
+        found = machine.platform(
+            list(map(layers.rules, names)), labels, terms.accel if terms else None
+        )
+        if found and terms and not stated and terms.accel in layers.kin(found[0]):
+            found = terms.accel, found[1]
     if lock and terms:
         if terms.accel not in layers.platforms or (found and found[0] != terms.accel):
             other = f"not {found[0]} ({found[1]})" if found else "which no rule here defines"
@@ -158,7 +172,7 @@ def choose_platform(
             hint = f"use a lock for this platform; or pass --accel {terms.accel} if that is right"
             raise Refused(error(Code.LOCK_MISMATCH, message, origin=Origin(lock.file), hint=hint))
         return with_sdk(layers, *(found or (terms.accel, lock.file)), machine, terms.sdk, lock.file)
-    fallback = [name for name in stated or layers.platforms if layers.rules(name).detect.fallback]
+    fallback = [name for name in stated or layers.platforms if layers.signs(name).fallback]
     if found is None and not (machine and fallback):
         hint = f"pass --accel {' or --accel '.join(stated or ['NAME'])}"
         raise BadInput(error(Code.AMBIGUOUS_PLATFORM, "cannot tell the platform", hint=hint))
@@ -181,5 +195,8 @@ def with_sdk(
     if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
         message, hint = f"{why}: {sdk!r} is not an SDK release", "give one such as 5.2.0"
         raise BadInput(error(Code.USAGE, message, hint=hint))
+    nearest = nearest_sdk(sdk, (s for row in rules.rows for s in row.sdk)) if sdk else None
+    if sdk and nearest and rules.stack.nearest_sdk and not same_sdk(sdk, nearest):
+        sdk, why = nearest, f"the nearest to {sdk}, from {why}"
     has_sdks = any(row.sdk for row in rules.rows) or any(pin.sdk_label for pin in rules.pinned)
     return Platform(name, reason, sdk if has_sdks else None, why)

@@ -35,6 +35,8 @@ _REQUEST = "[options] [-r FILE] [REQUIREMENT ...]"
 _RESOLVING = tuple(title for title in options.PIP if title != options.INSTALLING)
 _ADAPT = Spec("--adapt", "", "rewrite the lines that would be refused, where a rule knows how")
 _PLACES = ("user", "target", "prefix", "root", "break-system-packages")
+_TEXT_OR_JSON = Spec("--format", "HOW", "text or json", choices=("text", "json"))
+_GUARDED = (_ADAPT, options.NO_UNDO, *options.FETCHING)
 _IMAGE = Spec(
     "--image-stack", "", "the installed stack comes with the image: record it, lock the rest"
 )
@@ -134,8 +136,44 @@ COMMANDS = {
         "show what a wheel is built for and links to, and the verdict",
         "[options] WHEEL|URL|INSTALLED-NAME ...",
         ("dist/torch-2.9.1-cp311-cp311-linux_x86_64.whl", "--accel musa torch"),
-        (Spec("--format", "HOW", "text or json", choices=("text", "json")), *options.FETCHING),
+        (_TEXT_OR_JSON, *options.FETCHING),
         (options.NETWORK,),
+    ),
+    "doctor": Command(
+        "audit the environment and the machine, without importing torch",
+        "[options]",
+        ("", "--device", "--fix", "--explain error.log"),
+        (
+            Spec("--device", "", "also run real work on the device"),
+            Spec("--all-reduce", "", "and an all-reduce, with one process and with two"),
+            Spec("--device-timeout", "SECONDS", "for all of that (default: 120)"),
+            Spec("--explain", "FILE", "only name the cause of the error in this text; - is stdin"),
+            Spec("--fix", "", "show a repair, ask, and carry it out"),
+            Spec("-y --yes", "", "do not ask"),
+            _TEXT_OR_JSON,
+            options.UPGRADE_STACK,
+            *(
+                spec
+                for spec in options.PIP[options.INSTALLING]
+                if spec.names[0] in ("user", "break-system-packages")
+            ),
+            *options.FETCHING,
+        ),
+        (options.WHERE, options.NETWORK),
+    ),
+    "guard": Command(
+        "make a plain `pip install` obey the rules, for good, in one environment",
+        "[options] on|off|status",
+        ("on --accel musa --sdk 5.2.0", "status", "off"),
+        _GUARDED,
+        (options.WHERE, options.NETWORK),
+    ),
+    "run": Command(
+        "make a plain `pip install` obey the rules, for one command and its children",
+        "[options] -- COMMAND ...",
+        ("-- python install.py", "--adapt -- sh setup.sh"),
+        _GUARDED,
+        (options.WHERE, options.NETWORK),
     ),
     "undo": Command(
         "go back to before the last install; it needs no network",
@@ -159,6 +197,11 @@ COMMANDS = {
     "rules": Command(
         "show the platforms, and the merged rules and rows of one",
         "[options]",
-        ("--accel ascend --sdk 9.1.0", "-v"),
+        ("--accel ascend --sdk 9.1.0", "-v", "--accel musa --live"),
+        (
+            Spec("--live", "", "compare the rows with what the sources list, and print them"),
+            *options.FETCHING,
+        ),
+        (options.WHERE, options.NETWORK),
     ),
 }

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date
 from typing import TypeVar
 
 from accelpin.model.files import PUBLIC
+from accelpin.model.plan import Sighting
 from accelpin.model.rules import DenyRule, NameRule, PinRule, Row, Rule, Rules
 from accelpin.model.urls import SafeUrl
 
@@ -53,13 +56,13 @@ def rules_lines(
     yield from section("Advice", rules.advice, _named)
     yield from section("Rows, in order of preference", rows, _row)
     if queries := list(_queries(rules, places)):
-        yield from ("", "To see what the sources have today", *queries)
+        yield from ("", "To see what the sources have today: `accelpin rules --live`, or", *queries)
 
 
 def _queries(rules: Rules, places: Mapping[str, str]) -> Iterator[str]:
     for name in filter(None, (rules.stack.anchor, *rules.stack.plugins)):
         pin = next((pin for pin in reversed(rules.pinned) if name in pin.names), None)
-        if pin and places.get(pin.source, PUBLIC) != PUBLIC:
+        if pin and places.get(pin.source, "") not in (PUBLIC, ""):
             url = SafeUrl.of_place(places[pin.source])
             option = "--no-index --find-links" if url.is_local else "--index-url"
             yield f"  pip index versions {name} {option} {shlex.quote(url.shown)}"
@@ -77,6 +80,8 @@ def _wrapped(text: str) -> list[str]:
 
 
 def _place(place: str) -> str:
+    if not place:
+        return "no index is known: give a folder with --source"
     return "the public index" if place == PUBLIC else SafeUrl.of_place(place).shown
 
 
@@ -116,3 +121,24 @@ def _row(row: Row) -> list[str]:
     ]
     members = (f"{name} {' or '.join(releases)}" for name, releases in row.members.items())
     return [", ".join(members), "; ".join(filter(None, facts))]
+
+
+def live_lines(
+    accel: str, target: str, sightings: Iterable[Sighting], today: date
+) -> Iterator[str]:
+    """Valid TOML, to paste into a rule file. The comments compare it with the rules."""
+    yield f"# What the sources list for {accel}, for {target}. A listing proves no row on a device."
+    for seen in sightings:
+        row, lacking = (
+            seen.row,
+            f"; not at the source: {', '.join(seen.missing)}" * bool(seen.missing),
+        )
+        yield from ("", f"# {row.id}: {'in the rules' if seen.is_listed else 'NEW'}{lacking}")
+        if row.members:
+            members = ", ".join(f"{n} = {json.dumps(list(v))}" for n, v in row.members.items())
+            yield f"[platforms.{json.dumps(accel)}.rows.{json.dumps(row.id)}]"
+            yield f"sdk = {json.dumps(list(row.sdk))}"
+            yield f"members = {{ {members} }}"
+            yield f"limits = {json.dumps(list(map(str, row.limits)))}"
+            yield f"evidence = {json.dumps(f'Listed by {seen.source}, for {target}')}"
+            yield f"date = {today}"

@@ -31,9 +31,11 @@ class Machine:
 
         Of several that are found, the `expected` one is taken.
         """
-        on_machine = {r.platform: s for r in platforms if (s := next(self._signs(r.detect), None))}
+        on_machine = {r.platform: s for r in platforms if (s := self.sign(r.detect))}
         in_target = {r.platform: s for r in platforms if (s := _installed_sign(r, installed))}
         found = on_machine or in_target
+        beaten = {name for r in platforms if r.platform in found for name in r.detect.overrules}
+        found = {name: sign for name, sign in found.items() if name not in beaten}
         if expected and expected in found:
             return expected, found[expected]
         if len(found) < 2:
@@ -46,6 +48,16 @@ class Machine:
                 hint=f"pass --accel {' or --accel '.join(found)}",
             )
         )
+
+    def sign(self, detect: DetectRule) -> str | None:
+        """Return the first sign of a platform on this machine."""
+        return next(self._signs(detect), None)
+
+    def expand(self, text: str) -> str | None:
+        """Fill in $VARIABLES. None if one is not set."""
+        if not all(self.environ.get(name) for name in re.findall(r"\$(\w+)", text)):
+            return None
+        return re.sub(r"\$(\w+)", lambda match: self.environ[match[1]], text)
 
     def sdk(self, rules: Rules) -> tuple[str, str] | None:
         """Return the SDK's version and where it was read."""
@@ -67,10 +79,9 @@ class Machine:
 
     def _roots(self, detect: DetectRule) -> Iterator[Path]:
         for root in detect.roots:
-            if all(self.environ.get(name) for name in re.findall(r"\$(\w+)", root)):
-                expanded = re.sub(r"\$(\w+)", lambda match: self.environ[match[1]], root)
-                if (folder := self.root / expanded.lstrip("/")).is_dir():
-                    yield folder
+            expanded = self.expand(root)
+            if expanded and (folder := self.root / expanded.lstrip("/")).is_dir():
+                yield folder
 
     def _signs(self, detect: DetectRule) -> Iterator[str]:
         for pattern in detect.paths:
@@ -78,13 +89,20 @@ class Machine:
         yield from (f"found {root}" for root in self._roots(detect))
         yield from (f"{name} is set" for name in detect.variables if self.environ.get(name))
         yield from (f"{name} is on PATH" for name in detect.programs if self._which(name))
-        for path in self._glob("/sys/bus/pci/devices/*/vendor") if detect.pci_vendors else ():
-            if (vendor := _read(path).strip()) in detect.pci_vendors:
+        for path in (
+            self._glob("/sys/bus/pci/devices/*") if detect.pci_vendors or detect.pci_cards else ()
+        ):
+            vendor = _read(f"{path}/vendor").strip()
+            # A display device on the first bus is the processor's own.
+            is_card = vendor in detect.pci_cards and _read(f"{path}/class").startswith("0x03")
+            if vendor in detect.pci_vendors or (is_card and ":00:" not in os.path.basename(path)):
                 yield f"found a PCI device of vendor {vendor}"
 
     def _readings(self, way: VersionRule, root: Path | None) -> Iterator[tuple[str, str]]:
         if way.path and (root is None) == way.path.startswith("/"):
             yield from ((_read(path), path) for path in self._glob(way.path, root))
+        if way.variable:
+            yield self.environ.get(way.variable, ""), way.variable
         if way.command and root is None and (program := self._which(way.command[0])):
             try:
                 done = subprocess.run(

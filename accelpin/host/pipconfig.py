@@ -36,9 +36,10 @@ def pip_settings(
 
 
 def without_pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
-    """Return an environment in which pip obeys nothing but its arguments."""
+    """Return an environment in which pip obeys nothing but its arguments, not even our guard."""
     clean = {key: value for key, value in environ.items() if not key.startswith("PIP_")}
-    return {**clean, "PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    fixed = {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    return {**clean, **fixed, "ACCELPIN_GUARD": "off"}
 
 
 def _normal(key: str) -> str:

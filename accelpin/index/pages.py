@@ -84,7 +84,10 @@ class Digester:
             href = _HREF.search(attributes)
             target = html.unescape(href[1] or href[2] or href[3] or "") if href else ""
             if element.lower() == "base":
-                base = urljoin(base, target)
+                try:
+                    base = urljoin(base, target)
+                except ValueError:
+                    raise NotAnIndex("its <base> is no URL") from None
             elif target:
                 anchors.append((target, attributes))
         digest = self._digest(anchors, base)

@@ -9,13 +9,12 @@ from accelpin.host.installed import recorded_files
 from accelpin.install.destination import Destination
 from accelpin.install.stage import Staged, refused
 from accelpin.model.errors import Refused
+from accelpin.model.filenames import is_module
 from accelpin.model.findings import Code, Finding, note, some, warning
 from accelpin.model.plan import Action, Pin, Plan
 from accelpin.model.target import Environment, Installed, Target
 from accelpin.policy.rewrite import Refusal
 from accelpin.policy.rules import Policy
-
-_STRAY = ("tests", "test", "docs", "examples")  # folders that many wheels ship by mistake
 
 
 def check_overlaps(policy: Policy, staged: Sequence[Staged], environment: Environment) -> None:
@@ -23,23 +22,18 @@ def check_overlaps(policy: Policy, staged: Sequence[Staged], environment: Enviro
     kept = filter(None, map(environment.kept, environment.stack))
     owned = {package.name: list(recorded_files(package)) for package in kept}
     owned.update({s.pin.name: list(s.paths) for s in staged if policy.pin(s.pin.name)})
-    owners = {path: name for name, paths in owned.items() for path in paths if _is_module(path)}
+    owners = {path: name for name, paths in owned.items() for path in paths if is_module(path)}
     problems: list[Finding] = []
     for item in staged:
         name = item.pin.name
         shared = [path for path in item.paths if owners.get(path, name) != name]
         shared = [path for path in shared if not policy.pin(name) or environment.kept(owners[path])]
-        if shared and not policy.waiver_by_user(name):
+        if shared and not policy.waiver(name):
             reason = f"it would overwrite files of {owners[shared[0]]}: {some(shared, 3)}"
             hint = f"do without {name}; --allow {name} installs the rest of its files"
             problems += _protected(policy, item.pin, reason, hint)
     if problems:
         raise Refused(*problems)
-
-
-def _is_module(path: str) -> bool:
-    top, slash, _ = path.partition("/")
-    return bool(slash) and top.isidentifier() and top not in _STRAY
 
 
 def check_search_path(

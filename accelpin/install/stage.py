@@ -111,7 +111,9 @@ class Stage:
                 archive.check_scripts()
                 findings = list(self._compare(pin, file, metadata))
                 libraries = partial(self._libraries, archive, wheel, in_place)
-                evidence = verdict.of_wheel(policy, name, pin.version, contents, libraries)
+                evidence = verdict.of_wheel(
+                    policy, name, pin.version, contents, libraries, file.kind is not Kind.WHEEL
+                )
         except (BadArchive, BadMetadata, OSError) as problem:
             raise damaged(file.url, problem) from None
         if evidence and evidence.conclusive:

@@ -14,6 +14,7 @@ from accelpin.model.requirements import Hash
 
 ENDLESS_NUMBER = re.compile(r"(?<!\d)\d{1001}")  # Python refuses to convert such digits
 _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
+_STRAY = ("tests", "test", "docs", "examples")  # folders that many wheels ship by mistake
 _HEX = re.compile(r"[0-9a-f]{32,128}")
 _canonical = cache(canonicalize_name)
 
@@ -48,3 +49,9 @@ def best_hash(hashes: Any) -> Hash | None:
     """Choose among digests by algorithm. One names a folder in the cache, so it must be hex."""
     given = ((name, str(hashes[name]).lower()) for name in _HASHES if name in hashes)
     return next((found for found in given if _HEX.fullmatch(found[1])), None)
+
+
+def is_module(path: str) -> bool:
+    """Whether an installed file lies in an import package."""
+    top, slash, _ = path.partition("/")
+    return bool(slash) and top.isidentifier() and top not in _STRAY

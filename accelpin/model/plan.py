@@ -93,3 +93,13 @@ class Account:
     source: str = ""  # if it was asked
     files: tuple[tuple[IndexFile, str | None], ...] = ()  # newest first; None: merely older
     unfit: int = 0  # releases whose files are all for other machines
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A row as the sources have it today."""
+
+    row: Row  # with the releases that were seen; none if its anchor was not
+    is_listed: bool  # whether the rules have this row
+    missing: tuple[str, ...]  # what the rules list, and the sources lack
+    source: str

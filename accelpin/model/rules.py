@@ -177,6 +177,11 @@ class StackRule(Rule):
     companions: Mapping[NormalizedName, tuple[str, ...]] = field(default_factory=dict)
     default_sdk: str | None = None
     porting: str = ""
+    extends: str | None = None
+    imitates: tuple[str, ...] = ()
+    anchor_label: re.Pattern[str] | None = None
+    nearest_sdk: bool = False
+    device: Mapping[str, str] = field(default_factory=dict)  # names for the probes
 
 
 @dataclass(frozen=True)
@@ -193,6 +198,8 @@ class DetectRule(Rule):
     pci_vendors: tuple[str, ...] = ()
     packages: Patterns = Patterns()
     roots: tuple[str, ...] = ()
+    pci_cards: tuple[str, ...] = ()
+    overrules: tuple[str, ...] = ()
     fallback: bool = False
 
 
@@ -201,9 +208,52 @@ class VersionRule(Rule):
     """One way to learn the SDK's version."""
 
     path: str = ""
+    variable: str = ""
     command: tuple[str, ...] = ()
     pattern: re.Pattern[str] | None = None
     at_least: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SystemRule(NameRule):
+    library: str = ""  # with this on the machine, the packages are not needed
+
+
+@dataclass(frozen=True)
+class CheckRule(Rule):
+    """One thing that `doctor` expects. Which of the fields are set says what kind."""
+
+    cause: str = ""
+    fix: str = ""
+    severity: str = "error"
+    variable: str = ""
+    lists: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    devices: str = ""
+    least: int = 1
+    command: tuple[str, ...] = ()
+    library: str = ""
+    holds: str = ""
+    loads: tuple[str, ...] = ()
+    one_sdk: Patterns = Patterns()
+    preload: str = ""
+
+
+@dataclass(frozen=True)
+class ProbeRule(Rule):
+    """Real work for `doctor --device`."""
+
+    code: str = ""
+    on_request: bool = False
+
+
+@dataclass(frozen=True)
+class FailureRule(Rule):
+    """A known error text."""
+
+    text: Patterns = Patterns()
+    cause: str = ""
+    fix: str = ""
 
 
 @dataclass(frozen=True)
@@ -211,6 +261,7 @@ class Rules:
     """All layers merged, for one platform. Each tuple is in rising order of rank."""
 
     platform: str
+    kin: frozenset[str]  # the platforms of the same hardware, itself among them
     stack: StackRule
     detect: DetectRule
     conda: CondaRule
@@ -225,7 +276,10 @@ class Rules:
     provides: tuple[ProvidesRule, ...]
     protected: tuple[NameRule, ...]
     advice: tuple[NameRule, ...]
-    system: tuple[NameRule, ...]
+    system: tuple[SystemRule, ...]
+    checks: tuple[CheckRule, ...]
+    probes: tuple[ProbeRule, ...]
+    failures: tuple[FailureRule, ...]
     builds: tuple[Build, ...]
     rows: tuple[Row, ...]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from accelpin.model.findings import Code, Finding, Origin, Severity, note, warning
-from accelpin.policy.schema import suggest
+from accelpin.policy.keys import suggest
 
 _EXCUSE = re.compile(r"(?:^|\s)#.*?\baccelpin:\s*ignore\b(?:\s*\[([^\]]*)\])?")
 _CODES = {code.value for code in Code}

@@ -81,7 +81,7 @@ def _judge(policy: Policy, option: Option, strict: bool, explicit: bool) -> Find
                 return warning(Code.INDEX_IGNORED, f"{message}; it is ignored", origin=origin)
             hint = "remove it: accelpin takes the stack from this platform's own source"
             return error(Code.FOREIGN_INDEX, message, origin=origin, hint=hint)
-        moved = next((s.id for s in policy.rules.sources if _same(s.url, url)), None)
+        moved = next((s.id for s in policy.rules.sources if s.url and _same(s.url, url)), None)
         if moved and not build and option.name == "index-url" and explicit:
             message = f"the public index is also the source {moved}, so it serves every package"
             return warning(Code.SOURCE_MOVED, message, origin=origin)

@@ -12,9 +12,10 @@ from accelpin.model.errors import BadInput
 from accelpin.model.files import PUBLIC
 from accelpin.model.findings import Code, Finding, Origin, error, warning
 from accelpin.model.lock import Lock
-from accelpin.model.rules import AllowRule, Layer, Patterns, Rules, SourceRule
+from accelpin.model.rules import AllowRule, DetectRule, Layer, Patterns, Rules, SourceRule
 from accelpin.model.urls import SafeUrl
-from accelpin.policy.schema import KINDS, Document, Entry, suggest
+from accelpin.policy.keys import KINDS, suggest
+from accelpin.policy.schema import Document, Entry
 
 COMMON = "any platform"  # stands for the platform when `check` is given none
 
@@ -39,6 +40,12 @@ class Layers:
         self.platforms = sorted(
             {e.platform or "" for e in self._entries if e.kind == "stack"} - {""}
         )
+        self._bases = {
+            e.platform: e.fields["extends"]
+            for e in self._entries
+            if e.kind == "stack" and "extends" in e.fields
+        }
+        self._rules: dict[str, Rules] = {}
         self._check_names()
 
     def setting(self, key: str) -> tuple[Any, str] | None:
@@ -76,6 +83,32 @@ class Layers:
 
     def rules(self, platform: str) -> Rules:
         """Return the rule tables of one platform, before --source and --allow."""
+        if platform not in self._rules:
+            self._rules[platform] = self._merge(platform)
+        return self._rules[platform]
+
+    def signs(self, platform: str) -> DetectRule:
+        """Return how a platform is detected. That is quicker than merging all its rules."""
+        fields = {
+            k: v
+            for e in self._applying(platform)
+            if e.kind == "detect"
+            for k, v in e.fields.items()
+        }
+        rule: DetectRule = _make(
+            Entry("detect", "detect", platform, fields, Layer.BUILT_IN, Origin(""))
+        )
+        return rule
+
+    def is_channel(self, platform: str) -> bool:
+        """Whether this is another way to supply some platform, and so is never detected unasked."""
+        return platform in self._bases
+
+    def kin(self, platform: str) -> frozenset[str]:
+        root = self._bases.get(platform, platform)
+        return frozenset(p for p in self.platforms if self._bases.get(p, p) == root)
+
+    def _merge(self, platform: str) -> Rules:
         merged: dict[tuple[str, str], Entry] = {}
         for entry in self._applying(platform):
             if not self._overruled(entry):
@@ -93,7 +126,7 @@ class Layers:
         if platform == COMMON:
             tolerated = tuple(build.id for build in tables["builds"] if not build.intruder)
             tables["stack"] = replace(tables["stack"], native=tolerated)
-        return Rules(platform=platform, **tables)
+        return Rules(platform, self.kin(platform), **tables)
 
     def effective(self, platform: str) -> tuple[Rules, list[Finding]]:
         """Return the rules with --source and --allow applied, and what a user should know."""
@@ -127,11 +160,24 @@ class Layers:
                 yield document
 
     def _applying(self, platform: str) -> Iterator[Entry]:
-        return (entry for entry in self._entries if entry.platform in (None, platform))
+        places = (None, self._bases.get(platform), platform)
+        entries = (entry for entry in self._entries if entry.platform in places)
+        return iter(sorted(entries, key=lambda entry: (entry.layer, places.index(entry.platform))))
 
     def _check_names(self) -> None:
         """A misspelt platform or rule would otherwise leave a rule without effect."""
         for entry in self._entries:
+            base = entry.fields.get("extends") if entry.kind == "stack" else None
+            if base and (base not in self.platforms or base in self._bases):
+                message, known = (
+                    f"{base!r} cannot be extended",
+                    set(self.platforms) - set(self._bases),
+                )
+                raise BadInput(
+                    error(
+                        Code.INVALID_RULE, message, origin=entry.origin, hint=suggest(base, known)
+                    )
+                )
             if entry.platform and entry.platform not in self.platforms:
                 message = f"there is no platform named {entry.platform!r}"
                 hint = f"{suggest(entry.platform, self.platforms)} (a new one needs a stack table)"

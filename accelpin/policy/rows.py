@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -40,7 +41,7 @@ class Lineup:
 
         `demanded` means that the user pinned this very version.
         """
-        if self.other_sdk(name, version):
+        if self.other_sdk(name, version) or self._is_for_another_anchor(version):
             return None
         releases = self.row.members.get(name, ())
         for position, release in enumerate(releases):
@@ -56,6 +57,14 @@ class Lineup:
             foreign = owners and self.sdk and name in self.policy.rules.stack.exact
             return None if foreign else 0
         return UNLISTED if not owners and self._nearest(name, version) in releases else None
+
+    def _is_for_another_anchor(self, version: Version) -> bool:
+        """Some vendors number a plugin by itself, and name the anchor's release in its label."""
+        stack = self.policy.rules.stack
+        match = stack.anchor_label.search(version.local or "") if stack.anchor_label else None
+        releases = self.row.members.get(stack.anchor, ()) if match and stack.anchor else ()
+        named = tuple(map(int, re.findall(r"\d+", match[1]))) if match else ()
+        return bool(releases) and all(first_of(r).release[: len(named)] != named for r in releases)
 
     def _same_anchor(self, other: Row) -> bool:
         anchor = self.policy.anchor

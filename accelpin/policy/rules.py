@@ -150,6 +150,10 @@ class Policy:
     def is_native(self, build: Build) -> bool:
         return build.id in self.rules.stack.native
 
+    def is_imitated(self, build: Build) -> bool:
+        """Whether this platform's own files look like that build's, so that files prove nothing."""
+        return build.id in self.rules.stack.imitates
+
     def foreign_label(self, name: str, label: str | None) -> Build | None:
         """Return the build that a label names, if this package may not be such a build."""
         build, pin = self.build_of(label), self.pin(name)
@@ -182,7 +186,7 @@ class Policy:
         place = url_for(rule, sdk) if rule else PUBLIC
         if rule is None or place == PUBLIC:
             return Source(PUBLIC, public.places, user_named=True)
-        places = (Place(SafeUrl.of_place(place), Layout.EITHER),)
+        places = (Place(SafeUrl.of_place(place), Layout.EITHER),) if place else ()
         return Source(rule.id, places, user_named=rule.layer > Layer.BUILT_IN)
 
 

@@ -60,7 +60,7 @@ def _is_ordinary(policy: Policy, package: Installed) -> bool:
 
 def _judge(policy: Policy, package: Installed, disk: Disk) -> Member:
     name, label, receipt = package.name, package.version.local, package.receipt
-    if receipt and receipt.accel == policy.platform:
+    if receipt and receipt.accel in policy.rules.kin:
         return Member(package, Standing.VERIFIED, f"accelpin took it from {receipt.source}")
     if build := policy.foreign_label(name, label):
         return _foreign(package, build, f"its label is +{label}")
@@ -70,12 +70,19 @@ def _judge(policy: Policy, package: Installed, disk: Disk) -> Member:
     evidence = verdict.identify(policy, contents)
     if evidence and policy.is_native(evidence.build):
         return Member(package, Standing.VERIFIED, evidence.reason)
-    if evidence and evidence.build.portable and not policy.pin(name):
+    if evidence and (
+        policy.is_imitated(evidence.build) or (evidence.build.portable and not policy.pin(name))
+    ):
         evidence = None
-    if evidence is None and policy.pin(name):
+    if (
+        evidence is None
+        and policy.pin(name)
+        and not verdict.is_labelled(policy, name, package.version)
+    ):
         requirements, _ = requirements_of(package.metadata, policy.markers)
         evidence = verdict.by_requirements(policy, name, requirements)
-    evidence = evidence or verdict.by_libraries(policy, disk.libraries(package))
+    if evidence is None and not policy.rules.stack.imitates:
+        evidence = verdict.by_libraries(policy, disk.libraries(package))
     if evidence and evidence.conclusive and not policy.waiver(name):
         return _foreign(package, evidence.build, evidence.reason)
     if receipt and (policy.pin(name) or policy.rivals(name)) and not policy.waiver_by_user(name):

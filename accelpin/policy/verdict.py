@@ -91,13 +91,21 @@ def by_listing(policy: Policy, name: NormalizedName, contents: Contents) -> Evid
     if not policy.in_stack(name) and not any(map(_NATIVE_CODE.search, contents.paths)):
         return None
     evidence = identify(policy, contents)
-    if evidence is None or policy.is_native(evidence.build):
+    if (
+        evidence is None
+        or policy.is_native(evidence.build)
+        or _is_disguised(policy, name, evidence)
+    ):
         return None
     if policy.pin(name):
         return evidence
     # Another vendor's plugin harms nothing, and a wheel for this platform must not hide behind
     # that: only a build with known libraries is refused.
     return evidence if evidence.build.libraries else None
+
+
+def _is_disguised(policy: Policy, name: NormalizedName, evidence: Evidence) -> bool:
+    return policy.is_imitated(evidence.build) and policy.in_stack(name)
 
 
 def by_libraries(policy: Policy, libraries: Sequence[Library]) -> Evidence | None:
@@ -154,13 +162,18 @@ def of_wheel(
     version: Version,
     contents: Contents,
     libraries: Callable[[], Sequence[Library]],
+    built_here: bool = False,
 ) -> Evidence | None:
     """Tiers 2 and 3. The libraries are read only if they can matter."""
     if is_exempt(policy, name, version):
         return None
     evidence = by_listing(policy, name, contents)
     if evidence is None and not is_labelled(policy, name, version):
-        return by_libraries(policy, libraries())
+        evidence = by_libraries(policy, libraries())
+    if evidence and (
+        _is_disguised(policy, name, evidence) or (built_here and policy.is_imitated(evidence.build))
+    ):
+        return None
     return evidence
 
 

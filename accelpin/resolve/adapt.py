@@ -14,8 +14,8 @@ from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Change, Wanted
 from accelpin.model.rules import Layer
 from accelpin.policy.adapt import Changes, respecified
+from accelpin.policy.keys import override
 from accelpin.policy.rules import Policy
-from accelpin.policy.schema import override
 from accelpin.policy.versions import aim_of, loosened
 from accelpin.resolve.problem import Preference, Problem
 from accelpin.resolve.resolver import prepared, resolve

@@ -100,6 +100,9 @@ def source_hint(shelf: Shelf, need: Need) -> str:
         )
     } - {shelf.lineup.sdk}
     sdk = "check --sdk" if other_sdks else ""
+    if not shelf.source(need.name).places:
+        way = f"put the vendor's wheels in a folder, and pass --source {pin.source}=FOLDER"
+        return f"no index is known for it: {way}"
     return "; ".join(
         filter(None, (pin.advice, sdk, f"--source {need.name}=WHERE names another place for it"))
     )

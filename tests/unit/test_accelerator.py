@@ -115,3 +115,48 @@ def test_conflicting_signs(detect):
         detect({"dev/nvidia0": "", "dev/mtgpu0": ""})
 
     assert caught.value.findings[0].hint == "pass --accel cuda or --accel musa"
+
+
+ROCM = {"opt/rocm/.info/version": "6.4.1-83", "dev/kfd": "", "bin/rocminfo": ""}
+CUDA = {"usr/local/cuda/bin/nvcc": "", "bin/nvidia-smi": ""}
+
+
+def pci(address, vendor):
+    folder = f"sys/bus/pci/devices/0000:{address}"
+    return {f"{folder}/vendor": vendor, f"{folder}/class": "0x030000"}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (ROCM, ("rocm", "6.4.1")),
+        ({"dev/kfd": ""}, ("cpu", None)),
+        ({**ROCM, "opt/dtk/lib/x": "", "dev/mkfd": ""}, ("hygon", None)),
+        (pci("03:00.0", "0x8086"), ("xpu", None)),
+        (pci("00:02.0", "0x8086"), ("cpu", None)),
+        ({**CUDA, "opt/maca/Version.txt": "Version:3.8.1.2"}, ("metax", "3.8.1.2")),
+        ({**CUDA, "dev/iluvatar0": ""}, ("iluvatar", None)),
+        ({**CUDA, "dev/xpu0": "", "bin/xpu-smi": ""}, ("kunlunxin", None)),
+        ({"usr/local/neuware/version.txt": "Neuware Version 4.7.2"}, ("cambricon", "4.7.2")),
+        ({"bin/hl-smi": ""}, ("gaudi", None)),
+        ({"bin/ppu-smi": ""}, ("flagos-thead", None)),
+        ({"bin/spacemit-tcm-smi": ""}, ("flagos-spacemit", None)),
+        ({"bin/pt_smi": ""}, ("flagos-sunrise", None)),
+        ({"bin/tsm_smi": ""}, ("flagos-tsingmicro", None)),
+    ],
+)
+def test_each_vendor_is_told_from_its_look_alike(detect, files, expected):
+    assert detect(files) == expected
+
+
+@pytest.mark.parametrize(
+    ("installed", "expected"),
+    [
+        ({"torch": "cpu", "torch-gcu": None}, "enflame"),
+        ({"torch": "cu129", "xmlir": None}, "kunlunxin"),
+        ({"torch": "das.opt1.dtk2604"}, "hygon"),
+        ({"torch": "metax3.8.1.0"}, "metax"),
+    ],
+)
+def test_an_image_is_told_by_its_stack(detect, installed, expected):
+    assert detect({}, installed)[0] == expected

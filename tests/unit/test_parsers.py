@@ -22,7 +22,12 @@ ODD = [
     b"\r",
     b"+",
 ]
-FOUND = []
+FOUND = [
+    ("page.html", 'href="/x/"', 'href="//["'),
+    ("r.txt", "torch===2", "torch===.1.0"),
+    ("rules.toml", '"2.*"', '"===.1.0"'),
+    pytest.param("r.txt", "a==1", "a==" + "1" * 5000, id="digits"),
+]
 
 
 def damaged(rng, data):

@@ -1,6 +1,7 @@
 """Promises about the project itself."""
 
 import ast
+import os
 import re
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from accelpin.cli.options import Given
 from accelpin.cli.settings import load_layers
 from accelpin.model.findings import Code
-from accelpin.policy.schema import KINDS
+from accelpin.policy.keys import KINDS
 from tests.support.world import ROOT
 
 MAY_IMPORT = {
@@ -20,9 +21,19 @@ MAY_IMPORT = {
     "host": {"model", "wheels"},
     "index": {"model", "wheels"},
     "resolve": {"model", "policy"},
+    "doctor": {"model", "policy", "host", "wheels"},
+    "guard": {"model", "install"},
     "install": {"model", "policy", "host", "wheels", "index"},
 }
-SOLE_USER = {"httpx": "index/http.py", "resolvelib": "resolve/", "elftools": "wheels/elf.py"}
+SOLE_USER = {
+    "httpx": "index/http.py",
+    "resolvelib": "resolve/",
+    "pip_api": "host/",
+    "elftools": "wheels/elf.py",
+}
+
+
+PLATFORMS = load_layers(Given([]), {"ACCELPIN_HOST_RULES": os.devnull}).platforms
 
 
 def imports(path):
@@ -56,7 +67,7 @@ def test_every_key_is_in_the_manual():
         assert [k for k in kind.fields if f"`{k}" not in row and k not in ("build", "reason")] == []
 
 
-@pytest.mark.parametrize("platform", ["ascend", "cpu", "cuda", "musa"])
+@pytest.mark.parametrize("platform", PLATFORMS)
 def test_built_in_rules_state_their_grounds(world, platform):
     del world.environ["ACCELPIN_SOURCE"]
     rules, _ = load_layers(Given([]), world.environ).effective(platform)

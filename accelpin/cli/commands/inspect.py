@@ -23,8 +23,8 @@ from accelpin.model.metadata import parse_metadata
 from accelpin.model.requirements import Request
 from accelpin.model.urls import SafeUrl, is_url, redact
 from accelpin.policy import verdict
+from accelpin.policy.keys import suggest
 from accelpin.policy.rules import Policy
-from accelpin.policy.schema import suggest
 from accelpin.wheels.archive import BadArchive, open_wheel
 
 JSON_FORMAT = 1

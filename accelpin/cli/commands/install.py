@@ -66,7 +66,8 @@ class Installation:
         found = check_search_path(policy, plan, environment, self._destination)
         return replace(plan, findings=(*plan.findings, *found))
 
-    def carry_out(self, plan: Plan, warehouse: Warehouse) -> None:
+    def carry_out(self, plan: Plan, warehouse: Warehouse, listed: bool = True) -> None:
+        """Without `listed`, stdout is left to the caller."""
         staged = self._stage(plan, warehouse)
         origins = self._origins(plan, staged, warehouse)
         findings = [*plan.findings, *(finding for item in staged for finding in item.findings)]
@@ -79,6 +80,8 @@ class Installation:
                 str(pin.name): origins[pin.name] for pin, file in plan.incoming if file.direct
             }
             findings += self._apply(plan, staged, direct)
+        if listed and self._console.verbosity >= 0 and self._given.last("report") != "-":
+            self._console.data(text.change_lines(plan))
         self._summarise(plan, len(staged))
         if changes and (kept := sum(self.job.site.journal.kept().values())) >= _WORTH_A_WORD:
             self._console.say(
@@ -177,8 +180,6 @@ class Installation:
 
     def _summarise(self, plan: Plan, inspected: int) -> None:
         context, console = self._context, self._console
-        if console.verbosity >= 0 and self._given.last("report") != "-":
-            console.data(text.change_lines(plan))
         policy, sources, sdk = context.policy, context.sources, plan.resolution.sdk
         pinned = (policy.source(pin, sdk, sources.primary) for pin in policy.rules.pinned)
         places = {source.name: str(source) for source in pinned} | {PUBLIC: str(sources.public)}

@@ -28,8 +28,8 @@ from accelpin.model.findings import Code, Finding, Origin, error, note, warning
 from accelpin.model.lock import Lock, Locked
 from accelpin.model.requirements import Request
 from accelpin.model.urls import SafeUrl
+from accelpin.policy.keys import suggest
 from accelpin.policy.layers import Layers
-from accelpin.policy.schema import suggest
 
 STDOUT = "-"
 

@@ -1,0 +1,145 @@
+"""`accelpin doctor`."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+
+from packaging.utils import NormalizedName
+
+from accelpin import __version__
+from accelpin.cli.call import Call
+from accelpin.cli.commands.install import Installation
+from accelpin.cli.job import Job, solve
+from accelpin.cli.site import configured
+from accelpin.doctor import device, packages
+from accelpin.doctor.machine import MachineAudit
+from accelpin.doctor.stack import StackAudit
+from accelpin.formats import health, text
+from accelpin.host.accelerator import Machine
+from accelpin.host.pipview import pips_view
+from accelpin.index.tasks import in_background
+from accelpin.inputs.documents import read_text
+from accelpin.inputs.specs import parse_wanted
+from accelpin.model.errors import BadInput, Refused
+from accelpin.model.findings import Code, Origin, error
+from accelpin.model.health import ERROR, WARNING, Result
+from accelpin.model.plan import Plan
+from accelpin.model.requirements import Request
+from accelpin.model.target import Member, Standing
+
+_PATIENCE = 120  # seconds for all the probes
+
+
+def run(call: Call) -> int:
+    given, console = call.given, call.console
+    if given.has("fix"):
+        with ExitStack() as cleanup:  # the audit that follows needs no lock
+            if not _repair(replace(call, cleanup=cleanup)):
+                return Refused.status
+    job = Job(call, (), silent=True)
+    context = job.context
+    if path := given.last("explain"):
+        results = [
+            device.of_text(
+                context.policy, "error", sys.stdin.read() if path == "-" else read_text(path)
+            )
+        ]
+    else:
+        with console.busy("Checking"):
+            results = _audit(call, job)
+    if given.has("device") or given.has("all-reduce"):
+        timeout = given.number("device-timeout", _PATIENCE, least=0.1)
+        with console.busy("Running on the device"):
+            results += device.run_probes(
+                context.policy,
+                context.target.python,
+                call.environ,
+                timeout,
+                given.has("all-reduce"),
+            )
+    platform, target = context.platform, context.target
+    if given.last("format") == "json":
+        about = {"accel": platform.name, "sdk": platform.sdk, "python": target.python}
+        console.document(health.json_text(results, about))
+    else:
+        head = [
+            text.platform_line(platform),
+            f"Target: {target.python} ({target.title}); accelpin {__version__}",
+            "",
+        ]
+        console.data([*head, *health.table_lines(results)])
+    tally = Counter(result.status for result in results)
+    console.say(f"{text.count(tally[ERROR], 'error')}, {text.count(tally[WARNING], 'warning')}")
+    return Refused.status if tally[ERROR] else 0
+
+
+def _audit(call: Call, job: Job) -> list[Result]:
+    context = job.context
+    policy, environment, target = context.policy, context.environment, context.target
+    view = in_background(lambda: pips_view(target.search_path))
+    machine = MachineAudit(policy, environment, target, Machine(call.environ))
+    return [
+        *StackAudit(policy, environment, target, context.platform.sdk).results(),
+        *packages.requirements(policy, environment),
+        *packages.system_needs(policy, environment, lambda name: bool(machine.find_library(name))),
+        *packages.settings(policy, configured(call, target)),
+        *machine.results(),
+        *packages.metadata(target, environment, view.result()),
+    ]
+
+
+def _repair(call: Call) -> bool:
+    """Show the plan, ask, and carry it out. False if the answer is no."""
+    installation = Installation(call, ())
+    context = installation.job.context
+    policy, environment, target = context.policy, context.environment, context.target
+    found = [
+        *StackAudit(policy, environment, target, context.platform.sdk).results(),
+        *packages.metadata(target, environment, None),
+    ]
+    problems = [result for result in found if result.status == ERROR]
+    damaged = {
+        NormalizedName(name): Member(
+            environment.installed[NormalizedName(name)], Standing.FOREIGN, result.cause, True
+        )
+        for result in problems
+        for name in result.damaged
+    }
+    context.environment = environment = replace(environment, stack={**environment.stack, **damaged})
+    texts = dict.fromkeys(line for result in problems for line in result.install)
+    lines = tuple(parse_wanted(line, line, Origin("the repair")) for line in texts)
+    warehouse, resolution = solve(call, context, Request(lines))
+    names = (NormalizedName(name) for result in problems for name in result.remove)
+    remove = [
+        environment.installed[n]
+        for n in names
+        if n not in resolution.pins and not environment.blocker(n)
+    ]
+    plan = installation.plan(
+        warehouse, resolution, list(filter(installation.job.site.destination.holds, remove))
+    )
+    if not any(step.is_change for step in plan.steps):
+        call.console.say("There is nothing that --fix can mend.")
+        return True
+    if not _agreed(call, plan):
+        return False
+    installation.carry_out(plan, warehouse, listed=False)
+    return True
+
+
+def _agreed(call: Call, plan: Plan) -> bool:
+    console = call.console
+    console.say("The repair:", *(f"  {line}" for line in text.change_lines(plan)), level=-1)
+    if call.given.has("yes"):
+        return True
+    if not sys.stdin.isatty():
+        raise BadInput(error(Code.USAGE, "there is no terminal to ask at", hint="pass --yes"))
+    sys.stderr.write("Go on? [y/N] ")
+    sys.stderr.flush()
+    agreed = sys.stdin.readline().strip().lower() in ("y", "yes")
+    if not agreed:
+        console.say("Nothing was changed.", level=-1)
+    return agreed

@@ -1,0 +1,63 @@
+"""`accelpin run`."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Mapping, Sequence
+
+from accelpin.cli.call import Call
+from accelpin.cli.commands.guard import remembered
+from accelpin.cli.context import Context
+from accelpin.cli.job import Job
+from accelpin.doctor.stack import StackAudit
+from accelpin.formats.health import table_lines
+from accelpin.guard.placing import for_children
+from accelpin.host.installed import scan
+from accelpin.model.errors import BadInput, Refused
+from accelpin.model.findings import Code, error
+from accelpin.model.health import ERROR, Result
+
+
+def run(call: Call) -> int:
+    """The status is the command's; or 1, if that succeeds but leaves damage."""
+    if not call.arguments:
+        hint = "as in: accelpin run -- python install.py"
+        raise BadInput(error(Code.USAGE, "no command was given", hint=hint))
+    context = Job(call, ()).context
+    before, stack = (
+        _faults(context),
+        list(filter(context.environment.kept, context.environment.stack)),
+    )
+    # Afterwards the installed stack could suggest another platform.
+    options = [*remembered(call), f"--accel={context.platform.name}"]
+    status = _wait(call.arguments, for_children(context.scratch, options, call.environ))
+    context.see(scan(context.target.search_path))
+    damage = [result for result in _faults(context) if result not in before]
+    for name in (name for name in stack if name not in context.environment.installed):
+        damage.append(Result(name, ERROR, "it was removed", fix=f"accelpin install {name}"))
+    if damage:
+        call.console.say("The command has damaged the environment:", *table_lines(damage), level=-2)
+    return status or (Refused.status if damage else 0)
+
+
+def _faults(context: Context) -> list[Result]:
+    audit = StackAudit(context.policy, context.environment, context.target, context.platform.sdk)
+    return [result for result in audit.results() if result.status == ERROR]
+
+
+def _wait(command: Sequence[str], environ: Mapping[str, str]) -> int:
+    try:
+        process = subprocess.Popen(command, env=environ)
+    except OSError as problem:
+        message = f"cannot run {command[0]}: {problem.strerror}"
+        raise BadInput(error(Code.USAGE, message, hint="check its name and PATH")) from None
+    try:
+        process.wait()
+    except KeyboardInterrupt:
+        try:
+            process.wait(2)  # from a terminal, it has had the interrupt too
+        except subprocess.TimeoutExpired:
+            process.terminate()
+            process.wait()
+        raise
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode

@@ -1,0 +1,1 @@
+"""Making a plain `pip install` obey the rules."""

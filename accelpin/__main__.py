@@ -5,11 +5,14 @@ import os
 import signal
 import sys
 
+from accelpin.install import hangup
+
 INTERRUPTED = 130
 
 
 def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to end builds and tidy up
+    hangup.treat_as_sigterm()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,8 +1,10 @@
 """Whatever happens, the environment is the old one or the complete new one."""
 
 import json
+import os
 import random
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -66,7 +68,7 @@ def test_a_kill_at_random_moments(stack, seed):
         reset()
 
 
-@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "ENOSPC"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP", "ENOSPC"])
 def test_a_fault_that_can_be_answered_is_undone_at_once(stack, how):
     old, _, _ = both_states(stack)
     for step in (5, 45, 65):
@@ -76,6 +78,31 @@ def test_a_fault_that_can_be_answered_is_undone_at_once(stack, how):
         assert process.returncode == (3 if how == "ENOSPC" else 130)
         assert said.endswith(b"Nothing was installed.\n") and b"Traceback" not in said
         assert stack.snapshot() == old
+
+
+def test_a_terminal_that_is_gone(stack):
+    old, scratch = stack.snapshot(), stack.folder / "scratch"
+    scratch.mkdir()
+    stack.environ["TMPDIR"] = str(scratch)
+    ours, theirs = os.openpty()
+    process = stack.spawn(REPLACE, f"SIGSTOP 45 {stack.prefix}", stderr=theirs)
+    os.waitpid(process.pid, os.WUNTRACED)
+    os.close(ours)
+    os.close(theirs)
+
+    process.send_signal(signal.SIGHUP)
+    process.send_signal(signal.SIGCONT)
+
+    assert process.wait() == 130
+    assert stack.snapshot() == old and list(scratch.iterdir()) == []
+
+
+def test_under_nohup_a_hangup_changes_nothing(stack):
+    def nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    assert stack.spawn(REPLACE, f"SIGHUP 45 {stack.prefix}", preexec_fn=nohup).wait() == 0
+    assert stack.evaluate("alpha") == "alpha 2.0 public"
 
 
 def test_two_installs_at_once(stack):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -89,6 +90,8 @@ class Transaction:
         for path in withheld:
             os.unlink(path)
             del final[path]
+            with contextlib.suppress(OSError):  # or its empty folders would come in
+                os.removedirs(os.path.dirname(path))
         tops = tuple(f"{site}/" for site in inside.values())
         modules = [
             pair for pair in final.items() if pair[0].endswith(".py") and pair[0].startswith(tops)

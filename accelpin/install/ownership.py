@@ -9,14 +9,16 @@ from functools import cached_property
 
 from accelpin.host.installed import is_intact, recorded_files, scan_folder
 from accelpin.install.destination import Destination
+from accelpin.install.reserved import Reserved
 from accelpin.model.findings import Code, Finding, some, warning
 from accelpin.model.plan import Action, Plan
-from accelpin.model.target import HOME, Environment, Installed
+from accelpin.model.target import Environment, Installed
 
 
 class Ownership:
     def __init__(self, plan: Plan, environment: Environment, destination: Destination) -> None:
         self._environment, self._destination = environment, destination
+        self._reserved = Reserved(destination)
         changing = {step.name for step in plan.steps if step.action is not Action.KEEP}
         # Every copy: two pips at once can leave two dist-info folders of one name.
         present = [package for site in destination.sites for package in scan_folder(site)]
@@ -36,7 +38,8 @@ class Ownership:
 
     @cached_property
     def _theirs(self) -> set[str]:
-        return {path for package in self.leaving for path in self._destination.files_of(package)}
+        paths = (path for package in self.leaving for path in self._destination.files_of(package))
+        return {path for path in paths if not self._reserved.owner(path)}
 
     def outgoing(self) -> set[str]:
         """Return the files of the packages that leave, but for those that another one needs."""
@@ -70,10 +73,8 @@ class Ownership:
         return withheld, findings
 
     def _rivals(self, new: str, place: str) -> Iterator[tuple[str, bool]]:
-        if f"/{HOME}/" in place[len(str(self._destination.site)) :]:
-            yield "accelpin's record", True
+        if owner := self._reserved.owner(place):
+            yield owner, True
         elif os.path.isfile(place) and not filecmp.cmp(new, place, shallow=False):
-            if os.path.samefile(place, self._destination.target.python):
-                yield "the interpreter", True
             for package, _ in self._owners.get(place, ()):
                 yield str(package), self._environment.kept(package.name) is not None

@@ -308,6 +308,39 @@ def test_nothing_is_written_over_a_file_of_the_stack(musa, together):
         assert musa.evaluate("top", "WHO") == "torch"
 
 
+def test_the_environments_own_files_are_not_a_packages(world):
+    site = world.site.relative_to(world.prefix)
+    data = ["pyvenv.cfg", "bin/pyvenv.cfg", "bin/activate", "bin/Activate.ps1", "bin/python3"]
+    data += [f"{site}/.accelpin/undo/x"]
+    if (world.prefix / "lib64").is_symlink():
+        data += [f"{site}/_accelpin_guard.py".replace("lib/", "lib64/")]
+    paths = ["accelpin-guard.pth", "_accelpin_guard.py", "_accelpin_guard/__init__.py"]
+    paths += [f"ev-1.data/data/{path}" for path in data]
+    world.public.add("ev 1", files=dict.fromkeys(paths, "# theirs"))
+    write_tree(world.site, {"accelpin-guard.pth": "# ours"})
+    before = world.snapshot()
+
+    said = world.install("--no-undo ev").err
+
+    for owner in ("the environment", "the interpreter", "accelpin's guard", "accelpin's record"):
+        assert f"also has files of {owner}, which stay as they are" in said
+    assert os.listdir(world.site / ".accelpin") == ["record.json"]
+    assert snapshot(world.prefix, [".accelpin", "ev", "ev-1.dist-info"]) == before
+    world.pip("uninstall", "-y", "ev")
+    assert snapshot(world.prefix, [".accelpin"]) == before
+
+
+def test_the_environments_own_files_do_not_leave_with_a_package(world):
+    world.have("ev 1", files={"accelpin-guard.pth": ""})
+    with (world.site / "ev-1.dist-info/RECORD").open("a") as record:
+        record.write("../../../pyvenv.cfg,,\n")
+    world.public.add("ev 2")
+
+    world.install("-U ev")
+
+    assert (world.prefix / "pyvenv.cfg").exists() and (world.site / "accelpin-guard.pth").exists()
+
+
 def test_a_record_cannot_lead_out_of_the_environment(world):
     precious = world.write("precious", "")
     world.have("alpha 1", "alpha 1.5")  # as two pips at once would leave it

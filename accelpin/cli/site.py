@@ -12,7 +12,7 @@ from accelpin.install.destination import Destination
 from accelpin.install.hold import Hold, holding
 from accelpin.install.journal import Journal
 from accelpin.model.errors import BadInput
-from accelpin.model.findings import Code, error, warning
+from accelpin.model.findings import Code, error, some, warning
 from accelpin.model.requirements import Option
 from accelpin.model.target import Target
 
@@ -47,11 +47,15 @@ class Site:
             console.say(f"Waiting for {holder}, which is changing {site}", level=-1)
 
         self.hold = call.cleanup.enter_context(holding(site, waiting))
-        if self.journal.is_pending:
-            with console.shield():
-                self.was_restored = self.journal.recover()
-        if self.was_restored:
+        if not self.journal.is_pending:
+            return
+        with console.shield():
+            reversal = self.journal.recover()
+        if reversal:
+            self.was_restored = True
             message = "an earlier run was cut off; the environment is as it was before that again"
+            if since := [str(package) for package in reversal.newcomers]:
+                message += f", but for what another tool has installed since: {some(since)}"
             console.tell(warning(Code.RESTORED, message))
 
 

@@ -16,7 +16,8 @@ from packaging.utils import NormalizedName
 from accelpin.host.installed import read_record, record_digest, recorded_files, scan_folder
 from accelpin.install import moves, unpack
 from accelpin.install.destination import Destination
-from accelpin.install.journal import Entry, Journal
+from accelpin.install.entry import Entry
+from accelpin.install.journal import Journal
 from accelpin.install.ownership import Ownership
 from accelpin.install.pip import Children, Pip
 from accelpin.install.provenance import mend_dist_info, write_receipts
@@ -47,7 +48,7 @@ class Transaction:
     ) -> None:
         self._order, self._policy, self._destination = order, policy, destination
         self._pip, self._children = pip, children
-        self._journal = Journal(destination.site)
+        self._journal = Journal(destination.site, destination.sites)
         self.output = ""
         self.findings: list[Finding] = []
         self.is_done = False

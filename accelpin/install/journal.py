@@ -16,11 +16,15 @@ import contextlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from pathlib import Path
 
+from accelpin.host.installed import scan_folder
 from accelpin.install import moves
+from accelpin.install.entry import Entry, identity, marks_of
+from accelpin.install.reversal import Reversal
 from accelpin.model.errors import BadInput, Failed
 from accelpin.model.findings import Code, error
 from accelpin.model.target import HOME
@@ -29,23 +33,11 @@ JOURNAL_FORMAT = 1
 _PHASES = ("out", "in", "done")
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One swap. Paths start at `top`, and that at the site folder: an environment can be copied."""
-
-    top: str
-    files: Sequence[str]  # those that come in
-    folders: Sequence[str]  # those that are made for them
-    added: Mapping[str, Sequence[str]]  # each package's version, and the digest of its RECORD
-    removed: Mapping[str, str]  # each old package's version
-    keep: bool  # for undo
-
-
 class Journal:
     """Only the holder of the site folder's lock may change anything."""
 
-    def __init__(self, site: Path) -> None:
-        self.site = site
+    def __init__(self, site: Path, sites: Sequence[Path] = ()) -> None:
+        self.site, self._sites = site, sites or [site]  # all from which a swap may remove
         self._work, self._undo = site / HOME / "work", site / HOME / "undo"
         self._trash = site / HOME / "trash"
 
@@ -58,15 +50,16 @@ class Journal:
         """Whether the swap in hand has passed the point from which it is not taken back."""
         return self._phase() == "done"
 
-    def recover(self) -> bool:
-        """Finish or take back what an earlier run has left. True if anything was taken back."""
-        phase = self._phase()
+    def recover(self) -> Reversal | None:
+        """Finish or take back what an earlier run has left. Return what was taken back."""
+        phase, reversal = self._phase(), None
         if phase == "done":
             self._finish(self._read(self._work, phase))
         elif phase:
-            self._take_back(self._read(self._work, phase), phase)
+            reversal = self._reversal(self._work, phase)
+            self._take_back(reversal, phase)
         self._discard(self._work)
-        return phase in ("out", "in")
+        return reversal
 
     def begin(self) -> Path:
         """Return a folder for the new files, on the environment's own file system."""
@@ -77,14 +70,15 @@ class Journal:
         self,
         tree: Path,
         base: Path,
-        outgoing: Iterable[str],
+        outgoing: Mapping[str, Collection[str]],
         describe: Callable[[str, list[str], list[str]], Entry],
         verify: Callable[[], None],
     ) -> None:
-        """Move `outgoing` away, and what is in `tree` into `base`. Call `recover` afterwards."""
+        """Move each old package's files away, and `tree` into `base`. Then call `recover`."""
         relative = sorted(moves.files_below(tree))
         incoming = [os.path.join(base, path) for path in relative]
-        leaving = moves.with_bytecode([*outgoing, *filter(os.path.lexists, incoming)])
+        old = (path for paths in outgoing.values() for path in paths)
+        leaving = moves.with_bytecode([*old, *filter(os.path.lexists, incoming)])
         folders = _parents(incoming)
         _check_room(incoming, folders, leaving)
         leaving = {path for path in leaving if os.path.islink(path) or os.path.isfile(path)}
@@ -94,9 +88,27 @@ class Journal:
             _below(top, incoming),
             _below(top, (folder for folder in folders if not os.path.isdir(folder))),
         )
+        staged = [os.path.join(tree, path) for path in relative]
+        twins = {site: tree / site.relative_to(base) for site in self._sites}
+        entry = replace(
+            entry,
+            marks=dict(zip(_below(top, incoming, ordered=False), marks_of(staged, twins.values()))),
+            owned={
+                name: _below(top, moves.with_bytecode(paths) & leaving)
+                for name, paths in outgoing.items()
+            },
+            known={
+                os.path.relpath(site, self.site): [
+                    identity(package.info) for package in (*scan_folder(site), *scan_folder(twin))
+                ]
+                for site, twin in twins.items()
+            },
+            written=time.time_ns(),
+        )
         draft = self._work / "draft"
-        draft.write_text(json.dumps({"format": JOURNAL_FORMAT, **asdict(entry)}), encoding="ascii")
-        moves.flush([str(draft), *(os.path.join(tree, path) for path in relative)])
+        draft.write_text(json.dumps({"format": JOURNAL_FORMAT, **vars(entry)}), encoding="ascii")
+        os.utime(draft, ns=(entry.written, entry.written))
+        moves.flush([str(draft), *staged])
         self._enter("out", draft)
         self._move_out(top, sorted(leaving))
         self._enter("in")
@@ -104,12 +116,9 @@ class Journal:
         verify()
         self._enter("done")
 
-    def last(self) -> Entry | None:
-        """Return the swap that can be undone."""
-        return self._read(self._undo, "done") if self._undo.exists() else None
-
-    def top_of(self, entry: Entry) -> str:
-        return os.path.normpath(self.site / entry.top)
+    def last(self) -> Reversal | None:
+        """Return what undoing the last swap would do, if one is kept."""
+        return self._reversal(self._undo, "done") if self._undo.exists() else None
 
     def kept(self) -> dict[str, int]:
         """Return the old files that are kept for undo, from the top, each with its size."""
@@ -132,6 +141,9 @@ class Journal:
         os.rename(draft or self._work / f"journal.{self._phase()}", self._work / f"journal.{phase}")
         moves.flush([str(self._work)])
 
+    def _reversal(self, folder: Path, phase: str) -> Reversal:
+        return Reversal(self.site, folder / f"journal.{phase}", self._read(folder, phase))
+
     def _read(self, folder: Path, phase: str) -> Entry:
         path = folder / f"journal.{phase}"
         try:
@@ -140,9 +152,9 @@ class Journal:
                 message = f"{path} has format {version}; this accelpin reads {JOURNAL_FORMAT}"
                 raise BadInput(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
             entry = Entry(**fields)
-            if any(
-                p.startswith("/") or ".." in p.split("/") for p in (*entry.files, *entry.folders)
-            ):
+            old = (path for paths in entry.owned.values() for path in paths)
+            named = (*entry.files, *entry.folders, *old)
+            if any(p.startswith("/") or ".." in p.split("/") for p in named):
                 raise ValueError("a path leads out of the environment")
         except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError) as problem:
             hint = f"the old files are in {folder / 'old'}; save them, then remove {folder}"
@@ -164,23 +176,33 @@ class Journal:
                 shutil.copymode(folder, mirror)
                 os.rmdir(folder)
 
-    def _take_back(self, entry: Entry, phase: str) -> None:
-        top = self.top_of(entry)
+    def _take_back(self, reversal: Reversal, phase: str) -> None:
+        top, old = reversal.top, str(self._work / "old")
         shutil.rmtree(self._work / "new", ignore_errors=True)  # the disk may be full
+        if obstacles := reversal.obstacles():
+            message = "a change was cut off, and something else stops it from being taken back"
+            more = [f"and {len(obstacles) - 8} more"] * (len(obstacles) > 8)
+            hint = (
+                "move those files aside (make a folder writable), then run this again; "
+                f"until then the environment is half changed, and the old files are in {old}"
+            )
+            raise Failed(error(Code.INSTALL_FAILED, message, *obstacles[:8], *more, hint=hint))
+        parents = {os.path.dirname(path) for path in reversal.remove}
+        parts = (os.path.join(parent, moves.PART) for parent in sorted(parents))
+        for path in (*sorted(reversal.remove), *parts, *reversal.drop):
+            moves.remove(path)
+        made = {os.path.join(top, folder) for folder in reversal.entry.folders}
+        made |= {os.path.join(folder, "__pycache__") for folder in parents}
+        made |= _parents(reversal.obsolete) - _parents([str(self.site / HOME / "lock")])
+        for folder in sorted(made, reverse=True):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
         if phase == "in":
-            # Every old file was out before this phase began, so none is lost here.
-            files = moves.with_bytecode(os.path.join(top, path) for path in entry.files)
-            parents = {os.path.dirname(path) for path in files}
-            for path in (*sorted(files), *(os.path.join(p, moves.PART) for p in sorted(parents))):
-                moves.remove(path)
-            made = {os.path.join(top, folder) for folder in entry.folders}
-            made |= {os.path.join(folder, "__pycache__") for folder in parents}
-            for folder in sorted(made, reverse=True):
-                with contextlib.suppress(OSError):
-                    os.rmdir(folder)
             self._enter("out")
-        if (self._work / "old").exists():
-            moves.merge(str(self._work / "old"), top)
+        for folder in (old, *filter(moves.is_folder, reversal.restore)):
+            moves.prune(folder)
+        if os.path.exists(old):
+            moves.merge(old, top)
             moves.flush([str(self.site)])
 
     def _finish(self, entry: Entry) -> None:

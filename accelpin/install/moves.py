@@ -60,6 +60,18 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
+def is_folder(path: str) -> bool:
+    """Whether a path is a folder, and not a link to one."""
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def prune(top: str) -> None:
+    """Remove the folders that hold no file, from `top` down."""
+    for folder, _, files in os.walk(top, topdown=False):
+        if not files and not os.listdir(folder):
+            os.rmdir(folder)
+
+
 def with_bytecode(paths: Iterable[str]) -> set[str]:
     """Add what Python has compiled from these files, which no record need list."""
     found, stems = set(paths), dict[str, set[str]]()

@@ -37,17 +37,20 @@ class Ownership:
         return owners
 
     @cached_property
-    def _theirs(self) -> set[str]:
-        paths = (path for package in self.leaving for path in self._destination.files_of(package))
-        return {path for path in paths if not self._reserved.owner(path)}
+    def _theirs(self) -> dict[str, set[str]]:
+        theirs: dict[str, set[str]] = {}
+        for package in self.leaving:
+            paths = (p for p in self._destination.files_of(package) if not self._reserved.owner(p))
+            theirs.setdefault(package.name, set()).update(paths)
+        return theirs
 
-    def outgoing(self) -> set[str]:
-        """Return the files of the packages that leave, but for those that another one needs."""
-        return self._theirs - set(self._owners) if self.leaving else set()
+    def outgoing(self) -> dict[str, set[str]]:
+        """Return the files of each package that leaves, but for those that another one needs."""
+        return {name: paths.difference(self._owners) for name, paths in self._theirs.items()}
 
     def overwritten(self) -> list[Installed]:
         """Return the packages that stay, but would be left with a leaving one's bytes."""
-        shared = sorted(self._theirs & set(self._owners)) if self.leaving else []
+        shared = sorted({p for paths in self._theirs.values() for p in paths if p in self._owners})
         owners = ((path, *owner) for path in shared for owner in self._owners[path])
         return list(dict.fromkeys(p for path, p, digest in owners if not is_intact(path, digest)))
 

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 
 from accelpin.host.installed import is_intact, record_digest, recorded_files, scan_folder
 from accelpin.install.destination import Destination
-from accelpin.install.journal import Entry, Journal
+from accelpin.install.reversal import Reversal
 from accelpin.model.target import Installed
 
 
-def changes_since(journal: Journal, entry: Entry, destination: Destination) -> Iterator[str]:
+def changes_since(reversal: Reversal, destination: Destination) -> Iterator[str]:
     """Yield what something else has done to the packages of that install."""
     present = [package for site in destination.sites for package in scan_folder(site)]
-    top = journal.top_of(entry)
+    entry, top = reversal.entry, reversal.top
     ours = {os.path.join(top, path) for path in entry.files}
     for name, (version, digest) in entry.added.items():
-        if not any(p.name == name and record_digest(p.info) == digest for p in present):
+        is_there = any(p.name == name and record_digest(p.info) == digest for p in present)
+        if not is_there or any(p.name == name for p in reversal.successors):
             yield f"{name} {version} was removed or installed again"
     for package in present:
         files = {
@@ -30,11 +31,7 @@ def changes_since(journal: Journal, entry: Entry, destination: Destination) -> I
                 yield f"{path} was changed"
         elif package.name in entry.removed:
             yield f"{package} was installed"
-    for path in journal.kept():
-        place = os.path.join(top, path)
-        if place not in ours and os.path.isfile(place) and not place.endswith(".pyc"):
-            yield f"{place} was made"
-    yield from _adopted(journal, entry, present, ours)
+    yield from _adopted(reversal, present, ours)
 
 
 def _is_shared(path: str, present: list[Installed]) -> bool:
@@ -43,12 +40,10 @@ def _is_shared(path: str, present: list[Installed]) -> bool:
     return any(digest and is_intact(path, digest) for digest in digests)
 
 
-def _adopted(
-    journal: Journal, entry: Entry, present: list[Installed], ours: set[str]
-) -> Iterator[str]:
+def _adopted(reversal: Reversal, present: list[Installed], ours: set[str]) -> Iterator[str]:
     """A later package may own a file that undoing would take away."""
-    lost = ours - {os.path.join(journal.top_of(entry), path) for path in journal.kept()}
-    for package in (package for package in present if package.name not in entry.added):
+    lost = ours - set(reversal.saved)
+    for package in (package for package in present if package.name not in reversal.entry.added):
         paths = (os.path.normpath(package.info.parent / path) for path in recorded_files(package))
         if shared := next((p for p in paths if p in lost and not p.endswith(".pyc")), None):
             yield f"{package} now needs {shared} too"

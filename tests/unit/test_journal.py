@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from accelpin.install.journal import Entry, Journal
+from accelpin.install.entry import Entry
+from accelpin.install.journal import Journal
 from tests.support.archives import write_tree
 from tests.support.guard import faults
 from tests.support.world import snapshot
@@ -34,7 +35,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 def swap(top):
     journal = Journal(top / "lib")
     tree = write_tree(journal.begin(), NEW)
-    outgoing = [str(top / path) for path in OLD]
+    outgoing = {"a": [str(top / path) for path in OLD]}
     journal.swap(tree, top, outgoing, lambda *paths: Entry(*paths, {}, {}, True), lambda: None)
     journal.recover()
 

@@ -25,14 +25,19 @@ def run(call: Call) -> int:
             journal.forget()
         console.say(f"{'Would free' if dry_run else 'Freed'} {kept}")
         return 0
-    entry = journal.last()
-    if entry is None:
+    reversal = journal.last()
+    if reversal is None:
         hint = "only the last install can be undone, once, and not after --no-undo or --forget"
         raise Refused(error(Code.CANNOT_UNDO, "there is nothing to undo", hint=hint))
-    if changes := list(changes_since(journal, entry, site.destination)):
+    if changes := list(changes_since(reversal, site.destination)):
         message = "something else has changed the packages of the last install"
         hint = f"install the versions that you want; `accelpin undo --forget` frees {kept}"
         raise Refused(error(Code.CANNOT_UNDO, message, *changes[:8], hint=hint))
+    if obstacles := reversal.obstacles():
+        message = "the old files cannot be put back"
+        hint = "move those files aside (make a folder writable), and run `accelpin undo` again"
+        raise Refused(error(Code.CANNOT_UNDO, message, *obstacles[:8], hint=hint))
+    entry = reversal.entry
     if not dry_run:
         console.state = "The undo was cut off; the next run finishes it."
         with console.shield():

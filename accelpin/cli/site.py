@@ -11,6 +11,7 @@ from accelpin.host.pipconfig import pip_settings
 from accelpin.install.destination import Destination
 from accelpin.install.hold import Hold, holding
 from accelpin.install.journal import Journal
+from accelpin.install.undo import broken_by_recovery
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, error, some, warning
 from accelpin.model.requirements import Option
@@ -56,7 +57,8 @@ class Site:
             message = "an earlier run was cut off; the environment is as it was before that again"
             if since := [str(package) for package in reversal.newcomers]:
                 message += f", but for what another tool has installed since: {some(since)}"
-            console.tell(warning(Code.RESTORED, message))
+            broken = broken_by_recovery(reversal, self.destination)
+            console.tell(warning(Code.RESTORED, message), *broken)
 
 
 def _path(text: str | None) -> Path | None:

@@ -1,14 +1,20 @@
-"""Whether the last install can still be undone."""
+"""Whether the last install can still be undone, and what that would break."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from accelpin.host.installed import is_intact, record_digest, recorded_files, scan_folder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from accelpin.host.installed import is_intact, record_digest, recorded_files, scan, scan_folder
 from accelpin.install.destination import Destination
 from accelpin.install.reversal import Reversal
+from accelpin.model.findings import Code, Finding, warning
+from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.target import Installed
+from accelpin.policy.versions import admits
 
 
 def changes_since(reversal: Reversal, destination: Destination) -> Iterator[str]:
@@ -47,3 +53,42 @@ def _adopted(reversal: Reversal, present: list[Installed], ours: set[str]) -> It
         paths = (os.path.normpath(package.info.parent / path) for path in recorded_files(package))
         if shared := next((p for p in paths if p in lost and not p.endswith(".pyc")), None):
             yield f"{package} now needs {shared} too"
+
+
+def broken_by_undo(reversal: Reversal, destination: Destination) -> Iterator[Finding]:
+    """Warn of the needs that undoing would leave unmet, before it is done."""
+    returning = reversal.returning()
+    present = (package for folder in destination.search_path for package in scan_folder(folder))
+    staying = [p for p in present if not (p.name in reversal.entry.added and destination.holds(p))]
+    return _unmet(reversal, [*returning, *staying], destination)
+
+
+def broken_by_recovery(reversal: Reversal, destination: Destination) -> Iterator[Finding]:
+    """Warn of the needs that a recovery has left unmet."""
+    return _unmet(reversal, scan(destination.search_path).values(), destination)
+
+
+def _unmet(
+    reversal: Reversal, packages: Iterable[Installed], destination: Destination
+) -> Iterator[Finding]:
+    """Only what came later can be hurt or do harm: the rest stood together before the swap."""
+    after = {package.name: package for package in reversed(list(packages))}  # the first wins
+    later = {package.name for package in reversal.newcomers}
+    changed = {*reversal.entry.added, *reversal.entry.removed} - later
+    for name, package in sorted(after.items()):
+        watched = changed if name in later else later if name in changed else ()
+        for need in requirements_of(package.metadata, destination.target.markers)[0]:
+            other = canonicalize_name(need.name)
+            if other in watched and not _meets(after.get(other), need):
+                outcome = f"is left with {after[other]}" if other in after else "is left without it"
+                message = f"the installed {package} needs {spelled(need)}, but {outcome}"
+                hint = f"to mend that, run: accelpin install '{spelled(need)}'"
+                yield warning(Code.BREAKS_INSTALLED, message, package=name, hint=hint)
+
+
+def _meets(package: Installed | None, need: Requirement) -> bool:
+    if package is None:
+        return False
+    version = package.version
+    is_vendors = bool(version.local) and admits(need.specifier, version)
+    return is_vendors or need.specifier.contains(version, prereleases=True)

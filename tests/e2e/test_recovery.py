@@ -116,3 +116,30 @@ def test_something_in_the_way_of_an_old_file(world, old, new, obstacle, is_cut_o
     (world.site / obstacle).unlink()
     world.run("undo")
     assert packages(world) == first
+
+
+@pytest.mark.parametrize(
+    ("before", "later", "said"),
+    [
+        ([], "app 1: lib", "app 1 needs lib, but is left without it"),
+        (["lib 1"], "app 1: lib>=2", "app 1 needs lib>=2, but is left with lib 1"),
+        (["lib 1: app<2"], "app 2", "lib 1 needs app<2, but is left with app 2"),
+        (["lib 1"], "app 1: lib | absent | lib>=2; os_name == 'none'", None),
+    ],
+)
+def test_undo_says_what_it_breaks(world, before, later, said):
+    world.have(*before)
+    world.public.add("lib 2")
+    world.install("lib==2")
+    world.have(later)
+
+    for command in ("undo --dry-run", "undo"):
+        err = world.run(command).err
+        assert f"[breaks-installed]: the installed {said}" in err if said else "warning" not in err
+
+
+def test_recovery_says_what_it_breaks(big):
+    kill(big, "side-2.dist-info")
+    big.have("app 1: big>=2")
+
+    assert "app 1 needs big>=2, but is left with big 1" in big.run("undo").err

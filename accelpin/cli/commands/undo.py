@@ -6,7 +6,7 @@ from accelpin.cli.call import Call
 from accelpin.cli.settings import load_layers
 from accelpin.cli.site import Site
 from accelpin.host.interpreter import find_target
-from accelpin.install.undo import changes_since
+from accelpin.install.undo import broken_by_undo, changes_since
 from accelpin.model.errors import Refused
 from accelpin.model.findings import Code, error, size
 
@@ -37,7 +37,7 @@ def run(call: Call) -> int:
         message = "the old files cannot be put back"
         hint = "move those files aside (make a folder writable), and run `accelpin undo` again"
         raise Refused(error(Code.CANNOT_UNDO, message, *obstacles[:8], hint=hint))
-    entry = reversal.entry
+    entry, broken = reversal.entry, list(broken_by_undo(reversal, site.destination))
     if not dry_run:
         console.state = "The undo was cut off; the next run finishes it."
         with console.shield():
@@ -55,4 +55,5 @@ def run(call: Call) -> int:
         if dry_run
         else "Undid the last install"
     )
+    console.tell(*broken)
     return 0

@@ -6,12 +6,14 @@ import difflib
 import io
 import locale
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.formats import edits
 from accelpin.inputs.documents import Format, format_of
+from accelpin.inputs.entries import Entry, entries_of
 from accelpin.inputs.lines import encoding_of
 from accelpin.model.requirements import Change
 
@@ -50,17 +52,59 @@ def fixes(changes: Iterable[Change]) -> Iterator[Fix]:
         before = data.decode(encoding, errors)
         if kind not in _EDITORS or before.encode(encoding, errors) != data:
             continue
-        # TOML and YAML know fewer line ends than pip does.
-        lines = (
-            before.splitlines(keepends=True)
-            if kind is Format.REQUIREMENTS
-            else io.StringIO(before, newline="").readlines()
-        )
-        made: list[Change] = []
-        for number, group in sorted(by_line.items()):
-            old = lines[number - 1]
-            _EDITORS[kind](lines, group)
-            made += group if lines[number - 1] != old else ()
+        entries = entries_of(kind, before)
+        if entries is None:
+            continue
+        after, made = _edited(kind, before, by_line)
+        if not _is_faithful(entries, entries_of(kind, after), made):
+            safe: dict[int, list[Change]] = {}
+            after, made = before, []
+            for number, group in sorted(by_line.items()):
+                text, done = _edited(kind, before, {**safe, number: group})
+                if _is_faithful(entries, entries_of(kind, text), done):
+                    safe[number], after, made = group, text, done
         if made:
-            after = "".join(lines)
             yield Fix(file, after.encode(encoding, errors), tuple(made), before, after)
+
+
+def _edited(
+    kind: Format, text: str, by_line: Mapping[int, Sequence[Change]]
+) -> tuple[str, list[Change]]:
+    """Return the new text, and the changes that are in it."""
+    # TOML and YAML know fewer line ends than pip does.
+    lines = (
+        text.splitlines(keepends=True)
+        if kind is Format.REQUIREMENTS
+        else io.StringIO(text, newline="").readlines()
+    )
+    made: list[Change] = []
+    for number, group in sorted(by_line.items()):
+        # In TOML each change has an item of its own; elsewhere they share the line.
+        for together in [[c] for c in group] if kind is Format.PYPROJECT else [list(group)]:
+            old = lines[number - 1 : number]
+            if old:
+                _EDITORS[kind](lines, together)
+            made += together if lines[number - 1 : number] != old else ()
+    return "".join(lines), made
+
+
+def _is_faithful(
+    before: Sequence[Entry], after: Sequence[Entry] | None, changes: Sequence[Change]
+) -> bool:
+    """Whether the new text can be read, and differs from the old by these changes alone."""
+    if after is None:
+        return False
+    by_line: dict[int | None, list[Entry]] = {}
+    for entry in before:
+        by_line.setdefault(entry.line, []).append(entry)
+    lost, gained = Counter(before) - Counter(after), set(Counter(after) - Counter(before))
+    for change in (change for change in changes if change.package):
+        here = by_line.get(change.origin.line, [])
+        for old in (entry for entry in here if len(here) == 1 or entry.text == change.old):
+            lost[old] -= 1
+            if change.new:
+                new = {e for e in after if e.keys == old.keys and e.text.startswith(change.new)}
+                if not new:
+                    return False
+                gained -= new
+    return not +lost and not gained

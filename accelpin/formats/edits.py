@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from accelpin.model.requirements import Change
 
 _PARTS = re.compile(r"(\ufeff?\s*)(.*?)(\s+#.*?|\s*?)(\r\n|[\n\r\f\v\x85\u2028\u2029]|)", re.DOTALL)
+_NOT_A_SCALAR = re.compile(r"^[\[{&*!|>]|^-\s|:(?:\s|$)")  # in YAML, without quotes
 
 
 def edit_requirements(lines: list[str], changes: Sequence[Change]) -> None:
@@ -63,7 +64,7 @@ def edit_yaml(lines: list[str], changes: Sequence[Change]) -> None:
     number = (changes[0].origin.line or 1) - 1
     indent, code, comment, end = _split(lines[number])
     item = re.fullmatch(r"""(-\s+(["']?))(.*)\2""", code)
-    if item is None:
+    if item is None or (not item[2] and _NOT_A_SCALAR.search(item[3])):
         return
     inner = [*[""] * number, item[3]]
     edit_requirements(inner, changes)

@@ -13,7 +13,7 @@ from accelpin.model.requirements import CondaLine
 
 def add_environment(reader: RequestReader, text: str, file: str) -> None:
     """Add the channels, the conda packages and the pip lines. Raises BadInput."""
-    tables = _pairs(_compose(text, file))
+    tables = _pairs(compose(text, file))
     if "dependencies" not in tables:
         message, hint = "it has no dependencies key", "name a conda environment file"
         raise BadInput(error(Code.UNREADABLE_FILE, message, origin=Origin(file), hint=hint))
@@ -33,7 +33,7 @@ def add_environment(reader: RequestReader, text: str, file: str) -> None:
             _fail(reader, _origin(file, node))
 
 
-def _compose(text: str, file: str) -> Any:
+def compose(text: str, file: str) -> Any:
     """Nodes know their lines, and composing constructs no object."""
     import yaml  # slow to import, and seldom needed
 

@@ -121,3 +121,34 @@ def test_with_resolve_the_sources_decide(musa):
     musa.run(f"check {MUSA} --resolve --fix r.txt")
 
     assert path.read_text() == "torch==2.9.1\nsympy==1.13\n"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "- pip: [xformers, tqdm, requests]",
+        "- pip: [onnxruntime-gpu, tqdm]",
+        "- pip: [onnxruntime-gpu]",
+        "- pip: onnxruntime-gpu",
+        "- {pip: [tqdm, xformers]}",
+        "- pip: [xformers,\n    tqdm]",
+        "- pip:\n  - >-\n    xformers\n  - tqdm",
+        "- pip:\n  - xformers\n    >=0.1\n  - tqdm",
+        "- pip:\n  - &a xformers\nother: *a",
+    ],
+)
+def test_an_edit_that_would_harm_another_entry_is_left_to_a_person(world, entry):
+    path = world.write("e.yml", f"dependencies:\n- cudatoolkit\n{entry}\n")
+
+    assert "it needs a person" in world.run(f"check {MUSA} --fix e.yml", 1).out
+    assert path.read_text().startswith("dependencies:\n# - cudatoolkit")
+    assert path.read_text().endswith(f"\n{entry}\n")
+
+
+def test_a_requirement_behind_an_index_option_is_not_lost(world):
+    line = "-i https://host.invalid/whl/cu118 six tqdm\n"
+    path = world.write("r.txt", f"{line}cupy\n")
+
+    world.run(f"check {MUSA} --fix r.txt", 1)
+
+    assert path.read_text().startswith(f"{line}# cupy")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.formats import edits
+from accelpin.formats.text import clean
 from accelpin.inputs.documents import Format, format_of
 from accelpin.inputs.entries import Entry, entries_of
 from accelpin.inputs.lines import encoding_of
@@ -32,9 +33,16 @@ class Fix:
     before: str
     after: str
 
-    def diff(self) -> Iterator[str]:
-        old, new = (text.lstrip("\ufeff").splitlines() for text in (self.before, self.after))
-        return difflib.unified_diff(old, new, self.file, self.file, lineterm="")
+    def diff(self) -> str:
+        """Return a patch. Its lines end as the file's do, but are made safe to show."""
+        old, new = (
+            io.StringIO(text, newline="\n").readlines() for text in (self.before, self.after)
+        )
+        patch = []
+        for line in difflib.unified_diff(old, new, self.file, self.file):
+            text = line.removesuffix("\r\n" if line.endswith("\r\n") else "\n")
+            patch.append(clean(text) + (line[len(text) :] or "\n\\ No newline at end of file\n"))
+        return "".join(patch)
 
 
 def fixes(changes: Iterable[Change]) -> Iterator[Fix]:

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tests.support.world import MUSA
@@ -152,3 +154,18 @@ def test_a_requirement_behind_an_index_option_is_not_lost(world):
     world.run(f"check {MUSA} --fix r.txt", 1)
 
     assert path.read_text().startswith(f"{line}# cupy")
+
+
+@pytest.mark.parametrize(
+    "text", ["six\ncupy", "cupy\nsix", "cupy\r\nsix\r\n", "\ufeffcupy\r\n\r\nsix", "cupy\n"]
+)
+def test_the_diff_is_a_patch_that_gives_what_fix_does(world, text):
+    fixed, patched = (world.write(name, text.encode()) for name in ("f.txt", "r.txt"))
+    world.run(f"check {MUSA} --fix f.txt")
+    patch = world.run(f"check {MUSA} --diff r.txt", 1).out
+
+    command = ["git", "apply", "-p0", "--whitespace=nowarn"]
+    (world.folder / ".git").unlink()
+    subprocess.run(command, input=patch.encode(), cwd=world.folder, env=world.environ, check=True)
+
+    assert patched.read_bytes() == fixed.read_bytes()

@@ -31,8 +31,8 @@ def run(call: Call) -> int:
     gate = Gate(call, fixing=showing or call.given.has("fix"))
     findings = gate.check(call.arguments)
     if showing:
-        diff = [line for fix in _fixes(gate) for line in fix.diff()]
-        console.data(diff)
+        diff = "".join(fix.diff() for fix in _fixes(gate))
+        console.document(diff)
         console.say(_summary(gate, findings))
         return _status(call, gate, findings) or (Refused.status if diff else 0)
     if call.given.has("fix"):

@@ -18,7 +18,7 @@ from packaging.utils import NormalizedName
 from accelpin.model.errors import BadInput, BadMetadata
 from accelpin.model.files import Contents, CoreMetadata, Library
 from accelpin.model.findings import Code, error
-from accelpin.model.metadata import headers_of, parse_metadata
+from accelpin.model.metadata import headers_of, parse_metadata, with_stand_ins
 from accelpin.model.target import RECORD_FILE, RECORD_FORMAT, Installed, Receipt
 from accelpin.wheels.contents import contents_of, libraries_in
 
@@ -120,6 +120,8 @@ def _read(info: Path, receipts: Mapping[str, Any]) -> Installed | None:
         metadata = replace(metadata, requires=tuple(PathDistribution(info).requires or ()))
     installer = _bytes(info / "INSTALLER").decode(errors="replace").strip()
     receipt = _receipt(receipts.get(metadata.name), info)
+    if receipt and receipt.adapted:
+        metadata = with_stand_ins(metadata, receipt.adapted)
     return Installed(metadata, info, installer, _json(info / "direct_url.json"), receipt)
 
 
@@ -137,6 +139,9 @@ def _metadata(headers: str, info: Path) -> CoreMetadata | None:
 def _receipt(raw: Any, info: Path) -> Receipt | None:
     if not isinstance(raw, dict) or raw.get("record_sha256") != record_digest(info):
         return None
+    adapted = raw.get("adapted")
+    is_sound = isinstance(adapted, dict) and all(isinstance(use, str) for use in adapted.values())
+    raw = {**raw, "adapted": adapted if is_sound else {}}
     try:
         return Receipt(**{field.name: raw[field.name] for field in fields(Receipt)})
     except KeyError:

@@ -142,6 +142,7 @@ class Transaction:
                 accel=self._policy.platform,
                 row=row.id if row and name in row.members else None,
                 record_sha256=record_digest(info),
+                adapted=dict(item.pin.adapted),
             )
         if receipts or (site == self._destination.site and read_record(site)):
             staying = {package.name for package in scan_folder(site)} - set(plan.removals)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
@@ -84,6 +85,23 @@ def requirements_of(
         except (InvalidRequirement, ValueError):
             invalid.append(line)
     return found, invalid
+
+
+def with_stand_ins(metadata: CoreMetadata, stand_ins: Mapping[str, str]) -> CoreMetadata:
+    """Replace needs by their name, keeping their markers. An empty stand-in drops one."""
+    requires = []
+    for line in metadata.requires:
+        try:
+            need = _parse(line)
+        except InvalidRequirement:
+            requires.append(line)
+            continue
+        use = stand_ins.get(canonicalize_name(need.name))
+        if use is None:
+            requires.append(line)
+        elif use:
+            requires.append(f"{use} ; {need.marker}" if need.marker else use)
+    return replace(metadata, requires=tuple(requires))
 
 
 def spelled(requirement: Requirement) -> str:

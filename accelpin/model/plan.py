@@ -31,6 +31,7 @@ class Pin:
     hashes: frozenset[Hash] = frozenset()  # the user's; the file must have one of them
     build_settings: BuildSettings = ()
     needed_by: tuple[str, ...] = ()
+    adapted: tuple[tuple[str, str], ...] = ()  # needs, each with what --adapt put in its place
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

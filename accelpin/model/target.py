@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,7 @@ class Receipt:
     accel: str
     row: str | None
     record_sha256: str
+    adapted: Mapping[str, str] = field(default_factory=dict)  # a need's stand-in; "" drops it
 
 
 @dataclass(frozen=True, eq=False)

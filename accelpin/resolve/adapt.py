@@ -54,7 +54,18 @@ def adapt(problem: Problem, changes: Changes) -> tuple[Resolution, list[Change]]
         if line.loosened and line.name and (pin := resolution.pins.get(line.name)):
             version = pin.version.base_version if adapted.policy.pin(line.name) else pin.version
             changes.record(line, respecified(line, SpecifierSet(f"=={version}")), "")
-    return resolution, list(changes)
+    return _with_stand_ins(resolution, steps), list(changes)
+
+
+def _with_stand_ins(resolution: Resolution, steps: list[_Step]) -> Resolution:
+    """A project is recorded as it was adapted, so that later runs accept it."""
+    pins = dict(resolution.pins)
+    for remedy in (step.remedy for step in steps if step.remedy.way is Way.OVERRIDE):
+        rule = override(remedy.value)
+        for name in (name for name in resolution.pins if name in rule.parents):
+            adapted = (*pins[name].adapted, (remedy.package, rule.use))
+            pins[name] = replace(pins[name], adapted=adapted)
+    return replace(resolution, pins=pins)
 
 
 def _step(finding: Finding) -> _Step:

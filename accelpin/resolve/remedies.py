@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from packaging.requirements import Requirement
 from packaging.utils import NormalizedName
 
-from accelpin.model.files import Kind
+from accelpin.model.files import IndexFile, Kind
 from accelpin.model.findings import Code, Remedy, Way
 from accelpin.model.requirements import Wanted
 from accelpin.policy.versions import aim_of, loosened
@@ -28,7 +28,7 @@ def for_violation(
     if parent is None or violation.refusal.code not in _WAY_ROUND:
         return None  # the text of the user's own line tells what to do about it
     why = f"{parent} needs {need.name}, which is not for this platform"
-    if _is_own_project(parent):
+    if _is_own_project(solver, parent):
         denial = solver.problem.policy.denial(need.name, frozenset(_extras(need)))
         plain = need.name if solver.problem.policy.pin(need.name) else ""
         use = denial.instead if denial else plain
@@ -36,7 +36,7 @@ def for_violation(
         return Remedy(Way.OVERRIDE, text, need.name, why, _override(parent, need, use))
     if older and _would_do(solver, older, chain[-2]):
         return Remedy(Way.HOLD, f"--adapt takes {older}", older.name, why, str(older.version))
-    if chain[1].parent and _is_own_project(chain[1].parent):
+    if chain[1].parent and _is_own_project(solver, chain[1].parent):
         text = f"--adapt leaves out {chain[1].name}"
         return Remedy(
             Way.OVERRIDE, text, chain[1].name, why, _override(chain[1].parent, chain[1], "")
@@ -63,7 +63,12 @@ def for_conflict(solver: Solver, chain: Sequence[Need]) -> Remedy | None:
         )
     )
     for need in needs:
-        if need.parent and _is_own_project(need.parent) and aim_of(need.specifier) and not pinned:
+        if (
+            need.parent
+            and _is_own_project(solver, need.parent)
+            and aim_of(need.specifier)
+            and not pinned
+        ):
             use = f"{need.name}{loosened(need.specifier)}"
             why = f"{need}, which does not go with the stack"
             text = f"--adapt loosens that project's {need.text}"
@@ -121,10 +126,13 @@ def _has_slack(line: Wanted) -> bool:
     return line.url is None and (aim_of(line.specifier) is not None or line.loosened == 1)
 
 
-def _is_own_project(candidate: Candidate) -> bool:
+def _is_own_project(solver: Solver, candidate: Candidate) -> bool:
     """A folder or repository that the user names is built here, so its needs are the user's."""
-    file = candidate.file
-    return file is not None and file.kind in (Kind.FOLDER, Kind.GIT)
+    what = candidate.what
+    if isinstance(what, IndexFile):
+        return what.kind in (Kind.FOLDER, Kind.GIT)
+    was_built_here = not {"dir_info", "vcs_info"}.isdisjoint(what.direct_url or ())
+    return was_built_here and what.name not in solver.problem.environment.stack
 
 
 def _would_do(solver: Solver, older: Candidate, need: Need) -> bool:

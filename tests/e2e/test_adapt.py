@@ -230,3 +230,25 @@ def test_an_override_lets_no_cuda_in(shop):
 
     assert "denied-dependency" in shop.plan("--override 'picky:six=>cupy' picky", 1).err
     assert "PARENT:REQUIREMENT" in shop.plan("--override torch picky", 2).err
+
+
+def test_an_adapted_project_stays_adapted_once_it_is_installed(shop):
+    shop.public.add("plug 1.0: me")
+    me = Package.parse("me 1.0: xformers | torch==2.1.0 | onnxruntime-gpu | six")
+    write_tree(shop.folder / "me", me.project())
+    shop.install("--adapt ./me")
+
+    assert shop.install("me").added == []
+    assert shop.install("plug").added == ["plug==1.0 (public)"]
+    assert shop.plan("-U --upgrade-strategy eager --upgrade-stack plug").added == []
+    shop.plan("./me", 1)
+
+
+def test_a_project_that_pip_installed_from_a_folder_is_adapted(shop):
+    shop.public.add("plug 1.0: me")
+    shop.have("me 1.0: xformers | torch==2.1.0 | six")
+    assert "--adapt leaves out" not in shop.plan("plug", 1).err
+    origin = json.dumps({"url": "file:///me", "dir_info": {"editable": True}})
+    write_tree(shop.site, {"me-1.0.dist-info/direct_url.json": origin})
+
+    assert names(adapted(shop, ["plug"])) == ["plug==1.0", "six==1.17", "sympy==1.14"]

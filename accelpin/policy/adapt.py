@@ -147,7 +147,9 @@ class Adapter:
         """With no source to ask, take the pins on the stack to the nearest row, or drop them."""
         policy = self._policy
         lines = [w for w in (*request.wanted, *request.constraints) if w.name and self._applies(w)]
-        for line in lines:
+        # As in a resolution, a row's limits bind only together with its stack.
+        stacked = any(w.name in policy.row_members or policy.pin(w.name or "") for w in lines)
+        for line in lines if stacked else ():
             limit = line.name and self._lint.limit_against(line.name, line.specifier)
             if limit and not (loosened(line.specifier) & limit.specifier).is_unsatisfiable():
                 new = respecified(line, loosened(line.specifier) & limit.specifier)

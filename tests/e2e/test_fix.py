@@ -169,3 +169,13 @@ def test_the_diff_is_a_patch_that_gives_what_fix_does(world, text):
     subprocess.run(command, input=patch.encode(), cwd=world.folder, env=world.environ, check=True)
 
     assert patched.read_bytes() == fixed.read_bytes()
+
+
+@pytest.mark.parametrize(("other", "expected"), [("six", "numpy==2.2.0"), ("torch", "numpy<2")])
+def test_a_limit_binds_only_with_the_stack(world, other, expected):
+    world.write("base.txt", other)
+    path = world.write("r.txt", "-r base.txt\nnumpy==2.2.0")
+
+    world.run(f"check {MUSA} --fix r.txt")
+
+    assert path.read_text() == f"-r base.txt\n{expected}"

@@ -48,7 +48,8 @@ class Fix:
 def fixes(changes: Iterable[Change]) -> Iterator[Fix]:
     """Yield each file that the changes alter. What cannot be written safely is left out."""
     files: dict[str, dict[int, list[Change]]] = {}
-    for change in dict.fromkeys(changes):
+    # Each part of a file and each platform may ask for the same edit, in words of its own.
+    for change in {(c.origin, c.old, c.new): c for c in changes}.values():
         if change.is_line and change.origin.line and os.path.isfile(change.origin.file):
             files.setdefault(change.origin.file, {}).setdefault(change.origin.line, []).append(
                 change

@@ -83,7 +83,7 @@ class Changes:
         earlier = self._entries.pop((old.origin, old.text, old.name), None)
         text = earlier.old if earlier else old.text
         # The first reason is the one to tell; later ones only follow from it.
-        follows = earlier and (not why or old.loosened)
+        follows = earlier and (why in earlier.why or old.loosened)
         why = earlier.why if earlier and follows else f"{earlier.why}; {why}" if earlier else why
         name = new.name if new else old.name
         lacks = lacks or (earlier.lacks if earlier else "")
@@ -99,18 +99,21 @@ class Adapter:
     def request(self, request: Request) -> Request:
         """Return the request without what can be refused unseen."""
         respelled = {item: self._respell(item) for item in request.misspelt}
-        for finding in self._lint.request(Request(conda=request.conda)):
-            if finding.code in (Code.DENIED_PACKAGE, Code.FOREIGN_INDEX) and finding.origin:
-                text = next(line.text for line in request.conda if line.origin == finding.origin)
-                self.changes.add(
-                    Change(finding.origin, finding.package or text, text, None, finding.message)
-                )
+        for entry in request.conda:
+            for finding in self._lint.request(Request(conda=(entry,))):
+                if finding.code in (Code.DENIED_PACKAGE, Code.FOREIGN_INDEX):
+                    package = finding.package or entry.text
+                    self.changes.add(
+                        Change(entry.origin, package, entry.text, None, finding.message)
+                    )
         mended = {(item.origin, f"cannot read the requirement {item.text!r}") for item in respelled}
-        lines = [*request.wanted, *filter(None, respelled.values())]
+        # A line is read twice if two includes or extras lead to it, but it changes once.
+        lines = list(dict.fromkeys((*request.wanted, *filter(None, respelled.values()))))
         named = {line.name for line in lines if self._applies(line)}
         wanted = (self._line(line, named) if self._applies(line) else line for line in lines)
         constraints = (
-            self._line(line, set()) if self._binds(line) else line for line in request.constraints
+            self._line(line, set()) if self._binds(line) else line
+            for line in dict.fromkeys(request.constraints)
         )
         return replace(
             request,

@@ -252,3 +252,22 @@ def test_a_project_that_pip_installed_from_a_folder_is_adapted(shop):
     write_tree(shop.site, {"me-1.0.dist-info/direct_url.json": origin})
 
     assert names(adapted(shop, ["plug"])) == ["plug==1.0", "six==1.17", "sympy==1.14"]
+
+
+def test_a_file_that_is_included_twice_is_adapted_once(shop):
+    shop.write("base.txt", "xformers\ntorch==2.1.0+cu118")
+
+    said = adapted(shop, ["-r base.txt", "-r base.txt"]).err
+
+    assert "torch==2.1.0+cu118 -> torch==2.9.1" in said
+    assert said.count("kernels for CUDA only") == 1
+
+
+def test_conda_entries_that_share_a_line(shop):
+    text = "channels: [pytorch, nvidia]\ndependencies: [python, cudnn, {pip: [six]}]"
+    shop.write("e.yml", text)
+
+    said = shop.plan("--adapt -r e.yml").err
+
+    assert "  nvidia -> skipped" in said and "  cudnn -> skipped" in said
+    assert said.count(" -> ") == 2

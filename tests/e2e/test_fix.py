@@ -179,3 +179,16 @@ def test_a_limit_binds_only_with_the_stack(world, other, expected):
     world.run(f"check {MUSA} --fix r.txt")
 
     assert path.read_text() == f"-r base.txt\n{expected}"
+
+
+def test_each_change_is_told_once(world):
+    path = world.write(
+        "pyproject.toml",
+        '[project]\nname = "p"\ndependencies = ["torch==2.1.0+cu118", "xformers", "faiss-gpu"]\n'
+        '[project.optional-dependencies]\ngpu = ["cupy"]\nall = ["p[gpu]"]\n',
+    )
+
+    said = world.run(f"check {MUSA} --fix pyproject.toml").err
+
+    assert 'dependencies = ["torch==2.9.1", "faiss-cpu"]' in path.read_text()
+    assert said.count(" -> ") == 4 and said.count("kernels for CUDA only") == 1

@@ -16,6 +16,7 @@ from accelpin.formats.text import clean
 from accelpin.inputs.documents import Format, format_of
 from accelpin.inputs.entries import Entry, entries_of
 from accelpin.inputs.lines import encoding_of
+from accelpin.model.findings import Finding
 from accelpin.model.requirements import Change
 
 _EDITORS = {
@@ -32,6 +33,12 @@ class Fix:
     changes: tuple[Change, ...]
     before: str
     after: str
+    shares_lines: bool  # whether an edit may leave other entries on its line as they are
+
+    def mends(self, finding: Finding) -> bool:
+        """Whether the entry that a finding is about is among those that change."""
+        here = [change for change in self.changes if change.origin == finding.origin]
+        return any(not self.shares_lines or change.is_about(finding) for change in here)
 
     def diff(self) -> str:
         """Return a patch. Its lines end as the file's do, but are made safe to show."""
@@ -73,7 +80,8 @@ def fixes(changes: Iterable[Change]) -> Iterator[Fix]:
                 if _is_faithful(entries, entries_of(kind, text), done):
                     safe[number], after, made = group, text, done
         if made:
-            yield Fix(file, after.encode(encoding, errors), tuple(made), before, after)
+            data = after.encode(encoding, errors)
+            yield Fix(file, data, tuple(made), before, after, kind is Format.PYPROJECT)
 
 
 def _edited(

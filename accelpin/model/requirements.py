@@ -96,6 +96,11 @@ class Change:
     lacks: str = ""
     is_line: bool = True  # otherwise it concerns something that the line leads to
 
+    def is_about(self, finding: Finding) -> bool:
+        """Whether a finding on the same line concerns this entry, and not its neighbour."""
+        written = canonicalize_name(re.split(r"[^\w.-]", self.old)[0])
+        return finding.package in (None, self.package, written)
+
     @property
     def finding(self) -> Finding:
         message, where = f"{self.old} -> {self.new or SKIPPED}", self.origin

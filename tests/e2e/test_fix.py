@@ -192,3 +192,17 @@ def test_each_change_is_told_once(world):
 
     assert 'dependencies = ["torch==2.9.1", "faiss-cpu"]' in path.read_text()
     assert said.count(" -> ") == 4 and said.count("kernels for CUDA only") == 1
+
+
+def test_diff_shows_what_it_cannot_fix(world):
+    world.write(
+        "pyproject.toml",
+        '[project]\ndependencies = ["cupy", "faiss-gpu"]\n'
+        '[tool.poetry.dependencies]\nxformers = "^0.0.22"\n',
+    )
+
+    result = world.run(f"check {MUSA} --diff pyproject.toml", 1)
+
+    assert '+dependencies = ["faiss-cpu"]' in result.out and "error" not in result.out
+    assert "pyproject.toml:4: xformers is denied" in result.err
+    assert result.err.count("error[") == result.err.count("it needs a person") == 1

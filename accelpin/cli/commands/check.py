@@ -31,8 +31,11 @@ def run(call: Call) -> int:
     gate = Gate(call, fixing=showing or call.given.has("fix"))
     findings = gate.check(call.arguments)
     if showing:
-        diff = "".join(fix.diff() for fix in _fixes(gate))
+        fixes = _fixes(gate)
+        diff = "".join(fix.diff() for fix in fixes)
         console.document(diff)
+        left = [f for f in findings if not any(fix.mends(f) for fix in fixes)]
+        console.tell(*reports.merged(_for_a_person(left)))
         console.say(_summary(gate, findings))
         return _status(call, gate, findings) or (Refused.status if diff else 0)
     if call.given.has("fix"):
@@ -63,8 +66,12 @@ def _fix(call: Call, gate: Gate, findings: list[Finding]) -> tuple[Gate, list[Fi
         call.console.tell(*(change.finding for fix in fixes for change in fix.changes))
         gate = Gate(call, fixing=True)
         findings = gate.check(call.arguments)
+    return gate, _for_a_person(findings)
+
+
+def _for_a_person(findings: Sequence[Finding]) -> list[Finding]:
     person = Remedy(Way.NONE, "--fix cannot mend this: it needs a person")
-    return gate, [replace(f, remedy=person) if f.is_error else f for f in findings]
+    return [replace(f, remedy=person) if f.is_error else f for f in findings]
 
 
 def _status(call: Call, gate: Gate, findings: Sequence[Finding]) -> int:

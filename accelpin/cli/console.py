@@ -78,7 +78,9 @@ class Console:
         """Print why a run has ended. Each refusal says whether --adapt would get past it."""
         none = Remedy(Way.NONE, "--adapt cannot get past this")
         offered = self.offers_adapt and isinstance(problem, Refused)
-        for finding in problem.findings:
+        table = [finding for finding in problem.findings if finding.code is Code.ADAPTED]
+        self.tell(*table)
+        for finding in (finding for finding in problem.findings if finding not in table):
             is_open = offered and finding.is_error and finding.code not in _ABOUT_LOCKS
             self.tell(replace(finding, remedy=finding.remedy or none) if is_open else finding)
 

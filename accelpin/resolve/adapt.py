@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.model.errors import Refused
+from accelpin.model.errors import AccelpinError, Refused
 from accelpin.model.findings import Finding, Origin, Remedy, Way
 from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Change, Wanted
@@ -88,7 +88,8 @@ class _Trials:
     def push(self, steps: list[_Step]) -> tuple[list[_Step], Resolution]:
         """Add remedies until there is a solution. Each uses something up, so this ends."""
         while True:
-            problem = self.applied(steps)[0]
+            problem, changes = self.applied(steps)
+            made = [change.finding for change in changes]  # a failure may be due to one of them
             try:
                 return steps, resolve(problem)
             except Refused as refused:
@@ -101,8 +102,12 @@ class _Trials:
                 # The anchor decides the row, and the row decides what else has to move.
                 anchor = [s for s in new if s.remedy.package == problem.policy.anchor]
                 if not new:
-                    raise Refused(*(replace(f, remedy=None) for f in refused.findings)) from None
+                    final = (replace(f, remedy=None) for f in refused.findings)
+                    raise Refused(*made, *final) from None
                 steps = [*steps, *(anchor or new)]
+            except AccelpinError as trouble:
+                trouble.findings = (*made, *trouble.findings)
+                raise
 
     def applied(self, steps: list[_Step]) -> tuple[Problem, Changes]:
         problem, changes = self._problem, self._changes.copy()

@@ -271,3 +271,20 @@ def test_conda_entries_that_share_a_line(shop):
 
     assert "  nvidia -> skipped" in said and "  cudnn -> skipped" in said
     assert said.count(" -> ") == 2
+
+
+def test_a_failure_shows_what_was_adapted_before_it(musa):
+    write_tree(musa.folder / "me", Package.parse("me 1.0: onnxruntime-gpu").project())
+
+    said = musa.plan("--adapt cupy ./me", 1).err
+
+    assert said.count("Adapted:") == 1 and "cupy -> skipped" in said
+    assert said.index("me's onnxruntime-gpu -> onnxruntime") < said.index("needs onnxruntime")
+
+
+def test_a_failed_build_shows_it_too(musa):
+    musa.public.add_sdist("onnxruntime 1.0", code="raise SystemExit(1)")
+
+    assert "onnxruntime-gpu -> onnxruntime" in musa.install("--adapt onnxruntime-gpu", 3).err
+    musa.public.add_sdist("faiss-cpu 1.0", code="raise SystemExit(1)", static=True)
+    assert "faiss-gpu -> faiss-cpu" in musa.install("--adapt faiss-gpu", 3).err

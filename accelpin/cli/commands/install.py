@@ -22,7 +22,7 @@ from accelpin.install.pip import Children
 from accelpin.install.planner import make_plan, restoring, surplus
 from accelpin.install.provenance import direct_url
 from accelpin.install.stage import Staged
-from accelpin.model.errors import BadInput
+from accelpin.model.errors import AccelpinError, BadInput
 from accelpin.model.files import PUBLIC, IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error, size
 from accelpin.model.plan import Plan, Resolution
@@ -68,7 +68,11 @@ class Installation:
 
     def carry_out(self, plan: Plan, warehouse: Warehouse, listed: bool = True) -> None:
         """Without `listed`, stdout is left to the caller."""
-        staged = self._stage(plan, warehouse)
+        try:
+            staged = self._stage(plan, warehouse)
+        except AccelpinError:
+            self._console.tell(*(f for f in plan.findings if f.code is Code.ADAPTED))
+            raise
         origins = self._origins(plan, staged, warehouse)
         findings = [*plan.findings, *(finding for item in staged for finding in item.findings)]
         if self._given.has("no-warn-conflicts"):

@@ -113,7 +113,7 @@ class Remedy:
     text: str
     package: str = ""
     why: str = ""
-    value: str = ""  # the release to hold, or the override
+    value: str = ""  # the release to hold, the override, or how to keep what is skipped
 
 
 @dataclass(frozen=True)

@@ -150,8 +150,9 @@ def _loosen(problem: Problem, step: _Step, changes: Changes) -> Problem:
 
 def _skip(problem: Problem, step: _Step, changes: Changes) -> Problem:
     name = step.remedy.package
+    lacks = "; ".join(filter(None, (f"whatever imports {name} will fail", step.remedy.value)))
     for line in (line for line in problem.wanted if line.name == name):
-        changes.record(line, None, step.remedy.why, f"whatever imports {name} will fail")
+        changes.record(line, None, step.remedy.why, lacks)
     return replace(problem, wanted=tuple(line for line in problem.wanted if line.name != name))
 
 

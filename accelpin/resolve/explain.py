@@ -124,7 +124,12 @@ def _hopeless(solver: Solver, chain: Sequence[Need]) -> Finding:
         package=need.name,
         hint=hint,
     )
-    return replace(finding, remedy=remedies.for_conflict(solver, chain))
+    return _with_remedy(solver, finding, chain)
+
+
+def _with_remedy(solver: Solver, finding: Finding, chain: Sequence[Need]) -> Finding:
+    hint = "; ".join(filter(None, (finding.hint, remedies.unpacking(solver, chain))))
+    return replace(finding, hint=hint, remedy=remedies.for_conflict(solver, chain))
 
 
 def _unmet(solver: Solver, need: Need, root: Need) -> tuple[list[str], str, Code]:
@@ -231,7 +236,7 @@ def _deadlock(solver: Solver, needs: Sequence[Need]) -> Finding:
         package=names[0],
         hint=hint,
     )
-    return replace(finding, remedy=remedies.for_conflict(solver, [n for c in chains for n in c]))
+    return _with_remedy(solver, finding, [need for chain in chains for need in chain])
 
 
 def _held_back(solver: Solver, need: Need) -> Iterator[tuple[str, str]]:

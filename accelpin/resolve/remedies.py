@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import NormalizedName
 
 from accelpin.model.files import IndexFile, Kind
@@ -16,6 +16,7 @@ from accelpin.resolve.nodes import Candidate, Need, Violation
 from accelpin.resolve.solver import Solver
 
 _WAY_ROUND = (Code.DENIED_DEPENDENCY, Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
+_UNPACK = "or unpack {} and name its folder, whose needs --adapt does adapt"
 
 
 def for_violation(
@@ -28,10 +29,10 @@ def for_violation(
     if parent is None or violation.refusal.code not in _WAY_ROUND:
         return None  # the text of the user's own line tells what to do about it
     why = f"{parent} needs {need.name}, which is not for this platform"
+    denial = solver.problem.policy.denial(need.name, frozenset(_extras(need)))
+    plain = need.name if solver.problem.policy.pin(need.name) else ""
+    use = denial.instead if denial else plain
     if _is_own_project(solver, parent):
-        denial = solver.problem.policy.denial(need.name, frozenset(_extras(need)))
-        plain = need.name if solver.problem.policy.pin(need.name) else ""
-        use = denial.instead if denial else plain
         text = f"--adapt {f'takes {use} in place of' if use else 'leaves out'} that dependency"
         return Remedy(Way.OVERRIDE, text, need.name, why, _override(parent, need, use))
     if older and _would_do(solver, older, chain[-2]):
@@ -41,7 +42,18 @@ def for_violation(
         return Remedy(
             Way.OVERRIDE, text, chain[1].name, why, _override(chain[1].parent, chain[1], "")
         )
-    return Remedy(Way.SKIP, f"--adapt skips {root.name}", root.name, why)
+    ways = [f"--override '{_override(parent, need, use)}' keeps it, if it runs so"]
+    ways += [_UNPACK.format(parent.name)] if _is_own_archive(parent) else []
+    return Remedy(Way.SKIP, f"--adapt skips {root.name}", root.name, why, "; ".join(ways))
+
+
+def unpacking(solver: Solver, chain: Sequence[Need]) -> str | None:
+    """Say so if a conflict is one that --adapt would get past in the unpacked project."""
+    for need in _causes(solver, chain):
+        is_pin = aim_of(need.specifier) and _is_ruled(solver, need)
+        if is_pin and need.parent and _is_own_archive(need.parent):
+            return _UNPACK.format(need.parent.name)
+    return None
 
 
 def for_conflict(solver: Solver, chain: Sequence[Need]) -> Remedy | None:
@@ -135,6 +147,11 @@ def _is_own_project(solver: Solver, candidate: Candidate) -> bool:
     return was_built_here and what.name not in solver.problem.environment.stack
 
 
+def _is_own_archive(candidate: Candidate) -> bool:
+    file = candidate.file
+    return file is not None and file.kind is Kind.SDIST and file.direct is not None
+
+
 def _would_do(solver: Solver, older: Candidate, need: Need) -> bool:
     finder = solver.finder
     held = any(line.name == older.name and line.guessed for line in solver.problem.constraints)
@@ -146,7 +163,10 @@ def _would_do(solver: Solver, older: Candidate, need: Need) -> bool:
 
 
 def _extras(need: Need) -> set[str]:
-    return Requirement(need.text).extras
+    try:
+        return Requirement(need.text).extras
+    except InvalidRequirement:  # an edge that the rules have worded
+        return set()
 
 
 def _override(parent: Candidate, need: Need, use: str) -> str:

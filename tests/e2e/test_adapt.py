@@ -288,3 +288,17 @@ def test_a_failed_build_shows_it_too(musa):
     assert "onnxruntime-gpu -> onnxruntime" in musa.install("--adapt onnxruntime-gpu", 3).err
     musa.public.add_sdist("faiss-cpu 1.0", code="raise SystemExit(1)", static=True)
     assert "faiss-gpu -> faiss-cpu" in musa.install("--adapt faiss-gpu", 3).err
+
+
+def test_a_skipped_line_names_the_override_that_keeps_it(shop):
+    shop.public.add("top 1.0: xformers")
+
+    assert "--override 'top:-xformers' keeps it" in shop.plan("--adapt top").err
+    assert names(shop.plan("--adapt --override 'top:-xformers' top")) == ["top==1.0"]
+
+
+@pytest.mark.parametrize(("needs", "status"), [("torch==2.1.0", 1), ("xformers", 0)])
+def test_an_archive_is_told_that_its_folder_adapts(shop, needs, status):
+    shop.write(*Package.parse(f"me 1.0: {needs}").sdist())
+
+    assert "unpack me and name its folder" in shop.plan("--adapt ./me-1.0.tar.gz", status).err

@@ -167,7 +167,9 @@ class Gate:
                 found = list(Lint(policy, platform.sdk).request(request))
                 hidden = self._resolve(request, found, path, platform) if resolving else None
                 if hidden is not None:
-                    found = [f for f in found if f.code not in _KNOWN_BETTER] + hidden
+                    found = [f for f in found if f.code not in _KNOWN_BETTER]
+                    # An --override that is idle here may be meant for another file or part.
+                    found += (f for f in hidden if f.is_error or f.code is not Code.USAGE)
                 self._add(found, path, platform)
                 if self._fixing:
                     self._changes += self._adapt(request, policy, platform)

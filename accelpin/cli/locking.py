@@ -43,7 +43,7 @@ def terms_of(
         tuple(name for name in pins if policy.user_allowance(name)),
         image,
         in_order(_rewrites(resolution.findings)),
-        needs_no_deps=changed or bool(image),
+        needs_no_deps=changed or bool(image) or any(pin.adapted for pin in pins.values()),
     )
 
 

@@ -114,6 +114,7 @@ class Remedy:
     package: str = ""
     why: str = ""
     value: str = ""  # the release to hold, the override, or how to keep what is skipped
+    need: str = ""  # the dependency that is overridden, as it is declared
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 from packaging.utils import NormalizedName
 
 ROW = "row"
+ADAPT = "--adapt"  # the id of the overrides that it makes
 
 
 class Layer(IntEnum):

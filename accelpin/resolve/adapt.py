@@ -12,7 +12,7 @@ from accelpin.model.errors import AccelpinError, Refused
 from accelpin.model.findings import Finding, Origin, Remedy, Way
 from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Change, Wanted
-from accelpin.model.rules import Layer
+from accelpin.model.rules import ADAPT, Layer
 from accelpin.policy.adapt import Changes, respecified
 from accelpin.policy.keys import override
 from accelpin.policy.rules import Policy
@@ -165,8 +165,8 @@ def _hold(problem: Problem, step: _Step, changes: Changes) -> Problem:
 
 def _override(problem: Problem, step: _Step, changes: Changes) -> Problem:
     remedy, policy = step.remedy, problem.policy
-    rule = replace(override(remedy.value), id="--adapt", layer=Layer.COMMAND_LINE)
-    old = f"{rule.parents}'s {remedy.package}"
+    rule = replace(override(remedy.value), id=ADAPT, layer=Layer.COMMAND_LINE)
+    old = f"{rule.parents}'s {remedy.need}"
     changes.add(
         Change(
             step.origin,

@@ -14,6 +14,7 @@ from accelpin.model.files import CoreMetadata, IndexFile
 from accelpin.model.findings import Code, Origin, note, warning
 from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.requirements import Wanted
+from accelpin.model.rules import ADAPT
 from accelpin.model.target import Installed, Standing
 from accelpin.model.urls import SafeUrl
 from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge, overriding, overwriting
@@ -106,7 +107,7 @@ class Edges:
             out.findings.append(warning(Code.BAD_METADATA, message, package=name))
         for declared in requirements:
             requirement, rule = self._policy.overridden(name, declared)
-            if rule:
+            if rule and rule.id != ADAPT:  # which has its own table
                 what = f"{candidate} needs {spelled(declared)}"
                 out.findings.append(
                     overriding(what, requirement, rule, canonicalize_name(declared.name))

@@ -34,14 +34,12 @@ def for_violation(
     use = denial.instead if denial else plain
     if _is_own_project(solver, parent):
         text = f"--adapt {f'takes {use} in place of' if use else 'leaves out'} that dependency"
-        return Remedy(Way.OVERRIDE, text, need.name, why, _override(parent, need, use))
+        return _overriding(parent, need, use, text, why)
     if older and _would_do(solver, older, chain[-2]):
         return Remedy(Way.HOLD, f"--adapt takes {older}", older.name, why, str(older.version))
     if chain[1].parent and _is_own_project(solver, chain[1].parent):
         text = f"--adapt leaves out {chain[1].name}"
-        return Remedy(
-            Way.OVERRIDE, text, chain[1].name, why, _override(chain[1].parent, chain[1], "")
-        )
+        return _overriding(chain[1].parent, chain[1], "", text, why)
     ways = [f"--override '{_override(parent, need, use)}' keeps it, if it runs so"]
     ways += [_UNPACK.format(parent.name)] if _is_own_archive(parent) else []
     return Remedy(Way.SKIP, f"--adapt skips {root.name}", root.name, why, "; ".join(ways))
@@ -84,7 +82,7 @@ def for_conflict(solver: Solver, chain: Sequence[Need]) -> Remedy | None:
             use = f"{need.name}{loosened(need.specifier)}"
             why = f"{need}, which does not go with the stack"
             text = f"--adapt loosens that project's {need.text}"
-            return Remedy(Way.OVERRIDE, text, need.name, why, _override(need.parent, need, use))
+            return _overriding(need.parent, need, use, text, why)
     if pinned:
         name = pinned[0].name
         return Remedy(
@@ -167,6 +165,10 @@ def _extras(need: Need) -> set[str]:
         return Requirement(need.text).extras
     except InvalidRequirement:  # an edge that the rules have worded
         return set()
+
+
+def _overriding(parent: Candidate, need: Need, use: str, text: str, why: str) -> Remedy:
+    return Remedy(Way.OVERRIDE, text, need.name, why, _override(parent, need, use), need.text)
 
 
 def _override(parent: Candidate, need: Need, use: str) -> str:

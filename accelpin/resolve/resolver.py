@@ -19,7 +19,7 @@ from accelpin.policy.versions import nearest_first, same_sdk
 from accelpin.resolve import direct, explain
 from accelpin.resolve.edges import AnchorNeeded
 from accelpin.resolve.problem import Problem
-from accelpin.resolve.review import Review
+from accelpin.resolve.review import Review, idle_overrides
 from accelpin.resolve.solver import Deadlock, Solution, Solver
 
 
@@ -80,6 +80,7 @@ class Search:
         if not self.is_solved:
             self._best = min(self._attempts, key=lambda a: (a.blames_row, a.misses))
         self.solver, self.outcome = self._best.solver, self._best.outcome
+        self._findings += idle_overrides(self.solver)
 
     def conclude(self) -> Resolution:
         """Return the result. Raises Refused with every reason if there is none."""

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from packaging.utils import NormalizedName
+from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
-from accelpin.model.files import IndexFile
+from accelpin.model.files import IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error, note, warning
+from accelpin.model.metadata import requirements_of
 from accelpin.model.plan import Pin, Resolution
 from accelpin.model.requirements import Wanted
+from accelpin.model.rules import ADAPT, ROW, Layer
 from accelpin.model.target import Standing
 from accelpin.policy.rows import UNLISTED
 from accelpin.policy.versions import base_of, is_exact
@@ -18,6 +20,28 @@ from accelpin.resolve.bounds import Cause
 from accelpin.resolve.explain import lines_of
 from accelpin.resolve.nodes import BRINGS, Candidate, Need
 from accelpin.resolve.solver import Solution, Solver
+
+
+def idle_overrides(solver: Solver) -> Iterator[Finding]:
+    """Name each --override that met no dependency. Those in settings serve other runs too."""
+    policy = solver.problem.policy
+    if solver.problem.borrowed_stack or solver.problem.selection.no_deps:
+        return
+    limits = [limit for row in policy.rules.rows for limit in row.limits]
+    for rule in policy.rules.overrides:
+        if rule.layer is not Layer.COMMAND_LINE or rule.id == ADAPT:
+            continue
+        parents = [c for c in solver.edges.known if c.name in rule.parents]
+        needs = list(limits) if ROW in rule.parents.items else []
+        for parent in parents:
+            needs += requirements_of(solver.edges.metadata(parent), policy.markers, parent.extra)[0]
+        # It may be meant for a build requirement, which only the build meets.
+        is_built = any(c.file and c.file.kind is not Kind.WHEEL for c in parents)
+        if not is_built and not any(canonicalize_name(n.name) in rule.names for n in needs):
+            known = parents or ROW in rule.parents.items
+            why = f"has no need for {rule.names}" if known else "is not among the packages"
+            message = f"--override '{rule.id}' matches nothing: {rule.parents} {why}"
+            yield warning(Code.USAGE, message, hint="check its spelling")
 
 
 class Review:

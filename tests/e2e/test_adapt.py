@@ -302,3 +302,36 @@ def test_an_archive_is_told_that_its_folder_adapts(shop, needs, status):
     shop.write(*Package.parse(f"me 1.0: {needs}").sdist())
 
     assert "unpack me and name its folder" in shop.plan("--adapt ./me-1.0.tar.gz", status).err
+
+
+def test_a_projects_change_is_told_once_and_as_a_change(shop):
+    write_tree(shop.folder / "me", Package.parse("me 1.0: xformers | torch==2.1.0").project())
+
+    said = shop.plan("--adapt ./me").err
+
+    assert "me's torch==2.1.0 -> torch " in said and "[overridden]" not in said
+
+
+def test_the_lock_of_an_adapted_project_needs_no_deps(shop):
+    write_tree(shop.folder / "me", Package.parse("me 1.0: xformers").project())
+
+    shop.run(f"lock {MUSA} --adapt -o pylock.toml ./me")
+
+    assert "no-deps = true" in (shop.folder / "pylock.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("override", "status", "said"),
+    [
+        ("lbi:-cupy", 1, "lbi is not among the packages"),
+        ("lib:-cuppy", 1, "lib has no need for cuppy"),
+        ("lib:-cupy --override row:-nunpy", 0, "row has no need for nunpy"),
+        ("l*:-cupy --override row:-numpy", 0, None),
+    ],
+)
+def test_an_override_that_matches_nothing(shop, override, status, said):
+    shop.public.add("lib 1.0: cupy")
+
+    result = shop.plan(f"--override {override} lib", status)
+
+    assert result.err.count("matches nothing") == bool(said) and (said or "") in result.err

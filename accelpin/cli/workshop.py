@@ -251,6 +251,7 @@ class Workshop:
             settings,
             editable,
             key if source and not editable else None,
+            self._policy.foreign_builds,
         )
 
     def _circumstances(self, order: _Order) -> list[object]:

@@ -27,11 +27,13 @@ from accelpin.model.errors import Failed
 from accelpin.model.findings import Code, error
 from accelpin.model.metadata import headers_of
 from accelpin.model.requirements import BuildSettings
+from accelpin.model.rules import Build
 from accelpin.model.target import Target
 from accelpin.model.urls import redact
 from accelpin.wheels.project import Project
 
 _LOG_LINES = 25
+_LONGEST_LINE = 500  # of a log, to match patterns against
 _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS")
 
 
@@ -60,6 +62,7 @@ class Job:
     settings: BuildSettings
     editable: bool
     key: str | None  # what the result depends on, if it may be cached
+    foreign: Sequence[Build]  # the kinds of build that this platform cannot make
 
 
 class Builder:
@@ -195,8 +198,7 @@ class Builder:
         finding = error(Code.BUILD_FAILED, f"cannot build {job.label}: {cause}", *shown)
         missing = re.findall(r"No module named '(\w+)", log)
         if not missing:
-            hint = "the lines above are the project's own; try a release that has a wheel"
-            return Failed(replace(finding, hint=hint))
+            return Failed(replace(finding, hint=_hint(job, lines)))
         way = "ask for that too" + (", and pass --no-build-isolation" if self._isolated else "")
         hint = f"it imports {missing[-1]} without declaring it: {way}"
         return MissingModule(replace(finding, hint=hint, package=missing[-1]))
@@ -228,6 +230,16 @@ class Builder:
 
     def _folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
+
+
+def _hint(job: Job, log: Sequence[str]) -> str:
+    for build in job.foreign:
+        if any(line[:_LONGEST_LINE] in build.build_errors for line in log):
+            return (
+                f"this is a {build.title} extension, which does not build for this platform:"
+                f" remove the line, or use the project's switch for a build without {build.title}"
+            )
+    return "the lines above are the project's own; try a release that has a wheel"
 
 
 def _grouped(settings: BuildSettings) -> dict[str, str | list[str]]:

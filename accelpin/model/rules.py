@@ -150,6 +150,7 @@ class Build(Rule):
     sections: tuple[str, ...] = ()
     indexes: Patterns = Patterns()
     build_backends: Patterns = Patterns()
+    build_errors: Patterns = Patterns()
     conda_packages: Patterns = Patterns()
     conda_builds: Patterns = Patterns()
     conda_channels: Patterns = Patterns()

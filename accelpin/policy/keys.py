@@ -250,7 +250,8 @@ KINDS = {
         model.Build,
         {
             **dict.fromkeys(
-                ("labels", "public-labels", "files", "indexes", "build-backends"), _patterns
+                ("labels", "public-labels", "files", "indexes", "build-backends", "build-errors"),
+                _patterns,
             ),
             **dict.fromkeys(("conda-packages", "conda-builds", "conda-channels"), _patterns),
             **dict.fromkeys(("backends", "libraries", "sections"), _texts),

@@ -235,3 +235,21 @@ def test_git(world):
     assert world.install(line).out == ""
     assert world.plan(f"-e '{line}&egg=proj'").added == ["proj==1.0 (direct)"]
     assert "error[source-failed]" in world.install(line.replace("@v1", "@v9"), status=3).err
+
+
+@pytest.mark.parametrize(
+    ("said", "accel", "is_foreign"),
+    [
+        ("OSError: CUDA_HOME environment variable is not set.", "cpu", True),
+        ("sh: 1: nvcc: not found", "cpu", True),
+        ("sh: 1: nvcc: not found", "cuda", False),
+        ("sh: 1: gcc: not found", "cpu", False),
+    ],
+)
+def test_a_build_that_wants_another_platforms_compiler(world, said, accel, is_foreign):
+    world.public.add_sdist("ext 1.0", code=f"raise SystemExit({said!r})")
+
+    result = world.install("ext", 3, on=f"--accel {accel}")
+
+    assert ("this is a CUDA extension" in result.err) == is_foreign
+    assert ("try a release that has a wheel" in result.err) != is_foreign

@@ -8,7 +8,7 @@ from dataclasses import replace
 from accelpin.cli.call import Call
 from accelpin.cli.catalog import Warehouse
 from accelpin.cli.context import Context
-from accelpin.cli.settings import choose_platform, load_layers
+from accelpin.cli.settings import choose_platform, load_layers, with_installed_sdk
 from accelpin.cli.site import Site
 from accelpin.formats.text import platform_line
 from accelpin.host import foreign
@@ -70,6 +70,7 @@ class Job:
         platform = choose_platform(
             layers, None if described else machine, lambda: installed, self.lock
         )
+        platform = with_installed_sdk(layers, platform, installed)
         self.described = described
         self.context = open_context(call, layers, platform, here, described, silent)
         call.console.tell(*remarks)

@@ -73,7 +73,7 @@ def _dispatch(argv: Sequence[str], environ: Mapping[str, str], console: Console)
         open(log, "a").close()  # so that a wrong path is an error now, and only once
         console.log = log
     accepted = frozenset(spec.names[0] for specs in command.sections.values() for spec in specs)
-    console.offers_adapt = "adapt" in accepted
+    console.offers_adapt = {"adapt", "requirement"} <= accepted
     module = importlib.import_module(f"accelpin.cli.commands.{name}")
     with ExitStack() as cleanup:
         return int(module.run(Call(arguments, given, accepted, environ, console, cleanup)))

@@ -6,6 +6,7 @@ import difflib
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,11 @@ from accelpin.model.rules import Layer, Platform
 from accelpin.model.target import Installed
 from accelpin.policy.keys import SETTINGS, SWITCHES, suggest
 from accelpin.policy.layers import Layers, variable_for
+from accelpin.policy.rules import Policy
 from accelpin.policy.schema import Document, read_document
 from accelpin.policy.versions import nearest_sdk, same_sdk
 
+BY_LABEL, _DEFAULT = "the installed stack's label", "the default"
 _PAIRS = {
     "source": "NAME=WHERE, as in musa=./wheels; quote a path with spaces",
     "severity": "CODE=LEVEL, as in no-row=error",
@@ -158,13 +161,15 @@ def choose_platform(
     stated, terms = dict(stated_platforms(layers, families=True)), lock.terms if lock else None
     found = next(iter(stated.items())) if len(stated) == 1 else None
     if found is None and machine:
-        labels = {name: package.version.local for name, package in installed().items()}
+        packages = installed()
+        labels = {name: package.version.local for name, package in packages.items()}
+        expected = terms.accel if terms else _recorded_platform(layers, packages)
         names = stated or [name for name in layers.platforms if not layers.is_channel(name)]
-        found = machine.platform(
-            list(map(layers.rules, names)), labels, terms.accel if terms else None
-        )
-        if found and terms and not stated and terms.accel in layers.kin(found[0]):
-            found = terms.accel, found[1]
+        found = machine.platform(list(map(layers.rules, names)), labels, expected)
+        if found and expected and not stated and expected in layers.kin(found[0]):
+            found = expected, found[1]
+        elif found is None and not terms and expected and expected in (stated or layers.platforms):
+            found = expected, "accelpin installed the stack for it"
     if lock and terms:
         if terms.accel not in layers.platforms or (found and found[0] != terms.accel):
             other = f"not {found[0]} ({found[1]})" if found else "which no rule here defines"
@@ -174,9 +179,31 @@ def choose_platform(
         return with_sdk(layers, *(found or (terms.accel, lock.file)), machine, terms.sdk, lock.file)
     fallback = [name for name in stated or layers.platforms if layers.signs(name).fallback]
     if found is None and not (machine and fallback):
-        hint = f"pass --accel {' or --accel '.join(stated or ['NAME'])}"
-        raise BadInput(error(Code.AMBIGUOUS_PLATFORM, "cannot tell the platform", hint=hint))
+        message = (
+            "this machine shows none of these platforms" if machine else "cannot tell the platform"
+        )
+        hint = f"pass --accel with one of {', '.join(stated)}" if stated else "pass --accel NAME"
+        raise BadInput(error(Code.AMBIGUOUS_PLATFORM, message, hint=hint))
     return with_sdk(layers, *(found or (fallback[0], "no accelerator found")), machine)
+
+
+def _recorded_platform(layers: Layers, packages: Mapping[Any, Installed]) -> str | None:
+    """Return the platform for which accelpin installed a stack that is still there."""
+    for package in packages.values():
+        accel = package.receipt.accel if package.receipt and package.receipt.row else None
+        if accel and accel in layers.platforms and not layers.signs(accel).fallback:
+            return accel
+    return None
+
+
+def with_installed_sdk(
+    layers: Layers, platform: Platform, packages: Mapping[Any, Installed]
+) -> Platform:
+    """Where nothing else names the SDK, the label of the installed anchor does."""
+    rules = layers.rules(platform.name)
+    anchor = packages.get(rules.stack.anchor) if platform.sdk_reason == _DEFAULT else None
+    sdk = Policy(rules, {}).sdk_of(anchor.name, anchor.version) if anchor else None
+    return replace(platform, sdk=sdk, sdk_reason=BY_LABEL) if sdk else platform
 
 
 def with_sdk(
@@ -190,7 +217,7 @@ def with_sdk(
     """Add the SDK: the stated one, else the machine's, else a lock's, else the default."""
     rules = layers.rules(name)
     found = layers.sdk(name) or (machine.sdk(rules) if machine else None)
-    default = (locked, lock_file) if locked else (rules.stack.default_sdk, "the default")
+    default = (locked, lock_file) if locked else (rules.stack.default_sdk, _DEFAULT)
     sdk, why = found or default
     if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
         message, hint = f"{why}: {sdk!r} is not an SDK release", "give one such as 5.2.0"

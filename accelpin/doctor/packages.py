@@ -17,6 +17,7 @@ from accelpin.model.requirements import Option
 from accelpin.model.target import Environment, Installed, Standing, Target
 from accelpin.policy.indexes import INDEX_OPTIONS, screen
 from accelpin.policy.rules import Policy
+from accelpin.policy.standing import is_usurper
 from accelpin.policy.versions import admits
 
 # Python 3.9 has no list; these are the ones that a vendor has been seen to declare.
@@ -27,7 +28,10 @@ def requirements(policy: Policy, environment: Environment) -> Iterator[Result]:
     """Do what `pip check` does, and sort its complaints."""
     clean = True
     for name, package in sorted(environment.installed.items()):
-        if not environment.own(name) or (policy.denial(name) and name not in environment.stack):
+        member = environment.stack.get(name)
+        if not environment.own(name) or (
+            is_usurper(policy, member) if member else policy.denial(name)
+        ):
             continue  # it has a line of its own
         for need in requirements_of(package.metadata, policy.markers)[0]:
             present = environment.installed.get(canonicalize_name(need.name))
@@ -79,7 +83,7 @@ def system_needs(
     for rule in policy.rules.system if policy.anchor and environment.own(policy.anchor) else ():
         lacking = [name for name in rule.names.items if name not in environment.installed]
         if lacking and not (rule.library and has_library(rule.library)):
-            fix = f"accelpin install {' '.join(lacking)}"
+            fix = rule.fix or f"accelpin install {' '.join(lacking)}"
             yield Result(rule.id, WARNING, f"not installed: {some(lacking)}", rule.reason, fix)
 
 

@@ -16,7 +16,8 @@ from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.target import Environment, Installed, Member, Standing, Target
 from accelpin.policy.rows import Lineup, Rows
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import same_sdk
+from accelpin.policy.standing import is_usurper
+from accelpin.policy.versions import in_release, same_sdk
 
 FIX = "accelpin doctor --fix"
 _MOVE = "accelpin install --upgrade-stack -U"
@@ -68,12 +69,28 @@ class StackAudit:
             return say(
                 status=ERROR, cause=cause, fix="use a Python of that ABI, or a fresh environment"
             )
+        if is_usurper(policy, member):
+            return self._usurper(package)
         where = f" ({package.receipt.url})" if package.receipt else ""
         proven = member.standing is Standing.VERIFIED
         return say(
             status=OK if proven else NOTE,
             message=f"{package.version}, {member.standing.value}: {member.reason}{where}",
         )
+
+    def _usurper(self, package: Installed) -> Result:
+        """A vendor may publish without a label, so a release that a row lists may be its own."""
+        name, before = package.name, package.displaced
+        assert before
+        cause = f"another tool has put it in the place of {before.version} from {before.source}"
+        releases = (r for row in self._policy.rules.rows for r in row.members.get(name, ()))
+        pin = self._policy.pin(name)
+        if any(in_release(release, package.version) for release in releases) and not (
+            pin and self._policy.expects_label(pin)
+        ):
+            fix = f"to be sure of its source: {_MOVE} --force-reinstall --no-deps {name}"
+            return Result(name, WARNING, str(package.version), cause, fix)
+        return Result(name, ERROR, str(package.version), cause, FIX, (name,), (name,))
 
     def _has_provider(self, name: NormalizedName) -> bool:
         return any(map(self._policy.pin, self._policy.providers(name)))
@@ -117,15 +134,20 @@ class StackAudit:
         proven = environment.stack[anchor.name].standing is Standing.VERIFIED
         for name in sorted({*policy.row_members, *policy.rules.stack.plugins} - {anchor.name}):
             package, is_plugin = environment.own(name), name in policy.rules.stack.plugins
+            member = environment.stack.get(name)
             if is_plugin and name not in environment.installed:
                 message, cause = f"{name} is not installed", f"{anchor} needs it to see the device"
                 yield Result("row", ERROR, message, cause, FIX, install=(name,))
-            elif package and (
-                lineup.rank(name, package.version) is None
-                or (is_plugin and not lineup.pairs(anchor.version, name, package.version))
+            elif (
+                package
+                and not (member and is_usurper(policy, member))
+                and (
+                    lineup.rank(name, package.version) is None
+                    or (is_plugin and not lineup.pairs(anchor.version, name, package.version))
+                )
             ):
                 # Tables lag, and an image may know better: only a proven mismatch is an error.
-                sure = proven and environment.stack[name].standing is Standing.VERIFIED
+                sure = proven and member is not None and member.standing is Standing.VERIFIED
                 sure = sure and bool(
                     is_plugin or lineup.other_sdk(name, package.version) or not lineup.derived
                 )
@@ -215,7 +237,7 @@ class StackAudit:
         others = sorted({other for path in shared for other in owners[site, path]} - {name})
         if not lost and (not shared or self._policy.waiver(name) or not any(map(_is_code, shared))):
             return
-        message = f"{package}: {some(lost or shared, 2)}"
+        message = f"{package}{' lacks' if lost else ':'} {some(lost or shared, 2)}"
         cause = (
             "removed, as by uninstalling a package that shared them"
             if lost

@@ -9,6 +9,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,18 @@ except ImportError:
 """
 
 
+@dataclass(frozen=True)
+class Guard:
+    command: tuple[str, ...]
+    options: tuple[str, ...]  # each --NAME or --NAME=VALUE
+
+    @property
+    def fault(self) -> str | None:
+        rules = (word.partition("=")[2] for word in self.options if word.startswith("--rules="))
+        gone = (path for path in (*self.command, *rules) if not os.path.exists(path))
+        return next((f"{path} has gone" for path in gone), None)
+
+
 def _settings(options: Sequence[str]) -> dict[str, Any]:
     # By its file: with -m, a stranger's working folder could take the place of any module.
     main = Path(__file__).parent.parent / "__main__.py"
@@ -53,8 +66,8 @@ def turn_off(site: Path) -> None:
         (site / "__pycache__").rmdir()
 
 
-def status(site: Path) -> tuple[list[str], list[str]] | None:
-    """Return the command that the guard runs, and the options; None if it is off."""
+def status(site: Path) -> Guard | None:
+    """Return None if the guard is off."""
     if not (site / _PTH).exists():
         return None
     try:
@@ -63,7 +76,7 @@ def status(site: Path) -> tuple[list[str], list[str]] | None:
             raise ValueError(
                 f"its format is {settings['format']}; this accelpin reads {hook.FORMAT}"
             )
-        return list(settings["command"]), list(settings["options"])
+        return Guard(tuple(map(str, settings["command"])), tuple(map(str, settings["options"])))
     except (OSError, ValueError, KeyError, TypeError) as problem:
         message, hint = f"cannot read {site / _FILE}: {problem}", "run `accelpin guard on` again"
         raise BadInput(error(Code.UNREADABLE_FILE, message, hint=hint)) from None

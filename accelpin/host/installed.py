@@ -119,10 +119,12 @@ def _read(info: Path, receipts: Mapping[str, Any]) -> Installed | None:
 
         metadata = replace(metadata, requires=tuple(PathDistribution(info).requires or ()))
     installer = _bytes(info / "INSTALLER").decode(errors="replace").strip()
-    receipt = _receipt(receipts.get(metadata.name), info)
+    receipt, direct_url = _receipt(receipts.get(metadata.name)), _json(info / "direct_url.json")
+    if receipt and receipt.record_sha256 != record_digest(info):
+        return Installed(metadata, info, installer, direct_url, displaced=receipt)
     if receipt and receipt.adapted:
         metadata = with_stand_ins(metadata, receipt.adapted)
-    return Installed(metadata, info, installer, _json(info / "direct_url.json"), receipt)
+    return Installed(metadata, info, installer, direct_url, receipt)
 
 
 def _metadata(headers: str, info: Path) -> CoreMetadata | None:
@@ -136,8 +138,8 @@ def _metadata(headers: str, info: Path) -> CoreMetadata | None:
     return None
 
 
-def _receipt(raw: Any, info: Path) -> Receipt | None:
-    if not isinstance(raw, dict) or raw.get("record_sha256") != record_digest(info):
+def _receipt(raw: Any) -> Receipt | None:
+    if not isinstance(raw, dict):
         return None
     adapted = raw.get("adapted")
     is_sound = isinstance(adapted, dict) and all(isinstance(use, str) for use in adapted.values())

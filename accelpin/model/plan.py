@@ -100,7 +100,7 @@ class Account:
 class Sighting:
     """A row as the sources have it today."""
 
-    row: Row  # with the releases that were seen; none if its anchor was not
+    row: Row  # with the releases that were seen; none without its anchor and plugins
     is_listed: bool  # whether the rules have this row
     missing: tuple[str, ...]  # what the rules list, and the sources lack
     source: str

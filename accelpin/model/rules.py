@@ -219,6 +219,7 @@ class VersionRule(Rule):
 @dataclass(frozen=True)
 class SystemRule(NameRule):
     library: str = ""  # with this on the machine, the packages are not needed
+    fix: str = ""
 
 
 @dataclass(frozen=True)

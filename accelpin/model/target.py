@@ -66,6 +66,7 @@ class Installed:
     installer: str = ""
     direct_url: Mapping[str, Any] | None = None
     receipt: Receipt | None = None
+    displaced: Receipt | None = None  # of what stood here, before another tool replaced it
 
     @property
     def name(self) -> NormalizedName:

@@ -226,7 +226,7 @@ KINDS = {
     "provides": RuleKind(model.ProvidesRule, {"by": _many(_name)}, ("by",)),
     "protected": RuleKind(model.NameRule, _NAMED, ("names",)),
     "advice": RuleKind(model.NameRule, _NAMED, ("names", "reason")),
-    "system": RuleKind(model.SystemRule, {**_NAMED, "library": _text}, ("names",)),
+    "system": RuleKind(model.SystemRule, {**_NAMED, "library": _text, "fix": _text}, ("names",)),
     "checks": RuleKind(
         model.CheckRule,
         {

@@ -45,6 +45,7 @@ class Layers:
             for e in self._entries
             if e.kind == "stack" and "extends" in e.fields
         }
+        self.project_file = next((d.file for d in documents if d.layer is Layer.PROJECT), None)
         self._rules: dict[str, Rules] = {}
         self._check_names()
 

@@ -127,7 +127,7 @@ class _Reader:
             if key not in readers:
                 self._fail(path, "is not a known key", suggest(key, [*readers, *also]))
             elif key in NOT_FOR_PROJECTS and self._document.layer is Layer.PROJECT:
-                hint = "set it on the command line or in the host's file"
+                hint = f"set it in the host's file{' or on the command line' * (key in SETTINGS)}"
                 self._fail(path, "may not be set by a project", hint)
             elif (value := self._value(readers[key], raw, path)) is not None:
                 fields[key] = self._anchored(key, value)

@@ -94,15 +94,28 @@ def _foreign(package: Installed, build: Build, reason: str) -> Member:
     label = package.version.local
     public = bool(build.public_labels) and (label is None or label in build.public_labels)
     text = f"it is a {build.title} build ({reason})"
-    if public and not _came_from_an_index(package):
+    if public and not came_from_an_index(package):
         public, text = False, f"{text} that came from conda, a local file or a development build"
     return Member(package, Standing.FOREIGN, text, replaceable=public)
 
 
-def _came_from_an_index(package: Installed) -> bool:
+def came_from_an_index(package: Installed) -> bool:
     """Whether it could be had again: not from conda, a local file or a development build."""
     local = str((package.direct_url or {}).get("url", "")).startswith(("file:", "git"))
     return package.installer != "conda" and not local and not package.version.is_prerelease
+
+
+def is_usurper(policy: Policy, member: Member) -> bool:
+    """Whether another tool has put some index's unmarked build in the place of the vendor's."""
+    package, before = member.installed, member.installed.displaced
+    return (
+        member.standing is Standing.UNKNOWN
+        and before is not None
+        and before.accel in policy.rules.kin
+        and before.source != PUBLIC
+        and package.version.local is None
+        and came_from_an_index(package)
+    )
 
 
 def _judge_by_company(policy: Policy, members: dict[NormalizedName, Member]) -> None:
@@ -112,7 +125,7 @@ def _judge_by_company(policy: Policy, members: dict[NormalizedName, Member]) -> 
         return
     for name, member in members.items():
         package = member.installed
-        plain = package.version.local is None and _came_from_an_index(package)
+        plain = package.version.local is None and came_from_an_index(package)
         if member.standing is not Standing.UNKNOWN or not plain:
             continue
         if name in policy.rules.stack.plugins:
@@ -142,7 +155,7 @@ def _judge_overwritten(policy: Policy, members: dict[NormalizedName, Member], di
             reason = f"{winner.installed} has overwritten its files"
             members[name] = Member(loser.installed, Standing.FOREIGN, reason, replaceable=True)
             intruder = winner.standing is Standing.UNKNOWN and loser.standing is Standing.VERIFIED
-            if intruder and _came_from_an_index(winner.installed):
+            if intruder and came_from_an_index(winner.installed):
                 reason = f"it was installed over {loser.installed}"
                 members[winner.installed.name] = Member(
                     winner.installed, Standing.FOREIGN, reason, replaceable=True

@@ -8,7 +8,9 @@ from dataclasses import replace
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
+from accelpin.model.errors import Refused
 from accelpin.model.files import IndexFile, Source
+from accelpin.model.findings import Code, error
 from accelpin.model.plan import Sighting
 from accelpin.policy.rows import Lineup, Rows
 from accelpin.policy.versions import admits, base_of, in_release, same_sdk
@@ -32,6 +34,10 @@ def survey(problem: Problem, one_sdk: bool) -> list[Sighting]:
         for lineup in Rows(policy, built_for).holding([version]):
             sighting = _sighting(_FixedShelf(problem, lineup), version, str(source))
             found.setdefault(sighting.row.id, sighting)
+    if not shelf.listing(policy.anchor).files:
+        pin, message = policy.pin(policy.anchor), f"the source {source} lists no {policy.anchor}"
+        hint = f"name an index or a folder with --source {pin.source if pin else 'NAME'}=WHERE"
+        raise Refused(error(Code.NOT_AT_SOURCE, f"{message} for this target", hint=hint))
     for row in (lineup.row for lineup in Rows(policy, sdk).listed()):
         anchor = f"{policy.anchor} {' or '.join(row.members.get(policy.anchor, ()))}"
         found.setdefault(row.id, Sighting(replace(row, members={}), True, (anchor,), str(source)))
@@ -69,6 +75,11 @@ def _sighting(shelf: Shelf, version: Version, source: str) -> Sighting:
         if is_listed
         and not any(in_release(release, Version(seen)) for seen in members.get(name, ()))
     ]
+    # A row without its plugin could not be installed, so it must not be pasted.
+    if lacking := [
+        name for name in policy.rules.stack.plugins if policy.pin(name) and name not in members
+    ]:
+        missing, members = missing or [f"a matching {name}" for name in lacking], {}
     row_id = (
         row.id
         if is_listed

@@ -301,3 +301,19 @@ def test_public_triton_over_triton_ascend_is_repaired(world):
     assert not any(line.startswith("error") for line in complaints(world, ASCEND))
     assert world.evaluate("triton") == "triton-ascend 3.2.2 vendor"
     assert not (world.site / "triton/backends").exists()
+
+
+def test_one_repair_restores_the_whole_row(musa):
+    musa.vendor.add("torchvision 0.24.1+musa5.2.0: torch", "triton 3.2.0")
+    musa.public.add(
+        "torch 2.16.0: nvidia-cublas", "torchvision 0.31.0: torch>=2.16", "triton 3.9.0"
+    )
+    musa.public.add("numpy 1.26.4", "numpy 2.3.0", "nvidia-cublas 1")
+    musa.install("torch torchvision triton numpy")
+    before = musa.origins()
+    assert musa.pip("install", "-U", "torch", "torchvision", "triton", "numpy").returncode == 0
+
+    musa.run("doctor --fix --yes")
+
+    assert musa.origins() == before
+    assert json.loads(musa.run("doctor --format json").out)["sdk"] == "5.2.0"

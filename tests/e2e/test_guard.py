@@ -119,3 +119,50 @@ def test_run_reports_damage_that_it_could_not_prevent(stack):
     said = run(stack, f"{stack.python} -I -m pip install -q -U torch", 1)
 
     assert "has damaged the environment" in said and "nvidia-cublas" in said
+
+
+def test_run_reports_an_unmarked_build_in_the_vendors_place(stack):
+    newest_pip(stack)
+    stack.vendor.add("triton 3.2.0")
+    stack.public.add("triton 3.9.0")
+    stack.install("triton")
+
+    said = run(stack, f"{stack.python} -I -m pip install -q -U triton", 1)
+
+    assert "in the place of 3.2.0 from musa" in said
+
+
+def test_the_platform_outlives_the_stack_that_told_it(stack):
+    stack.vendor.add("torch 2.9.1+cpu", "torch 2.9.1+musa5.1.0", "torch-musa 2.9.1+musa5.1.0")
+    assert "--accel=musa --sdk=5.2.0" in stack.run("guard on").err
+    assert stack.pip("uninstall", "-y", "torch", "torch-musa").returncode == 0
+
+    assert stack.pip("install", "torch").returncode == 0
+
+    assert stack.evaluate("torch") == f"{TORCH} vendor"
+
+
+def test_the_projects_rules_hold_in_any_folder(stack, monkeypatch):
+    rules = stack.write("project/accelpin.toml", 'denied.mine.names = ["six"]')
+    monkeypatch.chdir(rules.parent)
+    stack.run("guard on")
+    monkeypatch.chdir(stack.folder)
+
+    assert "error[denied" in stack.pip("install", "six").stderr
+    rules.unlink()
+    assert "accelpin.toml has gone" in stack.run("doctor", 1).out
+    assert "--adapt" not in stack.run("guard status", 1).err
+    stack.run("guard on")
+    assert stack.pip("install", "six").returncode == 0
+
+
+def test_later_options_add_to_the_earlier(stack):
+    newest_pip(stack)
+    stack.run("guard on --accel musa --sdk 5.1.0 --allow xformers")
+
+    stack.run("guard on --adapt --sdk 5.2.0")
+
+    options = "--accel=musa --allow=xformers --adapt --sdk=5.2.0"
+    assert f"options: {options}\n" in stack.run("guard status").out
+    assert "warning[allowed]" in run(stack, f"{stack.python} -m pip install xformers")
+    assert "options: --accel=cpu\n" in stack.run("guard on --accel cpu").err

@@ -95,3 +95,25 @@ def test_live_rows_can_be_pasted(world):
     world.write("accelpin.toml", printed)
     assert "no-row" not in world.plan("torch==2.20.0").err
     assert not world.public.asked()
+
+
+def test_live_prints_no_row_without_its_plugin(world):
+    world.vendor.add("torch 2.9.1+cpu", "torch 2.7.1+cpu", "torch-npu 2.7.1.post8")
+
+    printed = world.run("rules --live --accel ascend").out
+
+    rows = tomli.loads(printed)["platforms"]["ascend"]["rows"]
+    assert rows and all("torch-npu" in row["members"] for row in rows.values())
+    assert "not at the source: a matching torch-npu" in printed
+
+
+@pytest.mark.parametrize("accel", ["musa", "hygon"])
+def test_live_says_when_there_is_nothing_to_compare(world, accel):
+    assert f"--source {accel}=WHERE" in world.run(f"rules --live --accel {accel}", 1).err
+
+
+def test_the_record_tells_platforms_with_one_stack_apart(world):
+    world.vendor.add("torch 2.9.1+rocm6.4")
+    world.install("torch", on=f"--accel rocm --sdk 6.4 --source rocm={world.vendor.url}")
+
+    assert "Platform: rocm (" in world.run("doctor", None).out

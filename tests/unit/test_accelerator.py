@@ -37,7 +37,7 @@ def detect(world):
             program.chmod(0o755)
         machine = Machine({"PATH": str(root / "bin"), **environ}, root)
         packages = {
-            name: SimpleNamespace(version=Version(f"1+{label}" if label else "1"))
+            name: SimpleNamespace(version=Version(f"1+{label}" if label else "1"), receipt=None)
             for name, label in dict(installed).items()
         }
         name = choose_platform(layers, machine, lambda: packages).name

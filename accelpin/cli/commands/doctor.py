@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 
-from packaging.utils import NormalizedName
+from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin import __version__
 from accelpin.cli.call import Call
@@ -18,6 +20,7 @@ from accelpin.doctor import device, packages
 from accelpin.doctor.machine import MachineAudit
 from accelpin.doctor.stack import StackAudit
 from accelpin.formats import health, text
+from accelpin.guard import placing
 from accelpin.host.accelerator import Machine
 from accelpin.host.pipview import pips_view
 from accelpin.index.tasks import in_background
@@ -25,7 +28,8 @@ from accelpin.inputs.documents import read_text
 from accelpin.inputs.specs import parse_wanted
 from accelpin.model.errors import BadInput, Refused
 from accelpin.model.findings import Code, Origin, error
-from accelpin.model.health import ERROR, WARNING, Result
+from accelpin.model.health import ERROR, OK, WARNING, Result
+from accelpin.model.metadata import spelled
 from accelpin.model.plan import Plan
 from accelpin.model.requirements import Request
 from accelpin.model.target import Member, Standing
@@ -88,7 +92,20 @@ def _audit(call: Call, job: Job) -> list[Result]:
         *packages.settings(policy, configured(call, target)),
         *machine.results(),
         *packages.metadata(target, environment, view.result()),
+        *_guard(target.site),
     ]
+
+
+def _guard(site: Path) -> Iterator[Result]:
+    try:
+        guard = placing.status(site)
+        fault = guard.fault if guard else None
+    except BadInput as problem:
+        guard, fault = None, problem.findings[0].message
+    if fault:
+        yield Result("guard", ERROR, "`pip install` fails", fault, "accelpin guard on")
+    elif guard:
+        yield Result("guard", OK, "it is on")
 
 
 def _repair(call: Call) -> bool:
@@ -109,9 +126,13 @@ def _repair(call: Call) -> bool:
         for name in result.damaged
     }
     context.environment = environment = replace(environment, stack={**environment.stack, **damaged})
-    texts = dict.fromkeys(line for result in problems for line in result.install)
-    lines = tuple(parse_wanted(line, line, Origin("the repair")) for line in texts)
-    warehouse, resolution = solve(call, context, Request(lines))
+    texts = [line for result in problems for line in result.install]
+    warehouse, resolution = solve(call, context, _request(texts))
+    # The audit knew no row while the anchor was another platform's.
+    limits = policy.limits(resolution.row) if resolution.row else []
+    present = set(environment.installed) - set(resolution.pins)
+    if more := [spelled(limit) for limit in limits if canonicalize_name(limit.name) in present]:
+        warehouse, resolution = solve(call, context, _request([*texts, *more]))
     names = (NormalizedName(name) for result in problems for name in result.remove)
     remove = [
         environment.installed[n]
@@ -121,6 +142,10 @@ def _repair(call: Call) -> bool:
     plan = installation.plan(
         warehouse, resolution, list(filter(installation.job.site.destination.holds, remove))
     )
+    told = (
+        f for f in plan.findings if not (f.code is Code.FOREIGN_INSTALLED and f.package in damaged)
+    )
+    plan = replace(plan, findings=tuple(told))
     if not any(step.is_change for step in plan.steps):
         call.console.say("There is nothing that --fix can mend.")
         return True
@@ -128,6 +153,11 @@ def _repair(call: Call) -> bool:
         return False
     installation.carry_out(plan, warehouse, listed=False)
     return True
+
+
+def _request(texts: Sequence[str]) -> Request:
+    origin = Origin("the repair")
+    return Request(tuple(parse_wanted(line, line, origin) for line in dict.fromkeys(texts)))
 
 
 def _agreed(call: Call, plan: Plan) -> bool:

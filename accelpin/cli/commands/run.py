@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 
 from accelpin.cli.call import Call
-from accelpin.cli.commands.guard import remembered
 from accelpin.cli.context import Context
+from accelpin.cli.guarding import after_guard, remembered
 from accelpin.cli.job import Job
 from accelpin.doctor.stack import StackAudit
 from accelpin.formats.health import table_lines
@@ -15,7 +15,7 @@ from accelpin.guard.placing import for_children
 from accelpin.host.installed import scan
 from accelpin.model.errors import BadInput, Refused
 from accelpin.model.findings import Code, error
-from accelpin.model.health import ERROR, Result
+from accelpin.model.health import ERROR, WARNING, Result
 
 
 def run(call: Call) -> int:
@@ -23,13 +23,12 @@ def run(call: Call) -> int:
     if not call.arguments:
         hint = "as in: accelpin run -- python install.py"
         raise BadInput(error(Code.USAGE, "no command was given", hint=hint))
+    call = after_guard(call)
     context = Job(call, ()).context
-    before, stack = (
-        _faults(context),
-        list(filter(context.environment.kept, context.environment.stack)),
-    )
-    # Afterwards the installed stack could suggest another platform.
-    options = [*remembered(call), f"--accel={context.platform.name}"]
+    before = _faults(context)
+    stack = list(filter(context.environment.kept, context.environment.stack))
+    # Even the fallback: what the command installs could suggest another platform.
+    options = [*remembered(call, context), f"--accel={context.platform.name}"]
     status = _wait(call.arguments, for_children(context.scratch, options, call.environ))
     context.see(scan(context.target.search_path))
     damage = [result for result in _faults(context) if result not in before]
@@ -42,7 +41,12 @@ def run(call: Call) -> int:
 
 def _faults(context: Context) -> list[Result]:
     audit = StackAudit(context.policy, context.environment, context.target, context.platform.sdk)
-    return [result for result in audit.results() if result.status == ERROR]
+    stack = context.environment.stack
+    return [
+        r
+        for r in audit.results()
+        if r.status == ERROR or (r.status == WARNING and r.check in stack)
+    ]
 
 
 def _wait(command: Sequence[str], environ: Mapping[str, str]) -> int:

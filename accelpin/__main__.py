@@ -1,5 +1,6 @@
 """The console script, and `python -m accelpin`."""
 
+import gc
 import io
 import os
 import signal
@@ -11,6 +12,8 @@ INTERRUPTED = 130
 
 
 def run() -> None:
+    # A run makes many objects, and few that are garbage in cycles.
+    gc.set_threshold(200_000, 50, 50)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to end builds and tidy up
     hangup.treat_as_sigterm()
     for stream in (sys.stdout, sys.stderr):
@@ -24,7 +27,9 @@ def run() -> None:
             import json
 
             arguments = json.loads(handed_over)
-        sys.exit(main(arguments, os.environ))
+        status = main(arguments, os.environ)
+        gc.freeze()  # or the exit would walk through all of them
+        sys.exit(status)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 

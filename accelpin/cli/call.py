@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from accelpin.cli.console import Console
 from accelpin.cli.options import Given
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Call:
     arguments: Sequence[str]
     given: Given  # the command line alone

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from packaging.utils import NormalizedName, parse_wheel_filename
@@ -22,10 +21,11 @@ from accelpin.model.findings import Code, error
 from accelpin.model.plan import Pin, Resolution
 from accelpin.model.requirements import Wanted
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 from accelpin.resolve.problem import Problem
 
 
-@dataclass(frozen=True)
+@frozen
 class Tools:
     digester: Digester
     listings: Listings

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from packaging.utils import NormalizedName
@@ -172,7 +172,9 @@ class Context:
 
     def _tools(self, given: Given, no_index: bool, request: Request) -> Tools:
         session, target, console = self._session(given), self.target, self._console
-        digester, workers = Digester(target.tags), Workers(LOOK_AHEAD_THREADS)
+        digester, workers = Digester(target.tags), Workers(0)
+        # While the cache answers, there is no wait that looking ahead could fill.
+        session.on_connect(partial(workers.grow, LOOK_AHEAD_THREADS))
         self._call.cleanup.callback(workers.close)
         downloads = Downloads(session)
         isolated = not given.has("no-build-isolation")

@@ -8,7 +8,6 @@ import locale
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.formats import edits
@@ -18,6 +17,7 @@ from accelpin.inputs.entries import Entry, entries_of
 from accelpin.inputs.lines import encoding_of
 from accelpin.model.findings import Finding
 from accelpin.model.requirements import Change
+from accelpin.model.values import frozen
 
 _EDITORS = {
     Format.REQUIREMENTS: edits.edit_requirements,
@@ -26,7 +26,7 @@ _EDITORS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Fix:
     file: str
     data: bytes

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import COMMAND_LINE, Code, Origin, error
 from accelpin.model.requirements import Option
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Spec:
     flags: str  # the first long one is its name
     value: str = ""  # what its value is called; none for a switch

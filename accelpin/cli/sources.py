@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from accelpin.host.pipconfig import default_index
 from accelpin.index.cache import Cache
@@ -14,11 +13,12 @@ from accelpin.model.files import PUBLIC, Layout, Place, Source
 from accelpin.model.findings import Code, Finding, error
 from accelpin.model.requirements import Option
 from accelpin.model.urls import SafeUrl, is_url
+from accelpin.model.values import frozen
 from accelpin.policy.indexes import Indexes, screen
 from accelpin.policy.rules import Policy
 
 
-@dataclass(frozen=True)
+@frozen
 class Sources:
     public: Source
     primary: Source  # what `public` means for a pinned name: no file can redirect it

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from accelpin.cli import options
 from accelpin.cli.options import Spec
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     summary: str
     usage: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -29,6 +29,7 @@ from accelpin.model.metadata import applies, parse_metadata
 from accelpin.model.plan import Pin, Resolution
 from accelpin.model.requirements import BuildSettings, Hash, Selection, Wanted
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 from accelpin.policy import rewrite, verdict
 from accelpin.policy.adapt import respecified
 from accelpin.policy.versions import admits, loosened
@@ -39,7 +40,7 @@ T = TypeVar("T")
 Stager = Callable[[Sequence[tuple[Pin, IndexFile]], Resolution], list[Staged]]
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildOptions:
     settings: BuildSettings
     constraints: tuple[Wanted, ...]
@@ -49,7 +50,7 @@ class BuildOptions:
     may_build: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Bench:
     checkouts: Checkouts
     builder: Builder
@@ -58,7 +59,7 @@ class Bench:
     native: Callable[[], Workshop] | None  # where builds run, if the target is another machine
 
 
-@dataclass(frozen=True)
+@frozen
 class _Order:
     """One project, and what it will run with as far as that is known."""
 

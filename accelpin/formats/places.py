@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 
 _VARIABLE = r"\$\{\w+\}"
 _SAFE_LOGIN = re.compile(rf"(?:[^:]*:)?{_VARIABLE}:?")
 
 
-@dataclass(frozen=True)
+@frozen
 class Places:
     folder: Path  # of the lock
     project: Path  # what lies below either is written relative to the lock

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from email.parser import HeaderParser
 from typing import Any
 
 from accelpin import __version__
 from accelpin.model.findings import Finding
+from accelpin.model.metadata import fields_of
 from accelpin.model.plan import Action, Plan, Step
 from accelpin.model.target import Environment
 from accelpin.model.urls import redact
@@ -107,10 +107,10 @@ def _source(step: Step) -> str | None:
 def _metadata(headers: str) -> dict[str, Any]:
     """The JSON form of core metadata (PEP 566)."""
     fields: dict[str, Any] = {}
-    for header, value in HeaderParser().parsestr(headers).items():
-        key = header.lower().replace("-", "_")
+    for header, values in fields_of(headers).items():
+        key, value = header.replace("-", "_"), values[-1]
         if key in _REPEATED:
-            fields.setdefault(key, []).append(redact(value) if key == "requires_dist" else value)
+            fields[key] = list(map(redact, values)) if key == "requires_dist" else values
         elif key == "keywords":
             fields[key] = [word.strip() for word in value.split("," if "," in value else None)]
         else:

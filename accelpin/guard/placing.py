@@ -9,7 +9,6 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from accelpin.install.files import write
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, error
 from accelpin.model.target import HOME
+from accelpin.model.values import frozen
 
 _MODULE = "_accelpin_guard"
 _PTH = "accelpin-guard.pth"
@@ -35,7 +35,7 @@ except ImportError:
 """
 
 
-@dataclass(frozen=True)
+@frozen
 class Guard:
     command: tuple[str, ...]
     options: tuple[str, ...]  # each --NAME or --NAME=VALUE

@@ -8,15 +8,15 @@ import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, error
 from accelpin.model.rules import DetectRule, Rules, VersionRule
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     environ: Mapping[str, str]
     root: Path = Path("/")

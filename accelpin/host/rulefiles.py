@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, error
 from accelpin.model.toml import decode
+from accelpin.model.values import frozen
 
 NAME = "accelpin.toml"
 _PACKAGE = Path(__file__).resolve().parent.parent
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleFile:
     name: str
     text: str

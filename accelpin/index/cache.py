@@ -7,6 +7,8 @@ import hashlib
 import json
 import os
 import shutil
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,19 +26,26 @@ class Cache:
 
     def load(self, area: str, key: str) -> Any:
         """Return what was stored, or None."""
-        try:
-            checksum, _, body = self._entry(area, key).read_bytes().partition(b"\n")
-        except OSError:
-            return None
-        return json.loads(body) if checksum == _checksum(body) else None
+        return self.load_with_lines(area, key)[0]
 
-    def store(self, area: str, key: str, value: Any) -> None:
-        """Keep a JSON value. The key must hold no credentials."""
-        body = json.dumps(value, separators=(",", ":")).encode()
+    def load_with_lines(self, area: str, key: str) -> tuple[Any, list[str]]:
+        try:
+            with open(self._entry(area, key), "rb") as stream:
+                checksum, body = stream.readline(), stream.read()
+        except OSError:
+            return None, []
+        if checksum != _checksum(body):
+            return None, []
+        head, *lines = body.decode().split("\n")
+        return json.loads(head), lines
+
+    def store(self, area: str, key: str, value: Any, lines: Iterable[str] = ()) -> None:
+        """Keep a JSON value, and lines that are not parsed. The key must hold no credentials."""
+        body = "\n".join((json.dumps(value), *lines)).encode()
         draft = self.draft()
         with contextlib.suppress(OSError):  # a full disk costs time, not the run
             try:
-                draft.write_bytes(_checksum(body) + b"\n" + body)
+                draft.write_bytes(_checksum(body) + body)
                 self.publish(draft, self._entry(area, key))
             finally:
                 draft.unlink(missing_ok=True)
@@ -59,11 +68,13 @@ class Cache:
         os.replace(draft, path)
 
     def _entry(self, area: str, key: str) -> Path:
-        return self._root / area / hashlib.sha256(key.encode(errors="replace")).hexdigest()[:40]
+        name = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:40]
+        return self._root.joinpath(f"{area}/{name}")
 
 
 def _checksum(body: bytes) -> bytes:
-    return hashlib.sha256(body).hexdigest().encode()
+    """Against damage: whoever can write to the cache could forge any other sum too."""
+    return b"%d %d\n" % (len(body), zlib.crc32(body))
 
 
 def usage(root: Path) -> dict[str, list[int]]:

@@ -6,7 +6,7 @@ import hashlib
 import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from accelpin.model.errors import Failed
 from accelpin.model.findings import Code, error
 from accelpin.model.requirements import Hash
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 
 if TYPE_CHECKING:
     from accelpin.index.http import Reply
@@ -31,7 +32,7 @@ class _Spoilt(Exception):
         self.failure = failure
 
 
-@dataclass(frozen=True)
+@frozen
 class Download:
     path: Path
     sha256: str

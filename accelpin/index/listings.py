@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.index.pages import Digest, Digester, NotAnIndex, listing_of, urls_in
+from accelpin.index.digest import Digest, as_lines, from_lines, listing_of, urls_in
+from accelpin.index.pages import Digester, NotAnIndex
 from accelpin.index.session import Session, revalidation, validators
 from accelpin.index.tasks import Once
 from accelpin.model.errors import Failed
@@ -93,33 +94,30 @@ class Listings:
         network, cache = self._session.network, self._session.cache
         key = f"{self._digester.fingerprint} {url}"
         cacheable = url.is_plain  # a token cannot be in the key
-        entry: dict[str, Any] = (cache.load("pages", key) if cacheable else None) or {}
+        known, lines = cache.load_with_lines("pages", key) if cacheable else (None, [])
+        entry: dict[str, Any] = known or {}
         fresh = entry.get("since", 0) <= time.time() < entry.get("until", 0)
-        if entry and (network.offline or (fresh and not network.refresh & {name, ":all:"})):
-            return self._replay(url, entry)
+        if known is not None and network.offline and not lines:
+            raise _Absent(404, _failed(url, "it did not exist when it was cached"))
+        if lines and (network.offline or (fresh and not network.refresh & {name, ":all:"})):
+            return from_lines(lines)
 
-        def consume(reply: Reply) -> dict[str, Any]:
+        def consume(reply: Reply) -> tuple[dict[str, Any], Digest]:
             times = {"since": time.time(), "until": time.time() + _freshness(reply)}
-            if reply.status == 304 and entry:
-                return {**entry, **times}
+            if reply.status == 304 and lines:
+                return {**entry, **times}, from_lines(lines)
             if reply.status in (403, 404):
                 if reply.status == 404 and cacheable:
-                    cache.store("pages", key, {"digest": None})  # for --offline alone
+                    cache.store("pages", key, {})  # for --offline alone
                 raise _Absent(reply.status, reply.failure())
             if reply.status != 200:
                 raise reply.failure()
-            return {"digest": self._parse(reply, name), **validators(reply), **times}
+            return {**validators(reply), **times}, self._parse(reply, name)
 
-        entry = self._session.get(url, {"Accept": _ACCEPT, **revalidation(entry)}, consume)
-        links = " ".join(urls_in(entry["digest"]))
+        entry, digest = self._session.get(url, {"Accept": _ACCEPT, **revalidation(entry)}, consume)
+        links = " ".join(urls_in(digest))
         if cacheable and redact(links) == links:
-            cache.store("pages", key, entry)
-        return self._replay(url, entry)
-
-    def _replay(self, url: SafeUrl, entry: dict[str, Any]) -> Digest:
-        digest: Digest | None = entry["digest"]
-        if digest is None:
-            raise _Absent(404, _failed(url, "it did not exist when it was cached"))
+            cache.store("pages", key, entry, as_lines(digest))
         return digest
 
     def _parse(self, reply: Reply, name: str) -> Digest:

@@ -9,12 +9,13 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from itertools import takewhile
 from urllib.parse import unquote, urlsplit
 
 from accelpin.model.urls import SafeUrl, redact
+from accelpin.model.values import frozen
 
 Origin = tuple[str, str, int]  # scheme, host and port
 
@@ -29,7 +30,7 @@ def origin_of(url: SafeUrl) -> Origin:
     )
 
 
-@dataclass(frozen=True)
+@frozen
 class Network:
     environ: Mapping[str, str] = field(default_factory=dict, repr=False)
     offline: bool = False

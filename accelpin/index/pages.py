@@ -10,45 +10,20 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import Any, NamedTuple, TypedDict
+from typing import Any
 from urllib.parse import unquote, urljoin
 
-from packaging.utils import BuildTag, NormalizedName
-
-from accelpin.model.filenames import best_hash, split_filename, version_of
-from accelpin.model.files import IndexFile, Kind, Listing
+from accelpin.index.digest import SDIST_FIT, Digest, Entry, Link, Share
+from accelpin.model.filenames import best_hash, split_filename
 from accelpin.model.urls import SafeUrl
 
 _ELEMENT = re.compile(r"""<(a|base)\s((?:[^<>"']|"[^"]*"|'[^']*')*)>""", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
 _HREF = re.compile(r"""(?:^|\s)href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""", re.IGNORECASE)
+_AFTER_PATH = re.compile(r"([?#])")
 _TITLE = re.compile(r"<title[^>]*>([^<]*)", re.IGNORECASE)
-_SDIST_FIT = 1 << 20
-
-
-class Link(NamedTuple):
-    """What a page says about one file, besides its name."""
-
-    url: str
-    hash: Sequence[str] | None = None
-    requires_python: str | None = None
-    yanked: str | None = None
-    size: int | None = None
-    sidecar: str | None = None
-    uploaded: str | None = None
-
-
-class Shelved(TypedDict):
-    """One project's share of a page. It is JSON, so that the cache can hold it."""
-
-    files: list[tuple[str, int, str, Link]]  # version, fit, build tag
-    unfit_versions: list[str]
-    unfit_tags: list[str]
-
-
-Digest = dict[str, Shelved]
 
 
 class NotAnIndex(Exception):
@@ -100,26 +75,47 @@ class Digester:
         return self._digest(((f"{url.address}#{url.fragment}", "") for url in urls), "")
 
     def _digest(self, entries: Iterable[tuple[str, Any]], base: str) -> Digest:
-        digest: Digest = {}
+        projects: dict[str, tuple[dict[str, list[Entry]], dict[str, None], dict[str, None]]] = {}
+        locate = _Locator(base)
         for href, details in entries:
-            filename = unquote(href.partition("#")[0].partition("?")[0].rpartition("/")[2])
-            parts = split_filename(filename)
+            filename = href.partition("#")[0].partition("?")[0].rpartition("/")[2]
+            parts = split_filename(unquote(filename) if "%" in filename else filename)
             if parts is None:
                 continue
             name, version, build, tags = parts
-            shelved = digest.get(name) or digest.setdefault(
-                name, Shelved(files=[], unfit_versions=[], unfit_tags=[])
+            fitting, unfit_versions, unfit_tags = projects.get(name) or projects.setdefault(
+                name, ({}, {}, {})
             )
-            fit = self.fit(tags) if tags else _SDIST_FIT
+            fit = self.fit(tags) if tags else SDIST_FIT
             if fit is None:
-                shelved["unfit_versions"].append(version)
-                shelved["unfit_tags"].append(tags)
-            elif link := _link(href, details, base):
-                shelved["files"].append((version, fit, build, link))
-        for shelved in digest.values():
-            shelved["unfit_versions"] = list(dict.fromkeys(shelved["unfit_versions"]))
-            shelved["unfit_tags"] = list(dict.fromkeys(shelved["unfit_tags"]))
-        return digest
+                unfit_versions[version] = unfit_tags[tags] = None
+            elif link := _link(locate(href), details):
+                fitting.setdefault(version, []).append((version, fit, build, link))
+        return {name: Share.of(*parts) for name, parts in projects.items()}
+
+
+class _Locator:
+    """Makes a page's links absolute; empty if one cannot be used. Joining URLs is slow."""
+
+    def __init__(self, base: str) -> None:
+        self._base = base
+        # A remote page may not point into this machine.
+        self._schemes = ("http", "file:") if base.startswith("file:") or not base else ("http",)
+        self._folders: dict[str, str] = {}
+
+    def __call__(self, href: str) -> str:
+        if href.startswith(("https://", "http://")):
+            return href
+        path, mark, rest = _AFTER_PATH.split(href + "#", maxsplit=1)
+        folder, slash, filename = path.rpartition("/")
+        if folder + slash not in self._folders:
+            try:
+                joined = urljoin(self._base, f"{folder}{slash}x")[:-1]
+            except ValueError:
+                joined = ""
+            self._folders[folder + slash] = joined if joined.startswith(self._schemes) else ""
+        joined = self._folders[folder + slash]
+        return joined and f"{joined}{filename}{mark}{rest}"[:-1]
 
 
 def _check_is_empty_list(page: str, project: str) -> None:
@@ -131,14 +127,10 @@ def _check_is_empty_list(page: str, project: str) -> None:
         raise NotAnIndex(f"it is a page {'titled' if title else 'that says'} {words[:80]!r}")
 
 
-def _link(href: str, details: Any, base: str) -> Link | None:
-    try:
-        absolute = href if href.startswith(("https://", "http://")) else urljoin(base, href)
-    except ValueError:
+def _link(absolute: str, details: Any) -> Link | None:
+    if not absolute:
         return None
     url, _, fragment = absolute.partition("#")
-    if not url.startswith(("http", "file:") if base.startswith("file:") or not base else "http"):
-        return None  # a remote page may not point into this machine
     if isinstance(details, str):
         return _from_anchor(url, fragment, details)
     sidecar = details.get("core-metadata", details.get("dist-info-metadata"))
@@ -171,45 +163,3 @@ def _from_anchor(url: str, fragment: str, attributes: str) -> Link:
 def hash_in(fragment: str) -> tuple[str, str] | None:
     """Return the best hash that a URL's fragment gives."""
     return best_hash(dict(part.partition("=")[::2] for part in fragment.split("&")))
-
-
-def urls_in(digest: Digest) -> Iterator[str]:
-    return (link[0] for shelved in digest.values() for *_, link in shelved["files"])
-
-
-def listing_of(name: NormalizedName, source: str, digests: Iterable[Digest]) -> Listing:
-    """Turn what several pages say about one project into values."""
-    shares = [digest[name] for digest in digests if name in digest]
-    files, invalid = [], []
-    for text, fit, build, raw in (entry for share in shares for entry in share["files"]):
-        link, version = Link(*raw), version_of(text)
-        if version is None:
-            invalid.append(text)
-        else:
-            file = IndexFile(
-                name,
-                version,
-                SafeUrl.parse(link.url),
-                source,
-                Kind.SDIST if fit == _SDIST_FIT else Kind.WHEEL,
-                fit,
-                _build_tag(build),
-                link.requires_python,
-                link.yanked,
-                (link.hash[0], link.hash[1]) if link.hash else None,
-                link.size,
-                link.sidecar,
-                link.uploaded,
-            )
-            files.append(file)
-    return Listing(
-        tuple(files),
-        tuple(dict.fromkeys(version for share in shares for version in share["unfit_versions"])),
-        tuple(dict.fromkeys(tag for share in shares for tag in share["unfit_tags"])),
-        tuple(invalid),
-    )
-
-
-def _build_tag(text: str) -> BuildTag:
-    match = re.fullmatch(r"(\d{1,18})(.*)", text) if text else None
-    return (int(match[1]), match[2]) if match else ()

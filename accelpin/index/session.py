@@ -28,6 +28,7 @@ class Session:
         self._keychain = Keychain(network)
         self._once: Once[Http] = Once()
         self._http: Http | None = None
+        self._waiting: list[Callable[[], object]] = []
 
     def get(self, url: SafeUrl, headers: Mapping[str, str], consume: Callable[[Reply], T]) -> T:
         if self.network.offline:
@@ -36,6 +37,10 @@ class Session:
             raise Failed(error(Code.SOURCE_FAILED, message, hint=hint))
         self.remember(url)
         return self._once.get(None, self._connect).get(url, headers, consume)
+
+    def on_connect(self, task: Callable[[], object]) -> None:
+        """Run a task once the network has been opened."""
+        self._waiting.append(task)
 
     def remember(self, url: SafeUrl) -> None:
         """Keep a URL's login for later requests to its origin."""
@@ -62,6 +67,8 @@ class Session:
         from accelpin.index.http import Http
 
         self._http = Http(self.network, self._keychain, self.tell)
+        for task in self._waiting:
+            task()
         return self._http
 
 

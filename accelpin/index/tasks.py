@@ -50,6 +50,7 @@ class Workers:
 
     def __init__(self, most: int) -> None:
         self._most = most
+        self._submitted = 0
         self._started = 0
         self._closed = False
         self._lock = threading.Lock()
@@ -58,13 +59,19 @@ class Workers:
     def submit(self, task: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
         self._queue.put(lambda: _fulfil(future, task))
-        with self._lock:
-            if self._started < self._most and not self._closed:
-                self._started += 1
-                # Where threads are rationed, those that have started do the work.
-                with contextlib.suppress(*([RuntimeError] if self._started > 1 else [])):
-                    threading.Thread(target=self._work, daemon=True).start()
+        self._submitted += 1
+        self.grow(self._most)
         return future
+
+    def grow(self, most: int) -> None:
+        """Allow that many threads. With none, the tasks wait."""
+        self._most = max(self._most, most)
+        while self._started < min(most, self._submitted) and not self._closed:
+            with self._lock:
+                self._started += 1
+            # Where threads are rationed, those that have started do the work.
+            with contextlib.suppress(*([RuntimeError] if self._started > 1 else [])):
+                threading.Thread(target=self._work, daemon=True).start()
 
     def close(self) -> None:
         """Drop what has not started."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from accelpin.inputs.conda import compose
@@ -13,11 +13,12 @@ from accelpin.inputs.options import parse_options, split_line
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code
 from accelpin.model.toml import KeyPath, Toml
+from accelpin.model.values import frozen
 
 _NAMING = ("editable", "requirement", "constraint")
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A requirement, or any other value. It stays the same entry if its line moves."""
 

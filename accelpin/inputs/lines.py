@@ -5,9 +5,9 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from accelpin.model.urls import note_variable
+from accelpin.model.values import frozen
 
 # UTF-32's marks begin with UTF-16's, so they are tried first.
 _MARKS = (
@@ -22,7 +22,7 @@ _COMMENT = re.compile(r"(?:^|\s)#")
 VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 
 
-@dataclass(frozen=True)
+@frozen
 class Line:
     number: int  # of the first physical line
     written: str  # for messages: a variable may hold a token

@@ -6,7 +6,6 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,13 +25,14 @@ from accelpin.model.errors import Failed
 from accelpin.model.findings import Code, Finding, error
 from accelpin.model.plan import Plan
 from accelpin.model.target import Installed, Receipt
+from accelpin.model.values import frozen
 from accelpin.policy.rules import Policy
 
 # Yields a function that raises KeyboardInterrupt if an interrupt has been put off.
 Shield = Callable[[], AbstractContextManager[Callable[[], None]]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Order:
     plan: Plan
     staged: Sequence[Staged]

@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from accelpin.model.requirements import BuildSettings
 from accelpin.model.rules import Build
 from accelpin.model.target import Target
 from accelpin.model.urls import redact
+from accelpin.model.values import frozen
 from accelpin.wheels.project import Project
 
 _LOG_LINES = 25
@@ -45,7 +46,7 @@ class MissingModule(Failed):
         return self.findings[0].package or ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Provisions:
     """What a build needs: checked wheels, and perhaps the stack that the target already has."""
 
@@ -53,7 +54,7 @@ class Provisions:
     borrows_stack: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Job:
     project: Project
     label: str

@@ -5,7 +5,6 @@ from __future__ import annotations
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit, urlunsplit
 
@@ -16,11 +15,12 @@ from accelpin.model.files import Kind
 from accelpin.model.findings import Code, error
 from accelpin.model.requirements import Hash
 from accelpin.model.urls import SafeUrl, redact
+from accelpin.model.values import frozen
 from accelpin.wheels.archive import BadArchive
 from accelpin.wheels.project import Project, read_project, unpack
 
 
-@dataclass(frozen=True)
+@frozen
 class Checkout:
     project: Project
     archive: Download | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,9 +12,10 @@ from accelpin.install import moves
 from accelpin.model.errors import BadInput, Failed
 from accelpin.model.findings import Code, error
 from accelpin.model.target import Installed, Target
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Destination:
     """The target, and pip's options that say where in it, or beside it."""
 

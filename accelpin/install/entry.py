@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from accelpin.host.installed import record_digest, recorded_files, scan_folder
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One swap. Paths start at `top`, and that at the site folder: an environment can be copied."""
 

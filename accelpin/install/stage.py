@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from accelpin.model.files import CoreMetadata, IndexFile, Kind, Library
 from accelpin.model.findings import Code, Finding, error, warning
 from accelpin.model.metadata import parse_metadata, requirements_of, spelled
 from accelpin.model.plan import Pin
+from accelpin.model.values import entity, frozen
 from accelpin.policy import rewrite, verdict
 from accelpin.policy.rules import Policy
 from accelpin.wheels.archive import BadArchive, Wheel, open_wheel
@@ -32,13 +33,13 @@ PARALLEL_DOWNLOADS = 8
 Meter = Callable[[Sequence[IndexFile]], AbstractContextManager[Callable[[IndexFile], Progress]]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Built:
     wheel: Path
     in_place: Path | None  # an editable's folder, which holds its libraries
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Staged:
     pin: Pin
     file: IndexFile

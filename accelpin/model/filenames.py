@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from accelpin.model.files import SDIST_SUFFIXES
 from accelpin.model.requirements import Hash
 
-ENDLESS_NUMBER = re.compile(r"(?<!\d)\d{1001}")  # Python refuses to convert such digits
+ENDLESS_NUMBER = re.compile(r"\d(?<!\d\d)\d{1000}")  # Python refuses to convert such digits
 _HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
 _STRAY = ("tests", "test", "docs", "examples")  # folders that many wheels ship by mistake
 _HEX = re.compile(r"[0-9a-f]{32,128}")

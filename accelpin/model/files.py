@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 
 from packaging.utils import BuildTag, NormalizedName
@@ -11,6 +10,7 @@ from packaging.version import Version
 
 from accelpin.model.requirements import Hash, Wanted
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import entity, frozen
 
 PUBLIC = "public"
 DIRECT = "direct"  # the source of a file that a requirement names by URL or path
@@ -24,14 +24,14 @@ class Layout(Enum):
     EITHER = "either"
 
 
-@dataclass(frozen=True)
+@frozen
 class Place:
     url: SafeUrl
     layout: Layout
     extra: bool = False  # an addition to the public index; it need not know every name
 
 
-@dataclass(frozen=True)
+@frozen
 class Source:
     """A named set of places. Only the public source has more than one."""
 
@@ -50,7 +50,7 @@ class Kind(Enum):
     GIT = "git"
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class IndexFile:
     """Something installable. The catalog makes each one once, so identity is equality."""
 
@@ -75,17 +75,26 @@ class IndexFile:
         return self.url.filename
 
 
-@dataclass(frozen=True)
+@entity
 class Listing:
-    """What a source has for one project. Wheels for other machines are only summarised."""
+    """What a source has for one project. Wheels for other machines are only summarised.
 
-    files: tuple[IndexFile, ...] = ()
+    Most of a project's releases are never looked at, so their files are made on demand.
+    """
+
+    versions: Sequence[str]  # newest first, each once
+    each_version: Callable[[], Iterator[Version]]
+    release: Callable[[int], Sequence[IndexFile]]  # the files of the version at that position
     unfit_versions: tuple[str, ...] = ()
     unfit_tags: tuple[str, ...] = ()
     invalid_versions: tuple[str, ...] = ()
 
+    @property
+    def files(self) -> list[IndexFile]:
+        return [file for position in range(len(self.versions)) for file in self.release(position)]
 
-@dataclass(frozen=True)
+
+@frozen
 class CoreMetadata:
     """The fields that resolving needs. Requirements stay text until they are asked for."""
 
@@ -97,7 +106,7 @@ class CoreMetadata:
     headers: str = ""  # empty if it was not read: a lock needs only the name and version
 
 
-@dataclass(frozen=True)
+@frozen
 class Contents:
     """The paths that a distribution installs, and what its `version.py` files say."""
 
@@ -105,7 +114,7 @@ class Contents:
     versions: Mapping[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Library:
     """One ELF shared library."""
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+
+from accelpin.model.values import frozen
 
 
 class Severity(Enum):
@@ -82,7 +83,7 @@ class Code(Enum):
     BUILD_STACK = "build-stack"
 
 
-@dataclass(frozen=True)
+@frozen
 class Origin:
     """Where something was written: a file and line, or a place such as the command line."""
 
@@ -105,7 +106,7 @@ class Way(Enum):
     NONE = "none"
 
 
-@dataclass(frozen=True)
+@frozen
 class Remedy:
     """What --adapt does about a refusal. `text` says so to the user."""
 
@@ -117,7 +118,7 @@ class Remedy:
     need: str = ""  # the dependency that is overridden, as it is declared
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     """What happened, where it came from, which rule decided, and what to do."""
 

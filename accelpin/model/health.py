@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from accelpin.model.values import frozen
 
 OK, NOTE, WARNING, ERROR = "ok", "note", "warning", "error"
 
 
-@dataclass(frozen=True)
+@frozen
 class Result:
     check: str
     status: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
@@ -13,12 +13,13 @@ from accelpin.model.files import DIRECT, Kind
 from accelpin.model.findings import COMMAND_LINE, Origin
 from accelpin.model.requirements import BuildSettings, Hash, Wanted
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 
 LOCK_FORMAT = 1
 HEADER_MARK = "#: "  # begins each line of TOML at the top of a hashed requirements file
 
 
-@dataclass(frozen=True)
+@frozen
 class Locked:
     """One package, and the one file that it is installed from."""
 
@@ -70,7 +71,7 @@ class Locked:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Rewrite:
     """Something that a rule changed."""
 
@@ -79,7 +80,7 @@ class Rewrite:
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Terms:
     """What a lock was made for, and how: the table `tool.accelpin`."""
 
@@ -95,7 +96,7 @@ class Terms:
     needs_no_deps: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Lock:
     file: str
     terms: Terms | None  # None in another tool's lock

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import cache
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
-from packaging.metadata import parse_email
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -20,6 +19,7 @@ from accelpin.model.files import CoreMetadata
 MAX_METADATA = 16 << 20
 
 _BODY = re.compile(rb"\r?\n\r?\n")
+_FIELD = re.compile(r"^(?:([!-9;-~]*:)[ \t]*)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
 # Most lines belong to an extra. One of this shape is valid, so it need not be parsed to tell.
 _CLAUSE = r" *(?:[=!<>]=|[<>]) *\d+(?:\.\d+)* *"
 _NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
@@ -38,21 +38,35 @@ def parse_metadata(headers: str) -> CoreMetadata:
     """Read the headers. Only a missing or invalid name or version is an error here."""
     if ENDLESS_NUMBER.search(headers):
         raise BadMetadata("its metadata holds a number of more than 1,000 digits")
-    raw, _ = parse_email(headers)
-    if "name" not in raw or "version" not in raw:
+    found = fields_of(headers)
+    names, versions, pythons = (
+        found.get(key, []) for key in ("name", "version", "requires-python")
+    )
+    if len(names) != 1 or len(versions) != 1:
         raise BadMetadata("its metadata has no name or no version")
     try:
-        version = Version(raw["version"])
+        version = Version(versions[0])
     except InvalidVersion:
-        raise BadMetadata(f"its metadata has the invalid version {raw['version']!r}") from None
+        raise BadMetadata(f"its metadata has the invalid version {versions[0]!r}") from None
     return CoreMetadata(
-        name=canonicalize_name(raw["name"]),
+        name=canonicalize_name(names[0]),
         version=version,
-        requires=tuple(" ".join(line.split()) for line in raw.get("requires_dist", ())),
-        requires_python=raw.get("requires_python"),
-        extras=frozenset(canonicalize_name(extra) for extra in raw.get("provides_extra", ())),
+        requires=tuple(" ".join(line.split()) for line in found.get("requires-dist", ())),
+        requires_python=pythons[0] if len(pythons) == 1 else None,
+        extras=frozenset(map(canonicalize_name, found.get("provides-extra", ()))),
         headers=headers,
     )
+
+
+def fields_of(headers: str) -> dict[str, list[str]]:
+    """Return each field's values, as the email package reads them in twenty times the time."""
+    found: dict[str, list[str]] = {}
+    for name, text in _FIELD.findall(headers.replace("\r\n", "\n").replace("\r", "\n")):
+        if name:
+            found.setdefault(name[:-1].lower(), []).append(text.rstrip("\n"))
+        elif not text.startswith((" ", "\t", "From ")):
+            break  # as there, the first line that is no field begins the body
+    return found
 
 
 @cache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import Enum
 
 from packaging.utils import NormalizedName
@@ -14,9 +13,10 @@ from accelpin.model.findings import Finding, Origin
 from accelpin.model.requirements import BuildSettings, Hash
 from accelpin.model.rules import Row
 from accelpin.model.target import Installed
+from accelpin.model.values import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Pin:
     """One chosen package: a file, or else what is installed."""
 
@@ -37,7 +37,7 @@ class Pin:
         return f"{self.name} {self.version}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolution:
     pins: Mapping[NormalizedName, Pin]
     row: Row | None  # None if no member of a row is among the pins
@@ -52,7 +52,7 @@ class Action(Enum):
     REMOVE = "remove"
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     name: NormalizedName
     action: Action
@@ -64,7 +64,7 @@ class Step:
         return self.action is not Action.KEEP
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     resolution: Resolution
     steps: tuple[Step, ...]
@@ -84,7 +84,7 @@ class Plan:
         return [step.name for step in self.steps if step.action is Action.REMOVE]
 
 
-@dataclass(frozen=True)
+@frozen
 class Account:
     """One package's story, for `explain`."""
 
@@ -96,7 +96,7 @@ class Account:
     unfit: int = 0  # releases whose files are all for other machines
 
 
-@dataclass(frozen=True)
+@frozen
 class Sighting:
     """A row as the sources have it today."""
 

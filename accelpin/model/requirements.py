@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime, timedelta, timezone
 
 from packaging.markers import Marker
@@ -15,6 +15,7 @@ from packaging.utils import NormalizedName, canonicalize_name
 from accelpin.model.errors import BadInput
 from accelpin.model.findings import Code, Finding, Origin, error, warning
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 
 SKIPPED = "skipped"
 
@@ -22,7 +23,7 @@ Hash = tuple[str, str]  # algorithm and hex digest
 BuildSettings = tuple[tuple[str, str], ...]  # a key may repeat
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     """One requirement. A folder or an archive may have no name until it is read."""
 
@@ -53,7 +54,7 @@ def missing_path(line: Wanted) -> Finding | None:
     return error(Code.MISSING_PATH, message, origin=line.origin, package=line.name, hint=hint)
 
 
-@dataclass(frozen=True)
+@frozen
 class Option:
     """One use of a pip option, by its long name. Their order matters, as in pip."""
 
@@ -63,7 +64,7 @@ class Option:
     inline: bool = False  # on a requirement's own line, where it has no effect
 
 
-@dataclass(frozen=True)
+@frozen
 class CondaLine:
     """A package or a channel in conda's notation."""
 
@@ -75,7 +76,7 @@ class CondaLine:
     channel: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Misspelt:
     """A line that pip cannot read, although its meaning is plain."""
 
@@ -84,7 +85,7 @@ class Misspelt:
     meant: Wanted | CondaLine
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """What --adapt does to one line."""
 
@@ -110,7 +111,7 @@ class Change:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """Requirements, constraints and options, with what was wrong or odd in them."""
 
@@ -124,7 +125,7 @@ class Request:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # those used in URLs
 
 
-@dataclass(frozen=True)
+@frozen
 class Either:
     """Two exclusive sets of names, such as --no-binary and --only-binary."""
 
@@ -161,7 +162,7 @@ class Either:
         return None
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """pip's options for choosing among releases and files."""
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import fnmatch
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import IntEnum
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import NormalizedName
 
+from accelpin.model.values import frozen
+
 ROW = "row"
 ADAPT = "--adapt"  # the id of the overrides that it makes
+_WILDCARD = re.compile(r"[*?]|\[.*\]|\[")
 
 
 class Layer(IntEnum):
@@ -31,18 +34,24 @@ class Layer(IntEnum):
         return "built-in" if self is Layer.BUILT_IN else self.name.lower().replace("_", " ")
 
 
-@dataclass(frozen=True)
+@frozen
 class Patterns:
     """Shell-style patterns."""
 
     items: tuple[str, ...] = ()
 
     @cached_property
-    def _regex(self) -> re.Pattern[str]:
-        return re.compile("|".join(map(fnmatch.translate, self.items)) or "(?!)")
+    def _wild(self) -> list[tuple[str, str]]:
+        """Each pattern with its longest fixed part. Few get past that, and compiling is slow."""
+        parts = ((item, _WILDCARD.split(item)) for item in self.items)
+        return [(item, max(fixed, key=len)) for item, fixed in parts if len(fixed) > 1]
 
     def __contains__(self, text: str | None) -> bool:
-        return text is not None and self._regex.match(text) is not None
+        if text is None:
+            return False
+        if text in self.items and "[" not in text:
+            return True
+        return any(fixed in text and fnmatchcase(text, item) for item, fixed in self._wild)
 
     def __bool__(self) -> bool:
         return bool(self.items)
@@ -51,7 +60,7 @@ class Patterns:
         return ", ".join(self.items)
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """What every rule has: a name, a place among the layers, and its grounds."""
 
@@ -75,20 +84,20 @@ class Rule:
         return f"rule {self.id} ({self.place})"
 
 
-@dataclass(frozen=True)
+@frozen
 class SourceRule(Rule):
     url: str = ""
     by_sdk: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class NameRule(Rule):
     names: Patterns = Patterns()
     reason: str = ""
     build: str | None = None  # the rule is off on platforms where this build is native
 
 
-@dataclass(frozen=True)
+@frozen
 class PinRule(NameRule):
     source: str = ""
     labels: Patterns = Patterns()
@@ -97,7 +106,7 @@ class PinRule(NameRule):
     advice: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class DenyRule(NameRule):
     extras: Patterns = Patterns()
     instead: str = ""
@@ -106,23 +115,23 @@ class DenyRule(NameRule):
     advice: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class AllowRule(NameRule):
     contents: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class OptionalRule(NameRule):
     parents: Patterns = Patterns()
 
 
-@dataclass(frozen=True)
+@frozen
 class OverrideRule(NameRule):
     parents: Patterns = Patterns()  # ROW stands for a row's limits
     use: str = ""  # the requirement in the edge's place; none drops it
 
 
-@dataclass(frozen=True)
+@frozen
 class LibraryRule(Rule):
     """A family of shared libraries that `inspect` reports."""
 
@@ -130,12 +139,12 @@ class LibraryRule(Rule):
     names: Patterns = Patterns()
 
 
-@dataclass(frozen=True)
+@frozen
 class ProvidesRule(Rule):
     by: tuple[NormalizedName, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Build(Rule):
     """A kind of binary build, and the signs by which it is known."""
 
@@ -157,7 +166,7 @@ class Build(Rule):
     intruder: bool = False  # foreign even when no platform is stated
 
 
-@dataclass(frozen=True)
+@frozen
 class Row(Rule):
     """Releases that belong together."""
 
@@ -169,7 +178,7 @@ class Row(Rule):
     verified: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class StackRule(Rule):
     title: str = ""
     native: tuple[str, ...] = ()
@@ -186,13 +195,13 @@ class StackRule(Rule):
     device: Mapping[str, str] = field(default_factory=dict)  # names for the probes
 
 
-@dataclass(frozen=True)
+@frozen
 class CondaRule(Rule):
     renames: Mapping[str, NormalizedName] = field(default_factory=dict)
     own: Patterns = Patterns()
 
 
-@dataclass(frozen=True)
+@frozen
 class DetectRule(Rule):
     paths: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
@@ -205,7 +214,7 @@ class DetectRule(Rule):
     fallback: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class VersionRule(Rule):
     """One way to learn the SDK's version."""
 
@@ -216,13 +225,13 @@ class VersionRule(Rule):
     at_least: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class SystemRule(NameRule):
     library: str = ""  # with this on the machine, the packages are not needed
     fix: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class CheckRule(Rule):
     """One thing that `doctor` expects. Which of the fields are set says what kind."""
 
@@ -242,7 +251,7 @@ class CheckRule(Rule):
     preload: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class ProbeRule(Rule):
     """Real work for `doctor --device`."""
 
@@ -250,7 +259,7 @@ class ProbeRule(Rule):
     on_request: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class FailureRule(Rule):
     """A known error text."""
 
@@ -259,7 +268,7 @@ class FailureRule(Rule):
     fix: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Rules:
     """All layers merged, for one platform. Each tuple is in rising order of rank."""
 
@@ -287,7 +296,7 @@ class Rules:
     rows: tuple[Row, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Platform:
     """The platform and SDK of a run, and why."""
 

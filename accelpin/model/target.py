@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.model.files import CoreMetadata
+from accelpin.model.values import entity, frozen
 
 HOME = ".accelpin"  # below each site folder
 RECORD_FILE = f"{HOME}/record.json"
 RECORD_FORMAT = 1
 
 
-@dataclass(frozen=True)
+@frozen
 class Target:
     """An interpreter, as it describes itself."""
 
@@ -43,7 +44,7 @@ class Target:
         return f"Python {markers['python_version']} on {system}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Receipt:
     """Where accelpin took an installed package from. Void once its RECORD has changed."""
 
@@ -57,7 +58,7 @@ class Receipt:
     adapted: Mapping[str, str] = field(default_factory=dict)  # a need's stand-in; "" drops it
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Installed:
     """A distribution that the target can import."""
 
@@ -86,7 +87,7 @@ class Standing(Enum):
     FOREIGN = "foreign"
 
 
-@dataclass(frozen=True)
+@frozen
 class Member:
     """An installed package that belongs to the stack, and what it was shown to be."""
 
@@ -96,7 +97,7 @@ class Member:
     replaceable: bool = False  # foreign, and to be had again from a public place
 
 
-@dataclass(frozen=True)
+@frozen
 class Environment:
     """What is installed, and how much of it may change."""
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
+
+from accelpin.model.values import frozen
 
 # Passwords often hold an unquoted @, # or /, where a URL parser would see the host begin or end.
 _USERINFO = r"[^/\s]*|[^/\s:@\[]+:(?!\d+/)[^\s@]*"
@@ -36,6 +38,11 @@ def redact(text: str) -> str:
     return _QUERY_IN_TEXT.sub(masked, text) if "?" in text else text
 
 
+def may_be_secret(text: str) -> bool:
+    """A quick test: if it fails, `redact` would change nothing."""
+    return "@" in text or "?" in text or bool(_TOKENS)
+
+
 def note_variable(name: str, value: str) -> None:
     """Mask this value from now on if its name says that it is a secret.
 
@@ -45,7 +52,7 @@ def note_variable(name: str, value: str) -> None:
         _TOKENS.add(value)
 
 
-@dataclass(frozen=True)
+@frozen
 class SafeUrl:
     """A URL with its login kept apart. `str()` is fit for output, records and cache keys."""
 

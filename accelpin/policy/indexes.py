@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from urllib.parse import unquote
 
 from accelpin.model.findings import Code, Finding, error, note, warning
 from accelpin.model.requirements import Option
 from accelpin.model.rules import Build
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 from accelpin.policy.rules import Policy
 
 INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links")
 
 
-@dataclass(frozen=True)
+@frozen
 class Indexes:
     """The outcome of pip's index options. No `primary` means pip's default."""
 

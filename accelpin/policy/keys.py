@@ -6,7 +6,6 @@ import datetime
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from packaging.markers import Marker
@@ -17,8 +16,12 @@ from packaging.version import Version
 from accelpin.model import rules as model
 from accelpin.model.findings import Code, Severity
 from accelpin.model.rules import Patterns
+from accelpin.model.values import frozen
 
 Reader = Callable[[Any], Any]
+
+_NAME_PATTERN = re.compile(r"(?:[\w.*?-]|\[[\w!-]+\])+", re.ASCII)
+_SEPARATORS = re.compile(r"[-_.]+(?![^\[]*\])")
 
 
 def _of_type(kind: type, description: str) -> Reader:
@@ -52,9 +55,9 @@ def name_patterns(value: Any) -> Patterns:
     """Read names or patterns, normalising all but their [...] ranges."""
     patterns = _many(_text)(value)
     for pattern in patterns:
-        if not re.fullmatch(r"(?:[\w.*?-]|\[[\w!-]+\])+", pattern, re.ASCII):
+        if not _NAME_PATTERN.fullmatch(pattern):
             raise ValueError(f"{pattern!r} is not a package name or pattern")
-    return Patterns(tuple(re.sub(r"[-_.]+(?![^\[]*\])", "-", p).lower() for p in patterns))
+    return Patterns(tuple(_SEPARATORS.sub("-", p).lower() for p in patterns))
 
 
 def _patterns(value: Any) -> Patterns:
@@ -134,7 +137,7 @@ _NAMED: dict[str, Reader] = {"names": name_patterns, "reason": _text, "build": _
 GROUNDS: dict[str, Reader] = {"evidence": _text, "date": _date, "locked": _flag, "enabled": _flag}
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleKind:
     make: type[model.Rule]
     fields: Mapping[str, Reader]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Union
 
 from packaging.requirements import Requirement
@@ -14,6 +13,7 @@ from accelpin.model.findings import Code, Finding, warning
 from accelpin.model.rules import DenyRule, OverrideRule, PinRule
 from accelpin.model.target import Environment, Member
 from accelpin.model.urls import SafeUrl
+from accelpin.model.values import frozen
 from accelpin.policy.indexes import build_served
 from accelpin.policy.rows import Lineup
 from accelpin.policy.rules import Policy
@@ -21,17 +21,17 @@ from accelpin.policy.verdict import Evidence
 from accelpin.policy.versions import pinned_label
 
 
-@dataclass(frozen=True)
+@frozen
 class Drop:
     reason: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Redirect:
     provider: NormalizedName
 
 
-@dataclass(frozen=True)
+@frozen
 class Refusal:
     code: Code
     reason: str

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.model.rules import Row
+from accelpin.model.values import entity
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import base_of, first_of, in_release, nearest_sdk, same_sdk
 
 UNLISTED = 100  # the rank of a version that the row tolerates without listing it
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Lineup:
     """A row, applied to one SDK. A derived one stands for a release that no row lists."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from accelpin.model.findings import Code, Finding, Origin, error
 from accelpin.model.rules import Layer
 from accelpin.model.toml import Toml
 from accelpin.model.urls import is_url
+from accelpin.model.values import frozen
 from accelpin.policy.keys import (
     GROUNDS,
     KINDS,
@@ -26,9 +27,10 @@ from accelpin.policy.keys import (
 from accelpin.policy.keys import table as _table
 
 FORMAT = 1
+_READERS = {name: {**kind.fields, **GROUNDS} for name, kind in KINDS.items()}
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """One table of one file. A later layer's entry of the same kind and id amends it."""
 
@@ -58,6 +60,23 @@ def read_document(text: str, file: str, layer: Layer, table: tuple[str, ...] = (
     for key in table:
         data = data.get(key, {}) if isinstance(data, dict) else {}
     return _Reader(lambda path: toml.origin((*table, *path)), Document(layer, file)).read(data)
+
+
+class _Unread(Mapping[str, Any]):
+    """A built-in rule's fields, read on use: most are for other platforms. A test checks all."""
+
+    def __init__(self, data: Mapping[str, Any], readers: Mapping[str, Reader]) -> None:
+        self._data, self._readers = data, readers
+
+    def __getitem__(self, key: str) -> Any:
+        raw = self._data[key]
+        return self._readers[key](raw)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)
 
 
 class _Reader:
@@ -104,15 +123,18 @@ class _Reader:
     def _entry(
         self, kind: str, key: str, data: dict[str, Any], platform: str | None, at: tuple[str, ...]
     ) -> None:
-        fields = self._fields(data, {**KINDS[kind].fields, **GROUNDS}, at)
-        if self._date:
-            fields.setdefault("date", self._date)
-        layer = self._document.layer
-        if fields.pop("locked", False) and layer is Layer.HOST:
-            layer = Layer.LOCKED_HOST
-        # Only users' files are located: it takes a search, and built-in ones have no errors.
-        origin = Origin(self._document.file) if layer is Layer.BUILT_IN else self._locate(at)
-        self._document.entries.append(Entry(kind, key, platform, fields, layer, origin))
+        data = {"date": self._date, **data} if self._date else data
+        layer, readers = self._document.layer, _READERS[kind]
+        if layer is Layer.BUILT_IN:
+            entry = Entry(
+                kind, key, platform, _Unread(data, readers), layer, Origin(self._document.file)
+            )
+        else:
+            fields = self._fields(data, readers, at)
+            if fields.pop("locked", False) and layer is Layer.HOST:
+                layer = Layer.LOCKED_HOST
+            entry = Entry(kind, key, platform, fields, layer, self._locate(at))
+        self._document.entries.append(entry)
 
     def _fields(
         self,

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from posixpath import basename
 
 from packaging.requirements import Requirement
@@ -23,6 +22,7 @@ from packaging.version import Version
 from accelpin.model.files import Contents, Library
 from accelpin.model.findings import some
 from accelpin.model.rules import Build
+from accelpin.model.values import frozen
 from accelpin.policy.rules import Policy
 
 # auditwheel renames a bundled copy: libcudart-09529672.so.12, or libcudart.faf08d9a.so.13.
@@ -30,7 +30,7 @@ _STEM = re.compile(r"(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\..*)?")
 _NATIVE_CODE = re.compile(r"\.(?:so(?:\.[\d.]+)?|dll|pyd|dylib)$")
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     build: Build
     reason: str

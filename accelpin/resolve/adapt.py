@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
@@ -13,6 +13,7 @@ from accelpin.model.findings import Finding, Origin, Remedy, Way
 from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Change, Wanted
 from accelpin.model.rules import ADAPT, Layer
+from accelpin.model.values import frozen
 from accelpin.policy.adapt import Changes, respecified
 from accelpin.policy.keys import override
 from accelpin.policy.rules import Policy
@@ -23,7 +24,7 @@ from accelpin.resolve.resolver import prepared, resolve
 _ADDED = Origin("--adapt")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Step:
     remedy: Remedy
     origin: Origin

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum
 
 from packaging.specifiers import SpecifierSet
@@ -12,6 +12,7 @@ from accelpin.model.findings import Code, Finding, Remedy, Way, warning
 from accelpin.model.metadata import spelled
 from accelpin.model.rules import ROW, Row
 from accelpin.model.target import Standing
+from accelpin.model.values import frozen
 from accelpin.policy.rewrite import overriding
 from accelpin.policy.versions import aim_of
 from accelpin.resolve.problem import Problem
@@ -23,7 +24,7 @@ class Cause(Enum):
     KEPT = "kept"
 
 
-@dataclass(frozen=True)
+@frozen
 class Bound:
     specifier: SpecifierSet
     cause: Cause

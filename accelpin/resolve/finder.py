@@ -38,9 +38,9 @@ class Finder:
         return specifier.contains(version, prereleases=True)
 
     def satisfies(self, need: Need, what: IndexFile | Installed) -> bool:
-        if need.exact is not None and need.exact is not what:
-            return False
-        version = what.version
+        return (need.exact is None or need.exact is what) and self._meets(need, what.version)
+
+    def _meets(self, need: Need, version: Version) -> bool:
         answer = need.memo.get(version)
         if answer is None:
             listed = need.versions is None or version in need.versions
@@ -71,8 +71,12 @@ class Finder:
         """
 
         def fits(what: IndexFile | Installed) -> bool:
-            satisfied = all(self.satisfies(need, what) for need in needs)
-            return satisfied and self.within_bounds(name, what.version)
+            return all(need.exact in (None, what) for need in needs) and wanted(what.version)
+
+        def wanted(version: Version) -> bool:
+            return all(self._meets(need, version) for need in needs) and self.within_bounds(
+                name, version
+            )
 
         exact = self.problem.environment.kept(name) or self.direct.get(name)
         exact = exact or next((need.exact for need in needs if need.exact), None)
@@ -85,7 +89,7 @@ class Finder:
         if waiting and not self.upgrades(name):
             yield waiting
             waiting = None
-        files: Iterable[IndexFile] = filter(fits, self.shelf.files(name))
+        files = self.shelf.offers(name, wanted)
         for file in files if everything else self._eligible(name, needs, files):
             if waiting and waiting.version >= file.version:
                 yield waiting

@@ -11,13 +11,14 @@ from packaging.version import Version
 from accelpin.model.files import IndexFile
 from accelpin.model.findings import Finding, Origin
 from accelpin.model.target import Installed
+from accelpin.model.values import entity, frozen
 from accelpin.policy.rewrite import Refusal
 
 Key = tuple[NormalizedName, str]  # a name, and one extra or none
 BRINGS = "brings"  # the verb of an edge that only the rules know
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Candidate:
     """A file or an installed package. As in pip, each extra is a node of its own."""
 
@@ -39,7 +40,7 @@ class Candidate:
         return f"{name} {self.version}" if self.file else f"the installed {name} {self.version}"
 
 
-@dataclass(frozen=True, eq=False)
+@entity
 class Need:
     """An edge, from a user's line or from a candidate."""
 
@@ -64,7 +65,7 @@ class Need:
         return f"{self.origin} asks for {self.text}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Violation:
     """An edge that a rule refuses. It is left out of the graph and reported afterwards.
 

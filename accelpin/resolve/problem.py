@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Protocol
 
 from packaging.utils import NormalizedName
@@ -12,6 +12,7 @@ from packaging.version import Version
 from accelpin.model.files import Contents, CoreMetadata, IndexFile, Listing, Source
 from accelpin.model.requirements import Hash, Selection, Wanted
 from accelpin.model.target import Environment
+from accelpin.model.values import frozen
 from accelpin.policy.rules import Policy
 
 
@@ -32,7 +33,7 @@ class Catalog(Protocol):
         """Run a task in the background, for its effect on later answers."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Preference:
     """A release to try first, even if it has been yanked since."""
 
@@ -41,7 +42,7 @@ class Preference:
     near: bool = False  # failing that, try the nearest first, not the newest
 
 
-@dataclass(frozen=True)
+@frozen
 class Problem:
     policy: Policy
     catalog: Catalog

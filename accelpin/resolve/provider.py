@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from packaging.utils import NormalizedName
-from resolvelib import AbstractProvider
+from resolvelib import AbstractProvider, BaseReporter
+from resolvelib.resolvers import Resolution
 from resolvelib.structs import RequirementInformation
 
 from accelpin.resolve.edges import Edges
@@ -22,6 +23,37 @@ UNUSABLE = NormalizedName("(unusable)")  # the one need of a file that was rejec
 _PROMOTION = 5
 
 
+class Rounds(Resolution[Need, Candidate, Key]):
+    """resolvelib asks about every name in every round. It is told the last answer if that holds.
+
+    These two methods are private: should they be renamed, the search is only slower.
+    """
+
+    def __init__(self, provider: Provider, reporter: BaseReporter[Need, Candidate, Key]) -> None:
+        super().__init__(provider, reporter)
+        self._conflicts = provider.conflicts
+        # A criterion is replaced, never changed, when a name's needs change.
+        self._satisfied: dict[Key, tuple[object, object, bool]] = {}
+        self._preferences: dict[Key, tuple[object, int, Any]] = {}
+
+    def _is_current_pin_satisfying(self, name: Key, criterion: Any) -> bool:
+        pin = self._states[-1].mapping.get(name)
+        if pin is None:
+            return False
+        known = self._satisfied.get(name)
+        if known is None or known[0] is not criterion or known[1] is not pin:
+            answer = super()._is_current_pin_satisfying(name, criterion)
+            known = self._satisfied[name] = criterion, pin, answer
+        return known[2]
+
+    def _get_preference(self, name: Key) -> Any:
+        criterion, conflicts = self._states[-1].criteria[name], self._conflicts.get(name, 0)
+        known = self._preferences.get(name)
+        if known is None or known[0] is not criterion or known[1] != conflicts:
+            known = self._preferences[name] = criterion, conflicts, super()._get_preference(name)
+        return known[2]
+
+
 class Provider(AbstractProvider[Need, Candidate, Key]):
     def __init__(
         self, finder: Finder, edges: Edges, ledger: Ledger, excluded: frozenset[Candidate]
@@ -30,7 +62,7 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
         self._edges = edges
         self._ledger = ledger
         self._excluded = excluded
-        self._conflicts: Counter[Key] = Counter()
+        self.conflicts: Counter[Key] = Counter()
         lines = reversed(list(enumerate(finder.problem.wanted)))
         self._order = {line.name: position for position, line in lines}
 
@@ -46,10 +78,12 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
         backtrack_causes: Sequence[Cause],
     ) -> Iterable[Key]:
         """Work on the last conflict first, then on names that keep causing conflicts."""
+        if not backtrack_causes and not self.conflicts:
+            return identifiers
         involved = [node.key for cause in backtrack_causes for node in (cause[0], cause[1]) if node]
-        self._conflicts.update(key for key in involved if key not in resolutions)
+        self.conflicts.update(key for key in involved if key not in resolutions)
         keys, recent = list(identifiers), set(involved)
-        promoted = (key for key in keys if self._conflicts[key] >= _PROMOTION)
+        promoted = (key for key in keys if self.conflicts[key] >= _PROMOTION)
         return [key for key in keys if key in recent] or list(promoted) or keys
 
     def get_preference(
@@ -64,7 +98,7 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
         clauses = [(c.operator, "*" in c.version) for need in needs for c in need.specifier]
         return (
             self._finder.problem.policy.pin(identifier[0]) is None,  # the stack has least choice
-            self._conflicts[identifier] < _PROMOTION,
+            self.conflicts[identifier] < _PROMOTION,
             not any(need.exact for need in needs),
             not any(operator[:2] == "==" and not series for operator, series in clauses),
             not any(op in ("<", "<=", "~=") or (op == "==" and series) for op, series in clauses),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from packaging.version import Version
 
@@ -13,6 +13,7 @@ from accelpin.model.findings import Code, Finding, error, note, some, warning
 from accelpin.model.metadata import applies
 from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Wanted
+from accelpin.model.values import frozen
 from accelpin.policy.rewrite import judge
 from accelpin.policy.rows import Lineup, Rows
 from accelpin.policy.versions import nearest_first, same_sdk
@@ -23,7 +24,7 @@ from accelpin.resolve.review import Review, idle_overrides
 from accelpin.resolve.solver import Deadlock, Solution, Solver
 
 
-@dataclass(frozen=True)
+@frozen
 class _Attempt:
     solver: Solver
     outcome: Solution | Deadlock

@@ -196,16 +196,20 @@ class Review:
         # What the rest of the stack asks of a member follows from the row itself.
         needs = [n for n in self._needs[name] if not (n.parent and self._policy.pin(n.parent.name))]
         specifiers = [*(bound.specifier for bound in own), *(need.specifier for need in needs)]
+
+        def wanted(version: Version) -> bool:
+            return (
+                not version.is_prerelease
+                and all(finder.admits(name, specifier, version) for specifier in specifiers)
+                and base_of(version) != base_of(candidate.version)
+                and not solver.lineup.other_sdk(name, version)
+            )
+
         newer = [
             file
-            for file in shelf.listing(name).files
-            if file.version > candidate.version
-            and base_of(file.version) != base_of(candidate.version)
-            and not file.version.is_prerelease
-            and file.yanked is None
+            for file in shelf.newer(name, candidate.version, wanted)
+            if file.yanked is None
             and (file not in shelf.rejected or shelf.rejected[file].code is Code.NOT_AT_SOURCE)
-            and not solver.lineup.other_sdk(name, file.version)
-            and all(finder.admits(name, specifier, file.version) for specifier in specifiers)
         ]
         preference = solver.problem.preferred.get(name)
         if not newer or (preference and preference.near):  # --adapt has its own word on that

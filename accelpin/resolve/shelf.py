@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import chain, islice, takewhile
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
@@ -15,13 +17,14 @@ from accelpin.model.findings import Code, error
 from accelpin.model.metadata import requirements_of
 from accelpin.model.requirements import Hash
 from accelpin.model.rules import PinRule
+from accelpin.model.values import frozen
 from accelpin.policy import verdict
 from accelpin.policy.rows import Lineup
 from accelpin.policy.versions import nearest_first
 from accelpin.resolve.problem import Problem
 
 
-@dataclass(frozen=True)
+@frozen
 class Rejection:
     """Why a file is out. The reason completes "this file ..."."""
 
@@ -36,7 +39,9 @@ class Shelf:
         self.rejected: dict[IndexFile, Rejection] = {}
         self.hashes: dict[NormalizedName, frozenset[Hash]] = {}
         self._demanded: dict[NormalizedName, set[str]] = {}
-        self._files: dict[NormalizedName, list[IndexFile]] = {}
+        self._files: dict[tuple[NormalizedName, int | None], list[IndexFile]] = {}
+        self._plain: dict[NormalizedName, bool] = {}
+        self._listings: dict[NormalizedName, Listing] = {}
         self._vetted: set[IndexFile] = set()
         for line in (*problem.wanted, *problem.constraints):
             if line.name and line.hashes:
@@ -54,7 +59,9 @@ class Shelf:
 
     def listing(self, name: NormalizedName) -> Listing:
         try:
-            return self.problem.catalog.listing(name, self.source(name))
+            if name not in self._listings:
+                self._listings[name] = self.problem.catalog.listing(name, self.source(name))
+            return self._listings[name]
         except Failed as problem:
             pin = self.problem.policy.pin(name)
             if pin is None:
@@ -67,8 +74,57 @@ class Shelf:
 
     def files(self, name: NormalizedName) -> list[IndexFile]:
         """Return the files that pass on what the listing says. Safe to call from any thread."""
-        if name not in self._files:
-            listed = self.listing(name).files
+        return list(self.offers(name, lambda version: True))
+
+    def offers(
+        self, name: NormalizedName, wanted: Callable[[Version], bool]
+    ) -> Iterator[IndexFile]:
+        """Yield those of the wanted versions, best first, opening as few releases as it takes."""
+        listing = self.listing(name)
+        if not self._goes_by_version(name, listing):
+            yield from (file for file in self._allowed(name, listing, None) if wanted(file.version))
+            return
+        releases: Iterable[tuple[int, Version]] = enumerate(listing.each_version())
+        if preference := self.problem.preferred.get(name):
+            first = preference.version
+            found = islice(((n, v) for n, v in enumerate(listing.each_version()) if v == first), 1)
+            releases = chain(found, ((n, v) for n, v in releases if v != first))
+        for position, version in releases:
+            if wanted(version):
+                yield from self._allowed(name, listing, position)
+
+    def newer(
+        self, name: NormalizedName, than: Version, wanted: Callable[[Version], bool]
+    ) -> Iterator[IndexFile]:
+        """Yield the listed files above a version. Those that are out are in `rejected` by then."""
+        listing = self.listing(name)
+        for position, version in enumerate(takewhile(than.__lt__, listing.each_version())):
+            if wanted(version):
+                self._allowed(
+                    name, listing, position if self._goes_by_version(name, listing) else None
+                )
+                yield from listing.release(position)
+
+    def _goes_by_version(self, name: NormalizedName, listing: Listing) -> bool:
+        """Whether nothing but a lock's preference comes before the version in `_preference`."""
+        if name not in self._plain:
+            policy, preference = self.problem.policy, self.problem.preferred.get(name)
+            self._plain[name] = not (
+                policy.pin(name)
+                or name in policy.row_members
+                or name in self.hashes
+                or self.problem.selection.prefer_binary
+                or (preference and preference.near)
+                or "+" in "".join(listing.versions)
+            )
+        return self._plain[name]
+
+    def _allowed(
+        self, name: NormalizedName, listing: Listing, position: int | None
+    ) -> list[IndexFile]:
+        """Screen and order the files of one release, or of all."""
+        if (name, position) not in self._files:
+            listed = listing.files if position is None else listing.release(position)
             pin = self.problem.policy.pin(name)
             needs_label = pin is not None and self._needs_label(name, pin, listed)
             allowed = []
@@ -77,15 +133,15 @@ class Shelf:
                     self.rejected[file] = rejection
                 else:
                     allowed.append(file)
-            # Stable, so that of equal files the first place listed wins.
-            allowed.sort(key=self._preference, reverse=True)
+            if len(allowed) > 1:  # stable, so that of equal files the first place listed wins
+                allowed.sort(key=self._preference, reverse=True)
             preference = self.problem.preferred.get(name)
             if preference and preference.near and pin is None:
                 order = nearest_first((file.version for file in allowed), preference.version)
                 places = {version: position for position, version in enumerate(order)}
                 allowed.sort(key=lambda file: places[file.version])
-            self._files.setdefault(name, allowed)
-        return self._files[name]
+            self._files.setdefault((name, position), allowed)
+        return self._files[name, position]
 
     def rank(self, name: NormalizedName, version: Version) -> int | None:
         """Return a version's place in the row; None if it does not belong."""
@@ -97,9 +153,7 @@ class Shelf:
         vague = name in policy.rules.stack.exact and not version.is_postrelease
         return self.lineup.rank(name, version, demanded=bool(named) and not vague)
 
-    def _needs_label(
-        self, name: NormalizedName, pin: PinRule, files: tuple[IndexFile, ...]
-    ) -> bool:
+    def _needs_label(self, name: NormalizedName, pin: PinRule, files: Sequence[IndexFile]) -> bool:
         """In a place that the user names, an unlabelled build may pass inspection instead.
 
         But not on an index that has labelled builds: there it is a mirror of the public file.

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
-from resolvelib.resolvers import Resolution
 
+from accelpin.model.values import frozen
 from accelpin.policy.rows import Lineup
 from accelpin.resolve.bounds import Bounds
 from accelpin.resolve.edges import Edges
@@ -17,13 +16,13 @@ from accelpin.resolve.finder import Finder
 from accelpin.resolve.ledger import Ledger
 from accelpin.resolve.nodes import Candidate, Key, Need, Outgoing
 from accelpin.resolve.problem import Problem
-from accelpin.resolve.provider import Cause, Provider
+from accelpin.resolve.provider import Cause, Provider, Rounds
 from accelpin.resolve.shelf import Shelf
 
 MAX_ROUNDS = 200_000  # pip's
 
 
-@dataclass(frozen=True)
+@frozen
 class Solution:
     """The nodes that the request reaches, nearest first, each with the need that led to it."""
 
@@ -36,7 +35,7 @@ class Solution:
         return chain
 
 
-@dataclass(frozen=True)
+@frozen
 class Deadlock:
     """Needs that cannot all be met; none if the search was given up."""
 
@@ -87,7 +86,7 @@ class Solver:
         provider = Provider(self.finder, self.edges, self.ledger, excluded)
         try:
             # Not Resolver: building its result graph can recurse without end.
-            state = Resolution(provider, _Observer(self)).resolve([*roots, *forced], MAX_ROUNDS)
+            state = Rounds(provider, _Observer(self)).resolve([*roots, *forced], MAX_ROUNDS)
         except ResolutionImpossible as impossible:
             return Deadlock([cause.requirement for cause in impossible.causes])
         except ResolutionTooDeep:

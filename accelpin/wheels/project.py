@@ -10,7 +10,6 @@ import re
 import tarfile
 import zipfile
 import zlib
-from dataclasses import dataclass
 from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
@@ -19,13 +18,14 @@ import tomli
 from packaging.utils import canonicalize_name
 
 from accelpin.model.metadata import MAX_METADATA, headers_of
+from accelpin.model.values import frozen
 from accelpin.wheels.archive import BadArchive, check_growth
 
 _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 
 
-@dataclass(frozen=True)
+@frozen
 class Project:
     folder: Path
     requires: tuple[str, ...]

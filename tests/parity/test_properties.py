@@ -66,7 +66,11 @@ class Case:
             IndexFile(name, Version(str(v)), SafeUrl(f"http://x/{name}"), s, Kind.WHEEL)
             for s, _, v in keys
         )
-        return self._listings.setdefault((name, source), Listing(tuple(files)))
+        files = sorted(files, key=lambda file: file.version, reverse=True)
+        versions = list(dict.fromkeys(file.version for file in files))
+        releases = [[file for file in files if file.version == v] for v in versions]
+        listing = Listing(list(map(str, versions)), versions.__iter__, releases.__getitem__)
+        return self._listings.setdefault((name, source), listing)
 
     def metadata(self, file):
         needs = self.needs[file.source, file.name, file.version.major]

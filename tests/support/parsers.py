@@ -12,7 +12,8 @@ from pathlib import Path
 from accelpin.formats import gate
 from accelpin.host import rulefiles
 from accelpin.host.foreign import assumed_target
-from accelpin.index.pages import Digester, NotAnIndex, listing_of
+from accelpin.index.digest import listing_of
+from accelpin.index.pages import Digester, NotAnIndex
 from accelpin.inputs.anyfile import parts_of
 from accelpin.inputs.lockfile import LockFile
 from accelpin.inputs.reqfile import RequestReader
@@ -76,7 +77,7 @@ def parse(path, data):
             digest = Digester(TARGET.tags[-9:]).page(
                 data, path.suffix, SafeUrl("https://h/a/"), "a"
             )
-            listing_of("a", "public", [digest])
+            assert listing_of("a", "public", [digest]).files is not None
         elif path.stem == "rules":
             document = read_document(rulefiles.read(str(path)).text, "rules", Layer.PROJECT)
             rules, _ = Layers([*built_in(), document]).effective("musa")

@@ -9,7 +9,9 @@ import pytest
 from accelpin.cli.options import Given
 from accelpin.cli.settings import load_layers
 from accelpin.model.findings import Code
+from accelpin.model.rules import Layer
 from accelpin.policy.keys import KINDS
+from accelpin.policy.schema import read_document
 from tests.support.world import ROOT
 
 MAY_IMPORT = {
@@ -65,6 +67,13 @@ def test_every_key_is_in_the_manual():
     for name, kind in KINDS.items():
         row = re.search(rf"^\| `{name}` \|.*", text, re.MULTILINE)[0]
         assert [k for k in kind.fields if f"`{k}" not in row and k not in ("build", "reason")] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "rules").glob("*.toml")), ids=lambda p: p.name)
+def test_built_in_rules_pass_the_checks_of_a_users_file(path):
+    strict, quick = (read_document(path.read_text(), "", n) for n in (Layer.HOST, Layer.BUILT_IN))
+
+    assert [e.fields for e in strict.entries] == [dict(e.fields) for e in quick.entries] != []
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

@@ -22,7 +22,7 @@ from accelpin.model.plan import Pin, Resolution
 from accelpin.model.requirements import Wanted
 from accelpin.model.urls import SafeUrl
 from accelpin.model.values import frozen
-from accelpin.resolve.problem import Problem
+from accelpin.resolution.problem import Problem
 
 
 @frozen

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import signal
 import sys
@@ -24,8 +25,11 @@ _BIG = 5_000_000  # bytes from which a download has a bar of its own
 
 
 class Console:
-    def __init__(self, environ: Mapping[str, str]) -> None:
-        interactive = sys.stderr.isatty() and environ.get("TERM") != "dumb"
+    """A `silent` one prints nothing, and still keeps what it was told."""
+
+    def __init__(self, environ: Mapping[str, str], silent: bool = False) -> None:
+        self._out, self._err = (io.StringIO(),) * 2 if silent else (sys.stdout, sys.stderr)
+        interactive = self._err.isatty() and environ.get("TERM") != "dumb"
         self.verbosity = 0
         self.colour = interactive and not environ.get("NO_COLOR")
         self.animate = interactive
@@ -39,12 +43,12 @@ class Console:
     def data(self, lines: Iterable[str]) -> None:
         text = "".join(f"{clean(line)}\n" for line in lines)
         self._log(text)
-        self.document(self._coloured(text) if sys.stdout.isatty() else text)
+        self.document(self._coloured(text) if self._out.isatty() else text)
 
     def document(self, text: str) -> None:
         """Print what its own format has made safe."""
-        sys.stdout.write(text)
-        sys.stdout.flush()
+        self._out.write(text)
+        self._out.flush()
 
     def _coloured(self, text: str) -> str:
         def paint(match: re.Match[str]) -> str:
@@ -67,7 +71,7 @@ class Console:
         text = "".join(f"{clean(line)}\n" for line in lines)
         self._log(text)
         if self.verbosity >= level:
-            sys.stderr.write(text)
+            self._err.write(text)
 
     def _log(self, text: str) -> None:
         if self.log:
@@ -104,7 +108,7 @@ class Console:
             text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
             self._log(text)
             if self.shows(finding):
-                sys.stderr.write(self._coloured(text))
+                self._err.write(self._coloured(text))
 
     @contextmanager
     def shield(self) -> Iterator[Callable[[], None]]:

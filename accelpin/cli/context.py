@@ -45,8 +45,8 @@ from accelpin.model.urls import SafeUrl
 from accelpin.policy.layers import Layers
 from accelpin.policy.rules import Policy
 from accelpin.policy.standing import classify
-from accelpin.resolve.problem import Preference, Problem
-from accelpin.resolve.shelf import runs_on
+from accelpin.resolution.problem import Preference, Problem
+from accelpin.resolution.shelf import runs_on
 
 LOOK_AHEAD_THREADS = 32
 

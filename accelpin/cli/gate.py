@@ -35,6 +35,9 @@ class Gate:
     """The platform is never detected: a runner has none, and a laptop's could open the gate."""
 
     def __init__(self, call: Call, fixing: bool = False) -> None:
+        if not call.arguments:
+            hint = "as in: accelpin check --accel musa requirements.txt"
+            raise BadInput(error(Code.USAGE, "no file was given", hint=hint))
         self._call, self._fixing = call, fixing
         self._changes: list[Change] = []
         self.changes: list[Change] = []  # what --fix would write
@@ -181,7 +184,7 @@ class Gate:
         adapter = Adapter(policy, platform.sdk, Environment({}, {}))
         request = adapter.request(request)
         if self._call.given.has("resolve") and len(self._stated) == 1:
-            from accelpin.resolve.adapt import adapt
+            from accelpin.resolution.adapt import adapt
 
             with self._call.console.collecting(), suppress(AccelpinError):  # reported already
                 return adapt(self._context(platform).warehouse(request).problem, adapter.changes)[1]
@@ -208,7 +211,7 @@ class Gate:
         self, request: Request, known: Sequence[Finding], path: str, platform: Platform
     ) -> list[Finding] | None:
         """Resolve the lines that have not failed already. Return None if that cannot be done."""
-        from accelpin.resolve.resolver import resolve
+        from accelpin.resolution.resolver import resolve
 
         failed = {finding.origin for finding in known if finding.is_error}
         sound = Request(

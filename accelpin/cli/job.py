@@ -25,8 +25,8 @@ from accelpin.model.rules import Platform
 from accelpin.model.target import Environment, Target
 from accelpin.policy.adapt import Adapter, Changes
 from accelpin.policy.layers import Layers
-from accelpin.resolve.adapt import adapt
-from accelpin.resolve.resolver import resolve
+from accelpin.resolution.adapt import adapt
+from accelpin.resolution.resolver import resolve
 
 _INPUTS = ("requirement", "editable", "group", "requirements-from-script")
 
@@ -103,7 +103,7 @@ class Job:
     def solve(self, request: Request) -> tuple[Warehouse, Resolution]:
         if self.lock is None:
             return solve(self._call, self.context, request)
-        from accelpin.resolve.locked import adopt
+        from accelpin.resolution.locked import adopt
 
         warehouse = self.context.warehouse(request)
         with self._call.console.busy("Checking the lock"):

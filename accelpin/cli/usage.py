@@ -18,6 +18,12 @@ class Command:
     shared: tuple[str, ...] | None = None  # those of options.SHARED that apply, if not all
 
     @property
+    def actions(self) -> tuple[str, ...]:
+        """The words that it takes, if it takes one of a few."""
+        words = self.usage.split()[-1]
+        return tuple(words.split("|")) if "|" in words else ()
+
+    @property
     def sections(self) -> dict[str, tuple[Spec, ...]]:
         """Its options by heading. One of its own takes the place of pip's of the same name."""
         shared = [s for s in options.SHARED if self.shared is None or s.names[0] in self.shared]
@@ -202,5 +208,14 @@ COMMANDS = {
             *options.FETCHING,
         ),
         (options.WHERE, options.NETWORK),
+    ),
+    "completion": Command(
+        "print the script with which a shell completes commands and options",
+        "[options] bash|zsh|fish",
+        (
+            "bash > ~/.local/share/bash-completion/completions/accelpin",
+            "fish > ~/.config/fish/completions/accelpin.fish",
+        ),
+        shared=(),
     ),
 }

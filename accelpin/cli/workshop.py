@@ -33,8 +33,8 @@ from accelpin.model.values import frozen
 from accelpin.policy import rewrite, verdict
 from accelpin.policy.adapt import respecified
 from accelpin.policy.versions import admits, loosened
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.resolver import resolve
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.resolver import resolve
 
 T = TypeVar("T")
 Stager = Callable[[Sequence[tuple[Pin, IndexFile]], Resolution], list[Staged]]

@@ -59,7 +59,8 @@ def _initialiser(cls: Any) -> Callable[..., None]:
         for name, factory in factories:
             if name not in state:
                 state[name] = factory()
-        if state.keys() != expected or len(given) + len(named) > len(names):
+        is_twice = named and not named.keys().isdisjoint(names[: len(given)])
+        if state.keys() != expected or is_twice or len(given) > len(names):
             raise TypeError(f"{cls.__name__} takes {', '.join(names)}")
 
     return initialise

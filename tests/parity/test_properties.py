@@ -18,9 +18,9 @@ from accelpin.policy.adapt import Changes
 from accelpin.policy.layers import Layers
 from accelpin.policy.rules import Policy
 from accelpin.policy.schema import read_document
-from accelpin.resolve.adapt import adapt
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.resolver import resolve
+from accelpin.resolution.adapt import adapt
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.resolver import resolve
 
 NAMES = "abcde"
 MARKERS = {"python_version": "3.11", "platform_machine": "x86_64"}

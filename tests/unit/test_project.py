@@ -22,14 +22,14 @@ MAY_IMPORT = {
     "formats": {"model"},
     "host": {"model", "wheels"},
     "index": {"model", "wheels"},
-    "resolve": {"model", "policy"},
+    "resolution": {"model", "policy"},
     "doctor": {"model", "policy", "host", "wheels"},
     "guard": {"model", "install"},
     "install": {"model", "policy", "host", "wheels", "index"},
 }
 SOLE_USER = {
     "httpx": "index/http.py",
-    "resolvelib": "resolve/",
+    "resolvelib": "resolution/",
     "pip_api": "host/",
     "elftools": "wheels/elf.py",
 }

@@ -12,8 +12,8 @@ from accelpin.cli.call import Call
 from accelpin.cli.gate import Gate
 from accelpin.formats import gate as reports
 from accelpin.formats.text import count
-from accelpin.model.errors import BadInput, Refused
-from accelpin.model.findings import Code, Finding, Remedy, Severity, Way, error
+from accelpin.model.errors import Refused
+from accelpin.model.findings import Finding, Remedy, Severity, Way
 from accelpin.policy.layers import COMMON
 
 if TYPE_CHECKING:
@@ -24,9 +24,6 @@ _WRITERS = {"json": reports.json_text, "sarif": reports.sarif_text, "github": re
 
 
 def run(call: Call) -> int:
-    if not call.arguments:
-        hint = "as in: accelpin check --accel musa requirements.txt"
-        raise BadInput(error(Code.USAGE, "no file was given", hint=hint))
     console, showing = call.console, call.given.has("diff")
     gate = Gate(call, fixing=showing or call.given.has("fix"))
     findings = gate.check(call.arguments)

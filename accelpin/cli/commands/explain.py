@@ -15,8 +15,8 @@ from accelpin.model.metadata import requirements_of, spelled
 from accelpin.model.target import Environment
 from accelpin.policy.rows import Rows
 from accelpin.policy.rules import Policy
-from accelpin.resolve.account import account
-from accelpin.resolve.resolver import Search
+from accelpin.resolution.account import account
+from accelpin.resolution.resolver import Search
 
 
 def run(call: Call) -> int:

@@ -39,20 +39,25 @@ def run(call: Call) -> int:
 class Installation:
     """With `exact`, what the request does not list is removed."""
 
-    def __init__(self, call: Call, arguments: Sequence[str], exact: bool = False) -> None:
-        self.job = Job(call, arguments, changing=not call.given.has("dry-run"))
+    def __init__(
+        self, call: Call, arguments: Sequence[str], exact: bool = False, sees_installed: bool = True
+    ) -> None:
+        self.job = Job(call, arguments, sees_installed, changing=not call.given.has("dry-run"))
         self._context, self._console = self.job.context, call.console
         self._given, self._destination = self._context.given, self.job.site.destination
         self._dry_run, self._exact = self._given.has("dry-run"), exact
 
     def run(self) -> None:
         self._check_report_path()
+        self.carry_out(*self.prepare())
+
+    def prepare(self) -> tuple[Plan, Warehouse]:
         warehouse, resolution = self.job.solve(self.job.request())
         policy, environment = self._context.policy, self._context.environment
         remove = (
             surplus(policy, resolution, environment, self._destination.holds) if self._exact else []
         )
-        self.carry_out(self.plan(warehouse, resolution, remove), warehouse)
+        return self.plan(warehouse, resolution, remove), warehouse
 
     def plan(
         self, warehouse: Warehouse, resolution: Resolution, remove: Sequence[Installed]

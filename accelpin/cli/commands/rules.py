@@ -36,7 +36,7 @@ def run(call: Call) -> int:
 
 def _live(call: Call) -> int:
     from accelpin.cli.job import Job  # slow to import
-    from accelpin.resolve.survey import survey
+    from accelpin.resolution.survey import survey
 
     context = Job(call, (), sees_installed=False).context
     with call.console.busy("Asking the sources"):

@@ -13,9 +13,9 @@ from packaging.utils import NormalizedName
 
 from accelpin.model.files import IndexFile
 from accelpin.model.target import Installed
-from accelpin.resolve.edges import Edges
-from accelpin.resolve.finder import Finder
-from accelpin.resolve.nodes import Candidate, Key, Need
+from accelpin.resolution.edges import Edges
+from accelpin.resolution.finder import Finder
+from accelpin.resolution.nodes import Candidate, Key, Need
 
 
 class Ledger:

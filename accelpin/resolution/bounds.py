@@ -15,7 +15,7 @@ from accelpin.model.target import Standing
 from accelpin.model.values import frozen
 from accelpin.policy.rewrite import overriding
 from accelpin.policy.versions import aim_of
-from accelpin.resolve.problem import Problem
+from accelpin.resolution.problem import Problem
 
 
 class Cause(Enum):

@@ -10,14 +10,14 @@ from resolvelib import BaseReporter, ResolutionImpossible, ResolutionTooDeep
 
 from accelpin.model.values import frozen
 from accelpin.policy.rows import Lineup
-from accelpin.resolve.bounds import Bounds
-from accelpin.resolve.edges import Edges
-from accelpin.resolve.finder import Finder
-from accelpin.resolve.ledger import Ledger
-from accelpin.resolve.nodes import Candidate, Key, Need, Outgoing
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.provider import Cause, Provider, Rounds
-from accelpin.resolve.shelf import Shelf
+from accelpin.resolution.bounds import Bounds
+from accelpin.resolution.edges import Edges
+from accelpin.resolution.finder import Finder
+from accelpin.resolution.ledger import Ledger
+from accelpin.resolution.nodes import Candidate, Key, Need, Outgoing
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.provider import Cause, Provider, Rounds
+from accelpin.resolution.shelf import Shelf
 
 MAX_ROUNDS = 200_000  # pip's
 

@@ -11,11 +11,11 @@ from accelpin.model.files import IndexFile, Kind
 from accelpin.model.findings import Code, Finding, error
 from accelpin.model.target import Installed
 from accelpin.policy.versions import pinned_label
-from accelpin.resolve import inventory, remedies
-from accelpin.resolve.bounds import Cause
-from accelpin.resolve.nodes import Candidate, Need, Violation
-from accelpin.resolve.provider import UNUSABLE
-from accelpin.resolve.solver import Deadlock, Solution, Solver
+from accelpin.resolution import inventory, remedies
+from accelpin.resolution.bounds import Cause
+from accelpin.resolution.nodes import Candidate, Need, Violation
+from accelpin.resolution.provider import UNUSABLE
+from accelpin.resolution.solver import Deadlock, Solution, Solver
 
 _NEAR = 8  # older releases to try for one that does without a denied package
 

@@ -14,8 +14,8 @@ from accelpin.model.findings import Code, error
 from accelpin.model.plan import Sighting
 from accelpin.policy.rows import Lineup, Rows
 from accelpin.policy.versions import admits, base_of, in_release, same_sdk
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.shelf import Shelf
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.shelf import Shelf
 
 
 def survey(problem: Problem, one_sdk: bool) -> list[Sighting]:

@@ -21,7 +21,7 @@ from accelpin.model.values import frozen
 from accelpin.policy import verdict
 from accelpin.policy.rows import Lineup
 from accelpin.policy.versions import nearest_first
-from accelpin.resolve.problem import Problem
+from accelpin.resolution.problem import Problem
 
 
 @frozen

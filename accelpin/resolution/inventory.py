@@ -12,9 +12,9 @@ from accelpin.model.files import IndexFile
 from accelpin.model.findings import Code, some
 from accelpin.policy.rewrite import Refusal
 from accelpin.policy.versions import in_release
-from accelpin.resolve.finder import Finder
-from accelpin.resolve.nodes import Need, Violation
-from accelpin.resolve.shelf import Shelf
+from accelpin.resolution.finder import Finder
+from accelpin.resolution.nodes import Need, Violation
+from accelpin.resolution.shelf import Shelf
 
 
 def span(versions: Iterable[Version]) -> str:

@@ -11,9 +11,9 @@ from packaging.version import Version
 from accelpin.model.files import IndexFile
 from accelpin.model.target import Installed
 from accelpin.policy.versions import admits, is_exact
-from accelpin.resolve.bounds import Bounds
-from accelpin.resolve.nodes import Candidate, Need
-from accelpin.resolve.shelf import Shelf
+from accelpin.resolution.bounds import Bounds
+from accelpin.resolution.nodes import Candidate, Need
+from accelpin.resolution.shelf import Shelf
 
 
 class Finder:

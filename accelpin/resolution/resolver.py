@@ -17,11 +17,11 @@ from accelpin.model.values import frozen
 from accelpin.policy.rewrite import judge
 from accelpin.policy.rows import Lineup, Rows
 from accelpin.policy.versions import nearest_first, same_sdk
-from accelpin.resolve import direct, explain
-from accelpin.resolve.edges import AnchorNeeded
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.review import Review, idle_overrides
-from accelpin.resolve.solver import Deadlock, Solution, Solver
+from accelpin.resolution import direct, explain
+from accelpin.resolution.edges import AnchorNeeded
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.review import Review, idle_overrides
+from accelpin.resolution.solver import Deadlock, Solution, Solver
 
 
 @frozen

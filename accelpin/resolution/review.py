@@ -16,10 +16,10 @@ from accelpin.model.rules import ADAPT, ROW, Layer
 from accelpin.model.target import Standing
 from accelpin.policy.rows import UNLISTED
 from accelpin.policy.versions import base_of, is_exact
-from accelpin.resolve.bounds import Cause
-from accelpin.resolve.explain import lines_of
-from accelpin.resolve.nodes import BRINGS, Candidate, Need
-from accelpin.resolve.solver import Solution, Solver
+from accelpin.resolution.bounds import Cause
+from accelpin.resolution.explain import lines_of
+from accelpin.resolution.nodes import BRINGS, Candidate, Need
+from accelpin.resolution.solver import Solution, Solver
 
 
 def idle_overrides(solver: Solver) -> Iterator[Finding]:

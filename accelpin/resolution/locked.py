@@ -19,9 +19,9 @@ from accelpin.policy.lint import Lint
 from accelpin.policy.rewrite import Refusal
 from accelpin.policy.rows import Lineup, Rows
 from accelpin.policy.versions import same_sdk
-from accelpin.resolve import direct
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.shelf import Shelf
+from accelpin.resolution import direct
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.shelf import Shelf
 
 _INDEX_INSTALLERS = ("pip", "uv")
 

@@ -10,8 +10,8 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.model.files import IndexFile, Kind
 from accelpin.policy.rewrite import judge
-from accelpin.resolve.finder import Finder
-from accelpin.resolve.nodes import Need
+from accelpin.resolution.finder import Finder
+from accelpin.resolution.nodes import Need
 
 _LOOK_BACK = 10
 

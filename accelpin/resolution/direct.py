@@ -14,8 +14,8 @@ from accelpin.model.requirements import Wanted, missing_path
 from accelpin.model.target import Installed
 from accelpin.model.urls import SafeUrl
 from accelpin.policy.rewrite import Refusal, foreign_address, wrong_source
-from accelpin.resolve.problem import Problem
-from accelpin.resolve.shelf import Shelf
+from accelpin.resolution.problem import Problem
+from accelpin.resolution.shelf import Shelf
 
 
 def name_all(problem: Problem, lines: Sequence[Wanted]) -> tuple[Wanted, ...]:

@@ -11,9 +11,9 @@ from accelpin.model.files import IndexFile, Kind
 from accelpin.model.findings import Code, Remedy, Way
 from accelpin.model.requirements import Wanted
 from accelpin.policy.versions import aim_of, loosened
-from accelpin.resolve.bounds import Cause
-from accelpin.resolve.nodes import Candidate, Need, Violation
-from accelpin.resolve.solver import Solver
+from accelpin.resolution.bounds import Cause
+from accelpin.resolution.nodes import Candidate, Need, Violation
+from accelpin.resolution.solver import Solver
 
 _WAY_ROUND = (Code.DENIED_DEPENDENCY, Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
 _UNPACK = "or unpack {} and name its folder, whose needs --adapt does adapt"

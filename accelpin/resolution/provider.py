@@ -12,10 +12,10 @@ from resolvelib import AbstractProvider, BaseReporter
 from resolvelib.resolvers import Resolution
 from resolvelib.structs import RequirementInformation
 
-from accelpin.resolve.edges import Edges
-from accelpin.resolve.finder import Finder
-from accelpin.resolve.ledger import Ledger
-from accelpin.resolve.nodes import Candidate, Key, Need
+from accelpin.resolution.edges import Edges
+from accelpin.resolution.finder import Finder
+from accelpin.resolution.ledger import Ledger
+from accelpin.resolution.nodes import Candidate, Key, Need
 
 Cause = RequirementInformation[Need, Candidate]
 

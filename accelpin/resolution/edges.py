@@ -19,10 +19,10 @@ from accelpin.model.target import Installed, Standing
 from accelpin.model.urls import SafeUrl
 from accelpin.policy.rewrite import Drop, Redirect, Refusal, Ruling, judge, overriding, overwriting
 from accelpin.policy.versions import specifier_of
-from accelpin.resolve import direct, inventory
-from accelpin.resolve.finder import Finder
-from accelpin.resolve.nodes import BRINGS, Candidate, Need, Outgoing, Violation
-from accelpin.resolve.scout import Scout
+from accelpin.resolution import direct, inventory
+from accelpin.resolution.finder import Finder
+from accelpin.resolution.nodes import BRINGS, Candidate, Need, Outgoing, Violation
+from accelpin.resolution.scout import Scout
 
 
 class AnchorNeeded(Exception):

@@ -9,10 +9,10 @@ from packaging.utils import NormalizedName
 from accelpin.model.files import IndexFile
 from accelpin.model.plan import Account
 from accelpin.model.target import Installed
-from accelpin.resolve.explain import lines_of
-from accelpin.resolve.nodes import Candidate, Need, Outgoing
-from accelpin.resolve.resolver import Search
-from accelpin.resolve.solver import Solution
+from accelpin.resolution.explain import lines_of
+from accelpin.resolution.nodes import Candidate, Need, Outgoing
+from accelpin.resolution.resolver import Search
+from accelpin.resolution.solver import Solution
 
 
 def account(search: Search, name: NormalizedName) -> Account:

@@ -18,8 +18,8 @@ from accelpin.policy.adapt import Changes, respecified
 from accelpin.policy.keys import override
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import aim_of, loosened
-from accelpin.resolve.problem import Preference, Problem
-from accelpin.resolve.resolver import prepared, resolve
+from accelpin.resolution.problem import Preference, Problem
+from accelpin.resolution.resolver import prepared, resolve
 
 _ADDED = Origin("--adapt")
 

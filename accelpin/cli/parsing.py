@@ -1,0 +1,87 @@
+"""From the words of a command line to a Call."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NoReturn
+
+from accelpin import __version__
+from accelpin.cli import options
+from accelpin.cli.call import Call
+from accelpin.cli.console import Console
+from accelpin.cli.usage import COMMANDS
+from accelpin.model.errors import BadInput, Failed
+from accelpin.model.findings import Code, error
+
+_STATUSES = """\
+exit status: 0 done; 1 refused, no solution, or findings; 2 wrong usage or unreadable input;
+3 a source, download, build or install failed; 130 interrupted"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(error(Code.USAGE, message, hint=f"see {self.prog} --help"))
+
+
+def _parser(prog: str, usage: str, description: str, examples: Iterable[str]) -> _Parser:
+    shown = "".join(f"  {prog} {text}".rstrip() + "\n" for text in examples)
+    epilog, formatter = f"examples:\n{shown}\n{_STATUSES}", argparse.RawDescriptionHelpFormatter
+    return _Parser(prog, f"{prog} {usage}", description, epilog, formatter_class=formatter)
+
+
+def split_command(argv: Sequence[str]) -> tuple[str, list[str]]:
+    """Return the command and the other words: as in pip, options may come before it."""
+    position = next((n for n, word in enumerate(argv) if word in COMMANDS), None)
+    if position == 0 or (position and argv[0].startswith("-")):
+        return argv[position], [*argv[:position], *argv[position + 1 :]]
+    listing = "\n".join(f"  {name:11} {command.summary}" for name, command in COMMANDS.items())
+    about = f"pip install for non-NVIDIA accelerators.\n\ncommands:\n{listing}"
+    examples = [f"{name} {command.examples[0]}" for name, command in COMMANDS.items()]
+    top = _parser("accelpin", "COMMAND [options]", about, [*examples[:4], "COMMAND --help"])
+    top.add_argument("-V", "--version", action="version", version=f"accelpin {__version__}")
+    top.parse_known_args(argv if argv else ["--help"])
+    problem = "no command was given" if argv[0].startswith("-") else f"no command {argv[0]!r}"
+    raise BadInput(error(Code.USAGE, problem, hint=f"choose from {', '.join(COMMANDS)}"))
+
+
+def _read(name: str, words: Sequence[str]) -> tuple[options.Given, list[str]]:
+    command = COMMANDS[name]
+    parser = _parser(f"accelpin {name}", command.usage, command.summary, command.examples)
+    if command.usage != "[options]":
+        parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
+    for title, specs in command.sections.items():
+        options.add_options(parser, title, specs)
+    # What follows -- is not ours to read: it may be a command with options of its own.
+    end = words.index("--") if "--" in words else len(words)
+    parsed = parser.parse_intermixed_args(words[:end])
+    return options.Given(parsed.options), [*getattr(parsed, "arguments", []), *words[end + 1 :]]
+
+
+@contextmanager
+def calling(
+    name: str, words: Sequence[str], environ: Mapping[str, str], console: Console
+) -> Iterator[Call]:
+    """Open one use of a command. In it, the machine's own faults become errors of ours."""
+    command, (given, arguments) = COMMANDS[name], _read(name, words)
+    accepted = frozenset(spec.names[0] for specs in command.sections.values() for spec in specs)
+    console.verbosity = len(given.all("verbose", "debug")) - len(given.all("quiet"))
+    console.colour = console.colour and not given.has("no-color")
+    console.state = command.state
+    console.offers_adapt = {"adapt", "requirement"} <= accepted
+    try:
+        if log := given.last("log"):
+            open(log, "a").close()  # so that a wrong path is an error now, and only once
+            console.log = log
+        with ExitStack() as cleanup:
+            yield Call(arguments, given, accepted, environ, console, cleanup)
+    except BrokenPipeError:
+        raise
+    except MemoryError:
+        raise Failed(error(Code.LIMIT_EXCEEDED, "out of memory", hint="allow it more")) from None
+    except OSError as problem:
+        where = f": {problem.filename}" if problem.filename else ""
+        message = f"{problem.strerror or problem}{where}"
+        hint = "check permissions and free space; TMPDIR and --cache-dir move accelpin's files"
+        raise Failed(error(Code.INSTALL_FAILED, message, hint=hint)) from None

@@ -1,6 +1,7 @@
 import importlib
 import logging
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,13 @@ def escape_log(tmp_path_factory):
     os.environ["TESTS_ESCAPE_LOG"] = str(path)
     importlib.import_module("tests.support.guard.sitecustomize")
     return path
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_arrive():
+    """A job in the background, or under nohup, would hand "ignore it" down to each child."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

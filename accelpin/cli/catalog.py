@@ -9,9 +9,10 @@ from packaging.utils import NormalizedName, parse_wheel_filename
 
 from accelpin.cli.workshop import Bench, Workshop
 from accelpin.index.download import Downloads
+from accelpin.index.links import hash_in
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader, damaged
-from accelpin.index.pages import Digester, hash_in
+from accelpin.index.pages import Digester
 from accelpin.index.tasks import Workers
 from accelpin.install.checkout import kind_of
 from accelpin.install.stage import Built, Stage, Staged

@@ -15,8 +15,8 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.cli.console import Console
 from accelpin.host.installed import record_digest
+from accelpin.index.links import hash_in
 from accelpin.index.metadata import damaged
-from accelpin.index.pages import hash_in
 from accelpin.inputs.specs import parse_wanted
 from accelpin.install.build import Builder, Job, MissingModule, Provisions
 from accelpin.install.checkout import Checkout, Checkouts, kind_of

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.index.digest import Digest, as_lines, from_lines, listing_of, urls_in
+from accelpin.index.digest import Digest, as_lines, from_lines, listing_of, may_be_stored
 from accelpin.index.pages import Digester, NotAnIndex
 from accelpin.index.session import Session, revalidation, validators
 from accelpin.index.tasks import Once
 from accelpin.model.errors import Failed
 from accelpin.model.files import PUBLIC, SDIST_SUFFIXES, Layout, Listing, Place, Source
 from accelpin.model.findings import Code, error, warning
-from accelpin.model.urls import SafeUrl, redact
+from accelpin.model.urls import SafeUrl
 
 if TYPE_CHECKING:
     from accelpin.index.http import Reply
@@ -50,7 +50,7 @@ class Listings:
 
         def read() -> Listing:
             digests = (self._digest(name, place) for place in source.places)
-            return listing_of(name, source.name, digests)
+            return listing_of(name, source.name, digests, self._digester.fit)
 
         return self._listings.get((name, source), read)
 
@@ -115,8 +115,7 @@ class Listings:
             return {**validators(reply), **times}, self._parse(reply, name)
 
         entry, digest = self._session.get(url, {"Accept": _ACCEPT, **revalidation(entry)}, consume)
-        links = " ".join(urls_in(digest))
-        if cacheable and redact(links) == links:
+        if cacheable and may_be_stored(digest):
             cache.store("pages", key, entry, as_lines(digest))
         return digest
 

@@ -1,4 +1,4 @@
-"""An index page, JSON or HTML → the files that fit the target. Pure.
+"""An index page, JSON or HTML → the entries of the files that fit the target. Pure.
 
 Large projects list thousands of wheels for other machines. Those are dropped by their names,
 before anything is parsed, and the cache keeps only what is left.
@@ -10,20 +10,24 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
-from typing import Any
-from urllib.parse import unquote, urljoin
+from urllib.parse import urljoin
 
-from accelpin.index.digest import SDIST_FIT, Digest, Entry, Link, Share
-from accelpin.model.filenames import best_hash, split_filename
+from accelpin.index.digest import Digest, Share
+from accelpin.index.links import filename_in
+from accelpin.model.filenames import split_filename
 from accelpin.model.urls import SafeUrl
 
 _ELEMENT = re.compile(r"""<(a|base)\s((?:[^<>"']|"[^"]*"|'[^']*')*)>""", re.IGNORECASE)
-_ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
 _HREF = re.compile(r"""(?:^|\s)href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""", re.IGNORECASE)
-_AFTER_PATH = re.compile(r"([?#])")
 _TITLE = re.compile(r"<title[^>]*>([^<]*)", re.IGNORECASE)
+_KEY = re.compile(r'"\w')
+_URL = re.compile(r'"url":"([^"]*)"')
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+# A page's links, and for a link's position its entry: a JSON object without its braces.
+Entries = tuple[Sequence[str], Callable[[int], str]]
 
 
 class NotAnIndex(Exception):
@@ -36,6 +40,7 @@ class Digester:
     def __init__(self, tags: Sequence[str]) -> None:
         self._positions = {tag: position for position, tag in enumerate(tags)}
         self._fits: dict[str, int | None] = {}
+        self._unfit: dict[str, str] = {}  # what follows the version in a wheel's name → its tags
         self.fingerprint = hashlib.sha256(" ".join(tags).encode()).hexdigest()[:16]
 
     def fit(self, compressed: str) -> int | None:
@@ -49,12 +54,11 @@ class Digester:
     def page(self, body: bytes, media_type: str, url: SafeUrl, project: str = "") -> Digest:
         if "json" in media_type:
             try:
-                entries = [(str(e["url"]), e) for e in json.loads(body)["files"]]
-                return self._digest(entries, url.address)
+                return self._digest(_skim(body) or _parse(body), url.address)
             except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
                 raise NotAnIndex("it is not the JSON of a package index") from None
         text = body.decode("utf-8", "replace")
-        base, anchors = url.address, []
+        base, hrefs, anchors = url.address, [], []
         for element, attributes in _ELEMENT.findall(text):
             href = _HREF.search(attributes)
             target = html.unescape(href[1] or href[2] or href[3] or "") if href else ""
@@ -64,58 +68,72 @@ class Digester:
                 except ValueError:
                     raise NotAnIndex("its <base> is no URL") from None
             elif target:
-                anchors.append((target, attributes))
-        digest = self._digest(anchors, base)
+                hrefs.append(target)
+                anchors.append(attributes)
+        digest = self._digest((hrefs, lambda n: _anchor(hrefs[n], anchors[n])), base)
         if project and not digest:
             _check_is_empty_list(text, project)
         return digest
 
     def files(self, urls: Iterable[SafeUrl]) -> Digest:
         """Digest plain file URLs, such as those in a folder."""
-        return self._digest(((f"{url.address}#{url.fragment}", "") for url in urls), "")
+        hrefs = [f"{url.address}#{url.fragment}" for url in urls]
+        return self._digest((hrefs, lambda n: _anchor(hrefs[n], "")), "")
 
-    def _digest(self, entries: Iterable[tuple[str, Any]], base: str) -> Digest:
-        projects: dict[str, tuple[dict[str, list[Entry]], dict[str, None], dict[str, None]]] = {}
-        locate = _Locator(base)
-        for href, details in entries:
-            filename = href.partition("#")[0].partition("?")[0].rpartition("/")[2]
-            parts = split_filename(unquote(filename) if "%" in filename else filename)
-            if parts is None:
-                continue
-            name, version, build, tags = parts
-            fitting, unfit_versions, unfit_tags = projects.get(name) or projects.setdefault(
-                name, ({}, {}, {})
-            )
-            fit = self.fit(tags) if tags else SDIST_FIT
-            if fit is None:
-                unfit_versions[version] = unfit_tags[tags] = None
-            elif link := _link(locate(href), details):
-                fitting.setdefault(version, []).append((version, fit, build, link))
-        return {name: Share.of(*parts) for name, parts in projects.items()}
+    def _digest(self, entries: Entries, base: str) -> Digest:
+        projects: dict[str, tuple[dict[str, list[str]], dict[str, None], dict[str, None]]] = {}
+        hrefs, entry_at = entries
+        previous = None  # the name in the last wheel that was looked at in full, as it is spelt
+        unfit_versions: dict[str, None] = {}
+        unfit_tags: dict[str, None] = {}
+        for position, filename in enumerate(map(filename_in, hrefs)):
+            spelt, _, rest = filename.partition("-")
+            version, _, tail = rest.partition("-")
+            if spelt == previous and tail in self._unfit:  # four in five end here
+                unfit_versions[version] = unfit_tags[self._unfit[tail]] = None
+            elif parts := split_filename(filename):
+                name, version, _, tags = parts
+                previous = spelt if tags else None
+                fitting, unfit_versions, unfit_tags = projects.setdefault(name, ({}, {}, {}))
+                if tags and self.fit(tags) is None:
+                    unfit_versions[version] = unfit_tags[tags] = None
+                    self._unfit[tail] = tags
+                else:
+                    fitting.setdefault(version, []).append(entry_at(position))
+        return {name: Share.of(base, *parts) for name, parts in projects.items()}
 
 
-class _Locator:
-    """Makes a page's links absolute; empty if one cannot be used. Joining URLs is slow."""
+def _skim(body: bytes) -> Entries | None:
+    """Cut compact JSON into its entries, five times as fast as parsing it. None if in doubt.
 
-    def __init__(self, base: str) -> None:
-        self._base = base
-        # A remote page may not point into this machine.
-        self._schemes = ("http", "file:") if base.startswith("file:") or not base else ("http",)
-        self._folders: dict[str, str] = {}
+    The cut is sound if the two ends make a page of two files, and between them there is no list,
+    no cut inside a string (where no key could follow), and one URL to a piece.
+    """
+    try:
+        text = body.decode().rstrip()
+        first, *pieces, last = text.split("},{")
+        start, end = json.loads(f"{first}}},{{{last}")["files"]
+    except ValueError:
+        return None
+    hrefs = _URL.findall(text)
+    is_sound = (
+        text.find("[", len(first), -len(last)) < 0
+        and all(map(_KEY.fullmatch, {piece[:2] for piece in (*pieces, last)}))
+        and len(hrefs) == len(pieces) + 2
+        and (hrefs[0], hrefs[-1]) == (start["url"], end["url"])
+    )
+    if not is_sound or "\n" in text or "\\" in "".join(hrefs):
+        return None
+    return hrefs, [_encode(start)[1:-1], *pieces, _encode(end)[1:-1]].__getitem__
 
-    def __call__(self, href: str) -> str:
-        if href.startswith(("https://", "http://")):
-            return href
-        path, mark, rest = _AFTER_PATH.split(href + "#", maxsplit=1)
-        folder, slash, filename = path.rpartition("/")
-        if folder + slash not in self._folders:
-            try:
-                joined = urljoin(self._base, f"{folder}{slash}x")[:-1]
-            except ValueError:
-                joined = ""
-            self._folders[folder + slash] = joined if joined.startswith(self._schemes) else ""
-        joined = self._folders[folder + slash]
-        return joined and f"{joined}{filename}{mark}{rest}"[:-1]
+
+def _parse(body: bytes) -> Entries:
+    files = json.loads(body)["files"]
+    return [str(file["url"]) for file in files], lambda n: _encode(files[n])[1:-1]
+
+
+def _anchor(href: str, attributes: str) -> str:
+    return f'"url":{_encode(href)},"anchor":{_encode(attributes)}'
 
 
 def _check_is_empty_list(page: str, project: str) -> None:
@@ -125,41 +143,3 @@ def _check_is_empty_list(page: str, project: str) -> None:
     expected = rf"links for|simple index|\b{project.replace('-', '[-_.]')}\b"
     if words and not re.search(expected, words, re.IGNORECASE):
         raise NotAnIndex(f"it is a page {'titled' if title else 'that says'} {words[:80]!r}")
-
-
-def _link(absolute: str, details: Any) -> Link | None:
-    if not absolute:
-        return None
-    url, _, fragment = absolute.partition("#")
-    if isinstance(details, str):
-        return _from_anchor(url, fragment, details)
-    sidecar = details.get("core-metadata", details.get("dist-info-metadata"))
-    yanked, size, python = (details.get(key) for key in ("yanked", "size", "requires-python"))
-    return Link(
-        url,
-        best_hash(details.get("hashes") or {}),
-        python if isinstance(python, str) else None,
-        (yanked if isinstance(yanked, str) else "") if yanked else None,
-        size if isinstance(size, int) else None,
-        (str(sidecar.get("sha256", "")) if isinstance(sidecar, dict) else "") if sidecar else None,
-        str(details.get("upload-time") or "")[:19] or None,
-    )
-
-
-def _from_anchor(url: str, fragment: str, attributes: str) -> Link:
-    found = {
-        name.lower(): html.unescape("".join(value))
-        for name, *value in _ATTRIBUTE.findall(attributes)
-    }
-    sidecar = found.get("data-core-metadata", found.get("data-dist-info-metadata"))
-    if sidecar is not None:
-        sidecar = None if sidecar == "false" else sidecar.partition("sha256=")[2]
-    python, yanked = found.get("data-requires-python"), found.get("data-yanked")
-    return Link(
-        url, hash_in(fragment), python, yanked, None, sidecar, found.get("data-upload-time")
-    )
-
-
-def hash_in(fragment: str) -> tuple[str, str] | None:
-    """Return the best hash that a URL's fragment gives."""
-    return best_hash(dict(part.partition("=")[::2] for part in fragment.split("&")))

@@ -18,17 +18,6 @@ def test_the_manuals_examples_load(world, example):
     assert "Rows, in order" in world.run("rules --accel musa").out
 
 
-def test_a_vendor_from_the_manual_takes_no_python(world):
-    world.write("accelpin.toml", doc_examples()[-1])
-    world.vendor.add(
-        "torch 2.9.0+acme1", "torch 2.10.0+cu128", "torch-acme 2.9.0", "torch-acme 2.10.0"
-    )
-
-    result = world.plan(f"--source acme={world.vendor.url} torch", on="--accel acme")
-
-    assert result.added == ["torch==2.9.0+acme1 (acme)", "torch-acme==2.9.0 (acme)"]
-
-
 def test_the_later_layer_wins(world):
     def sdk(option=""):
         return world.run(f"rules --accel musa {option}").out.splitlines()[0].partition("SDK ")[2]

@@ -53,8 +53,9 @@ def both_states(world):
 def test_a_kill_at_random_moments(stack, seed):
     """Ten for each seed: by the clock, which mostly strikes pip's turn, or by the step."""
     rng, (old, new, reset) = random.Random(seed), both_states(stack)
-    for _ in range(10):
-        step = rng.choice([0, *[rng.randint(1, 95)] * 3])
+    outcomes = set()
+    for start in range(0, 130, 13):  # it takes some 120 steps, and is complete from about the 100th
+        step = 0 if start < 90 and rng.random() < 0.3 else start + rng.randint(1, 13)
         with stack.spawn(REPLACE, f"SIGKILL {step} {stack.prefix}") as process:
             if not step:
                 time.sleep(rng.uniform(0.3, 1.0))
@@ -65,7 +66,9 @@ def test_a_kill_at_random_moments(stack, seed):
         stack.run(f"install {MUSA} --no-deps -q torch")
 
         assert stack.snapshot() in (old, new)
+        outcomes.add("old" if stack.snapshot() == old else "new")
         reset()
+    assert outcomes == {"old", "new"}
 
 
 @pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP", "ENOSPC"])

@@ -74,10 +74,9 @@ def parse(path, data):
     path.write_bytes(data)
     with contextlib.suppress(AccelpinError, NotAnIndex):
         if path.stem == "page":
-            digest = Digester(TARGET.tags[-9:]).page(
-                data, path.suffix, SafeUrl("https://h/a/"), "a"
-            )
-            assert listing_of("a", "public", [digest]).files is not None
+            digester = Digester(TARGET.tags[-9:])
+            digest = digester.page(data, path.suffix, SafeUrl("https://h/a/"), "a")
+            assert listing_of("a", "public", [digest], digester.fit).files is not None
         elif path.stem == "rules":
             document = read_document(rulefiles.read(str(path)).text, "rules", Layer.PROJECT)
             rules, _ = Layers([*built_in(), document]).effective("musa")

@@ -159,6 +159,9 @@ def snapshot(top, skip=()):
     """Every file, link and folder, with its mode and what it holds."""
 
     def content(path):
+        if path.name == "journal.done":  # without the times in it
+            journal = json.loads(path.read_bytes())
+            return {**journal, "written": None, "marks": sorted(journal["marks"])}
         return os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
 
     paths = (path for path in top.rglob("*") if not set(path.parts) & set(skip))

@@ -14,8 +14,8 @@ from accelpin.cli.context import Context
 from accelpin.cli.job import Job
 from accelpin.formats.report import as_json
 from accelpin.host.installed import InstalledFiles, wheel_tags
+from accelpin.index.links import hash_in
 from accelpin.index.metadata import damaged
-from accelpin.index.pages import hash_in
 from accelpin.model.errors import BadInput, BadMetadata, Refused
 from accelpin.model.files import Contents, CoreMetadata, Library
 from accelpin.model.findings import Code, error, some

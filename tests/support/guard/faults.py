@@ -16,6 +16,8 @@ def arm(how, number, folder):
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
         if not (event in CHANGES or writes):
             return
+        if event == "os.mkdir" and os.path.isdir(arguments[0]):
+            return
         # shutil.rmtree gives names below a descriptor.
         if str(arguments[0]).startswith(folder) or (event in CHANGES[1:4:2] and arguments[1] != -1):
             left[0] -= 1

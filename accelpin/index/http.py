@@ -1,10 +1,8 @@
-"""The only user of httpx: TLS, proxies, redirects, retries and deadlines."""
+"""Requests: redirects, logins, retries and deadlines."""
 
 from __future__ import annotations
 
-import os
 import random
-import ssl
 import threading
 import time
 import zlib
@@ -19,10 +17,10 @@ from urllib.parse import urljoin
 
 import httpx
 
-from accelpin import __version__
+from accelpin.index.connections import open_client
 from accelpin.index.network import Keychain, Network, origin_of
 from accelpin.index.tasks import Once, in_background
-from accelpin.model.errors import BadInput, Failed
+from accelpin.model.errors import Failed
 from accelpin.model.findings import Code, Finding, error, warning
 from accelpin.model.urls import SafeUrl
 
@@ -70,18 +68,19 @@ class Reply:
 
     def read(self, limit: int) -> bytes:
         """Return the decoded body, cut off one byte after `limit`, however well it was packed."""
-        body, encoding = bytearray(), self.headers.get("content-encoding", "identity").lower()
+        parts, room = [], limit + 1
+        encoding = self.headers.get("content-encoding", "identity").lower()
         unpacker = None if encoding == "identity" else zlib.decompressobj(32 + zlib.MAX_WBITS)
         try:
             for chunk in self.chunks():
-                body += unpacker.decompress(chunk, limit + 1 - len(body)) if unpacker else chunk
-                if len(body) > limit:
-                    return bytes(body[: limit + 1])
+                parts.append(unpacker.decompress(chunk, room) if unpacker else chunk[:room])
+                if not (room := room - len(parts[-1])):
+                    return b"".join(parts)
         except zlib.error:
             raise failure(self.url, f"the reply says that it is {encoding}, but is not") from None
         if unpacker and not unpacker.eof:
             raise _Passing("the reply was cut off")
-        return bytes(body)
+        return b"".join(parts)
 
     def failure(self) -> Failed:
         """Word an unexpected status."""
@@ -215,7 +214,7 @@ class Http:
             raise failure(url, "the address is malformed", "check its host and port") from None
         proxy = self._network.proxy_for(origin)
         verify = origin[0] == "https" and not self._network.trusts(origin)
-        client = self._clients.get((proxy, verify), lambda: self._client(proxy, verify))
+        client = self._clients.get((proxy, verify), partial(self._client, proxy, verify))
         login = self._keychain.authorization(url, insist)
         headers = {**headers, "Authorization": login} if login else headers
         try:
@@ -228,40 +227,6 @@ class Http:
             raise
 
     def _client(self, proxy: str | None, verify: bool) -> httpx.Client:
-        try:
-            client = httpx.Client(
-                verify=self._tls(verify),
-                proxy=proxy,
-                trust_env=False,
-                timeout=self._network.timeout,
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
-                headers={"User-Agent": f"accelpin/{__version__}", "Accept-Encoding": "gzip"},
-            )
-        except ImportError:
-            message, hint = "a SOCKS proxy needs socksio", "install httpx[socks] beside accelpin"
-            raise BadInput(error(Code.USAGE, message, hint=hint)) from None
-        except (ValueError, httpx.InvalidURL):
-            hint = "write it as http://HOST:PORT"
-            raise BadInput(error(Code.USAGE, f"the proxy {proxy} is invalid", hint=hint)) from None
+        client = open_client(self._network, proxy, verify)
         self._opened.append(client)
         return client
-
-    def _tls(self, verify: bool) -> ssl.SSLContext:
-        """Trust pip's `cert` if it is set, else the system's store and certifi, as pip does."""
-        network, context = self._network, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        variables = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-        path = network.cert or next(filter(None, map(network.environ.get, variables)), None)
-        try:
-            if not verify:
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            elif path:
-                context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
-            else:
-                context = httpx.create_ssl_context(trust_env=False)
-                context.load_default_certs()
-            if path := network.client_cert:
-                context.load_cert_chain(path)
-        except OSError as problem:
-            message = f"cannot use the certificate {path}: {problem.strerror or problem}"
-            raise BadInput(error(Code.USAGE, message, hint="give a PEM file")) from None
-        return context

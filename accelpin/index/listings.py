@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -44,6 +45,7 @@ class Listings:
         self._digester = digester
         self._listings: Once[Listing] = Once()
         self._flat: Once[Digest] = Once()
+        self._digesting = threading.Lock()  # two at once take no less time, and twice the memory
 
     def of(self, name: NormalizedName, source: Source) -> Listing:
         """Return a project's files. A source that cannot be read is an error, never empty."""
@@ -126,7 +128,9 @@ class Listings:
         if too_big or len(body) > MAX_PAGE:
             raise _failed(reply.url, f"it is over the limit of {MAX_PAGE >> 20} MB for a page")
         try:
-            return self._digester.page(body, reply.headers.get("content-type", ""), reply.url, name)
+            with self._digesting:
+                media_type = reply.headers.get("content-type", "")
+                return self._digester.page(body, media_type, reply.url, name)
         except NotAnIndex as problem:
             hint = "check the address; a portal or proxy may be asking you to sign in"
             raise _failed(reply.url, f"the reply is not a package list: {problem}", hint) from None

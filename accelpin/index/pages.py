@@ -23,6 +23,7 @@ _ELEMENT = re.compile(r"""<(a|base)\s((?:[^<>"']|"[^"]*"|'[^']*')*)>""", re.IGNO
 _HREF = re.compile(r"""(?:^|\s)href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""", re.IGNORECASE)
 _TITLE = re.compile(r"<title[^>]*>([^<]*)", re.IGNORECASE)
 _KEY = re.compile(r'"\w')
+_LIST = re.compile(r"\[\{")
 _URL = re.compile(r'"url":"([^"]*)"')
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
@@ -106,8 +107,8 @@ class Digester:
 def _skim(body: bytes) -> Entries | None:
     """Cut compact JSON into its entries, five times as fast as parsing it. None if in doubt.
 
-    The cut is sound if the two ends make a page of two files, and between them there is no list,
-    no cut inside a string (where no key could follow), and one URL to a piece.
+    The cut is sound if the two ends make a page of two files, and between them there is no list of
+    objects, no cut inside a string (where no key could follow), and one URL to a piece.
     """
     try:
         text = body.decode().rstrip()
@@ -117,7 +118,7 @@ def _skim(body: bytes) -> Entries | None:
         return None
     hrefs = _URL.findall(text)
     is_sound = (
-        text.find("[", len(first), -len(last)) < 0
+        not _LIST.search(text, len(first), len(text) - len(last))
         and all(map(_KEY.fullmatch, {piece[:2] for piece in (*pieces, last)}))
         and len(hrefs) == len(pieces) + 2
         and (hrefs[0], hrefs[-1]) == (start["url"], end["url"])

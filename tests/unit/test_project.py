@@ -28,7 +28,7 @@ MAY_IMPORT = {
     "install": {"model", "policy", "host", "wheels", "index"},
 }
 SOLE_USER = {
-    "httpx": "index/http.py",
+    "httpx": "index/",
     "resolvelib": "resolution/",
     "pip_api": "host/",
     "elftools": "wheels/elf.py",

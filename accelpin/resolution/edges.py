@@ -42,18 +42,25 @@ class Edges:
         self.muted = set(self._problem.taken_as_given)
         self.located: dict[NormalizedName, set[IndexFile]] = {}
 
-    def look_ahead(self) -> None:
-        """Start fetching for the user's lines, before anything blocks."""
+    def look_ahead(self, pinned: bool = False) -> None:
+        """Start fetching for the user's lines, before anything blocks.
+
+        The `pinned` ones can follow once the row is known, and with it their source and release.
+        """
         elsewhere = {line.name for line in self._problem.constraints if line.url}
         for line in self._problem.wanted:
             if line.name and not line.url and line.name not in elsewhere:
                 extras = frozenset(map(canonicalize_name, line.extras))
-                self.scout.guess(line.name, line.specifier, extras, None)
+                if not self._policy.pin(line.name):
+                    self.scout.guess(line.name, line.specifier, extras, None)
+                elif pinned and line.name not in self.muted and not self._ruling(line, None):
+                    self.scout.want(line.name, line.specifier, extras)
 
     def roots(self) -> Outgoing:
         """Return the edges of the request. URLs go first: they decide for all other lines."""
         out = Outgoing()
-        self.look_ahead()
+        has_row = not self._watch_anchor and bool(self._shelf.lineup.row.members)
+        self.look_ahead(pinned=has_row and not any(line.url for line in self._problem.wanted))
         for line in (line for line in self._problem.constraints if line.url):
             self._link(held := Outgoing(), line, None)
             out.violations += held.violations

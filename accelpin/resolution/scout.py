@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
 
 from accelpin.model.files import IndexFile, Kind
+from accelpin.model.target import Installed
 from accelpin.policy.rewrite import judge
 from accelpin.resolution.finder import Finder
 from accelpin.resolution.nodes import Need
@@ -68,11 +71,20 @@ class Scout:
                 self._seen.add(file)
                 self._problem.catalog.ahead(partial(self._problem.catalog.metadata, file))
 
+    def _may_be_taken(
+        self, name: NormalizedName, specifier: SpecifierSet, version: Version
+    ) -> bool:
+        admitted = self._finder.admits(name, specifier, version) and not version.is_prerelease
+        return admitted and self._finder.within_bounds(name, version)
+
     def _visit(self, name: NormalizedName, specifier: SpecifierSet, extras: frozenset[str]) -> None:
-        if self._problem.policy.pin(name):
-            self._finder.shelf.listing(name)  # choosing among its files could start a build
-            return
-        file = next(self._finder.find(name, [Need(name, "", None, specifier=specifier)]), None)
+        finder = self._finder
+        files: Iterator[IndexFile | Installed]
+        if self._problem.policy.pin(name):  # `find` would vet them, which could start a build
+            files = finder.shelf.offers(name, partial(self._may_be_taken, name, specifier))
+        else:
+            files = finder.find(name, [Need(name, "", None, specifier=specifier)])
+        file = next(files, None)
         if not isinstance(file, IndexFile) or file.kind is not Kind.WHEEL:
             return
         metadata = self._problem.catalog.metadata(file)

@@ -17,7 +17,7 @@ from accelpin.model.values import frozen
 from accelpin.policy.adapt import Changes, respecified
 from accelpin.policy.keys import override
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import aim_of, loosened
+from accelpin.policy.versions import admits, aim_of, loosened
 from accelpin.resolution.problem import Preference, Problem
 from accelpin.resolution.resolver import prepared, resolve
 
@@ -32,7 +32,8 @@ class _Step:
 
 def adapt(problem: Problem, changes: Changes) -> tuple[Resolution, list[Change]]:
     """`changes` holds what was done to the text. Raises Refused with what cannot be got past."""
-    trials = _Trials(prepared(problem), changes)
+    problem = prepared(problem)
+    trials = _Trials(problem, changes)
     steps, resolution = trials.push([])
     # A pin that beats a limit has a solution already, which stays if loosening it leads nowhere.
     for finding in resolution.findings:
@@ -50,12 +51,27 @@ def adapt(problem: Problem, changes: Changes) -> tuple[Resolution, list[Change]]
             continue
         if _beaten(leaner) <= _beaten(resolution) and _row(leaner) == _row(resolution):
             steps, resolution = fewer, leaner
-    adapted, changes = trials.applied(steps)
+    adapted, changes = _Trials(_unmet(problem, resolution), changes).applied(steps)
     for line in (*adapted.wanted, *adapted.constraints):
         if line.loosened and line.name and (pin := resolution.pins.get(line.name)):
             version = pin.version.base_version if adapted.policy.pin(line.name) else pin.version
             changes.record(line, respecified(line, SpecifierSet(f"=={version}")), "")
     return _with_stand_ins(resolution, steps), list(changes)
+
+
+def _unmet(problem: Problem, resolution: Resolution) -> Problem:
+    """All lines on a name are loosened together, but one that the result meets has not changed."""
+
+    def is_unmet(line: Wanted) -> bool:
+        pin = resolution.pins.get(line.name) if line.name else None
+        if pin is None or line.hashes:  # loosening has cost it those
+            return True
+        if problem.policy.pin(pin.name) or pin.name in problem.environment.stack:
+            return not admits(line.specifier, pin.version)
+        return not line.specifier.contains(pin.version, prereleases=True)
+
+    wanted, constraints = filter(is_unmet, problem.wanted), filter(is_unmet, problem.constraints)
+    return replace(problem, wanted=tuple(wanted), constraints=tuple(constraints))
 
 
 def _with_stand_ins(resolution: Resolution, steps: list[_Step]) -> Resolution:

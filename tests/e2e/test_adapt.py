@@ -335,3 +335,11 @@ def test_an_override_that_matches_nothing(shop, override, status, said):
     result = shop.plan(f"--override {override} lib", status)
 
     assert result.err.count("matches nothing") == bool(said) and (said or "") in result.err
+
+
+def test_a_cap_that_the_result_meets_is_not_rewritten(shop):
+    shop.write("c.txt", "torch<=2.14\nsympy<2\n")
+
+    result = adapted(shop, ["-c c.txt", "torch==2.1.0", "sympy==1.12"])
+
+    assert "torch==2.1.0 -> torch==2.9.1" in result.err and "c.txt" not in result.err

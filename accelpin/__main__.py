@@ -1,5 +1,6 @@
 """The console script, and `python -m accelpin`."""
 
+import contextlib
 import gc
 import io
 import os
@@ -9,11 +10,21 @@ import sys
 from accelpin.install import hangup
 
 INTERRUPTED = 130
+_M_ARENA_MAX = -8
+
+
+def _tune_memory() -> None:
+    # A run makes many objects, and few that are garbage in cycles.
+    gc.set_threshold(200_000, 50, 50)
+    # glibc would give each thread a heap of its own, which stays as large as its largest page.
+    with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def run() -> None:
-    # A run makes many objects, and few that are garbage in cycles.
-    gc.set_threshold(200_000, 50, 50)
+    _tune_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to end builds and tidy up
     hangup.treat_as_sigterm()
     for stream in (sys.stdout, sys.stderr):

@@ -8,29 +8,10 @@ import sys
 import pytest
 
 from tests.support.archives import library, write_tree
-from tests.support.world import MUSA, PLUGIN, ROOT, TORCH
+from tests.support.world import FAKE_TORCH, MUSA, PLUGIN, ROOT, TORCH
 
 ASCEND = "--accel ascend --sdk 9.1.0"
 PROGRAM = "#!/bin/sh\necho '{}'\nexit {}\n"
-# Enough of torch for the probes. FAULT names what goes wrong.
-FAKE_TORCH = """
-import contextlib, os, time, types
-__version__, bfloat16, FAULT = "2.9.1", "bfloat16", os.environ.get("FAULT", "")
-if FAULT.startswith("raise "):
-    raise ImportError(FAULT[6:])
-time.sleep(60 * (FAULT == "hang"))
-if FAULT == "crash":
-    os.abort()
-class Tensor:
-    dtype = bfloat16
-    __matmul__ = float = mean = numpy = lambda self, *other: self
-    item = lambda self: 0 if FAULT == "wrong" else 64
-ones = lambda *size, **options: Tensor()
-autocast = lambda *name, **options: contextlib.nullcontext()
-musa = types.SimpleNamespace(
-    is_available=lambda: FAULT != "absent", device_count=lambda: 1, mem_get_info=lambda n: (1, 8)
-)
-"""
 
 
 def complaints(world, arguments=MUSA):

@@ -21,6 +21,25 @@ SHARED = ROOT.parent / "shared"
 GUARD = Path(__file__).parent / "guard"
 MUSA = "--accel musa --sdk 5.2.0"
 TORCH, PLUGIN = "torch 2.9.1+musa5.2.0", "torch-musa 2.9.1+musa5.2.0"
+# Enough of torch for doctor's probes. FAULT names what goes wrong.
+FAKE_TORCH = """
+import contextlib, os, time, types
+__version__, bfloat16, FAULT = "2.9.1", "bfloat16", os.environ.get("FAULT", "")
+if FAULT.startswith("raise "):
+    raise ImportError(FAULT[6:])
+time.sleep(60 * (FAULT == "hang"))
+if FAULT == "crash":
+    os.abort()
+class Tensor:
+    dtype = bfloat16
+    __matmul__ = float = mean = numpy = lambda self, *other: self
+    item = lambda self: 0 if FAULT == "wrong" else 64
+ones = lambda *size, **options: Tensor()
+autocast = lambda *name, **options: contextlib.nullcontext()
+musa = types.SimpleNamespace(
+    is_available=lambda: FAULT != "absent", device_count=lambda: 1, mem_get_info=lambda n: (1, 8)
+)
+"""
 
 
 @dataclass

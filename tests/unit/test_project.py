@@ -24,6 +24,7 @@ MAY_IMPORT = {
     "index": {"model", "wheels"},
     "resolution": {"model", "policy"},
     "doctor": {"model", "policy", "host", "wheels"},
+    "api": {"model", "formats", "cli"},
     "guard": {"model", "install"},
     "install": {"model", "policy", "host", "wheels", "index"},
 }

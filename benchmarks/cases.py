@@ -89,15 +89,37 @@ def _fresh_installs(bench, title, words):
     shutil.rmtree(python.parent.parent)
 
 
-def real_install(bench):
+def _real_words(bench):
     wheels = bench.options.wheels.resolve()
     common = ["--no-index", "--find-links", wheels, *REAL]
-    words = {
+    return {
         "accelpin": ["--accel", "cpu", "--source", f"torch-cpu={wheels}", *common],
         "pip": common,
         "uv": ["--compile-bytecode", *common],
     }
-    yield from _fresh_installs(bench, f"Real install: {', '.join(REAL)}", words)
+
+
+def real_install(bench):
+    yield from _fresh_installs(bench, f"Real install: {', '.join(REAL)}", _real_words(bench))
+
+
+def doctor(bench):
+    python = bench.venv("fresh")
+    bench.run(bench.command("accelpin", python, "install", *_real_words(bench)["accelpin"]))
+    commands = {
+        "accelpin": bench.command("accelpin", python, "doctor", "--accel", "cpu"),
+        "`pip check`": [python, "-m", "pip", "check"],
+    }
+    yield from bench.race("Doctor, after the real install", commands, warm_up=True)
+
+
+def guard(bench):
+    pythons = {"accelpin's guard on": bench.venv("guarded"), "No guard": bench.venv("empty")}
+    guarded = next(iter(pythons.values()))
+    bench.run(bench.command("accelpin", guarded, "guard", "on", *bench.platform))
+    loop = 'for _ in $(seq 100); do "$0" -c pass; done'
+    commands = {title: ["sh", "-c", loop, python] for title, python in pythons.items()}
+    yield from bench.race("`python -c pass`, 100 times", commands, warm_up=True)
 
 
 def scale(bench):

@@ -21,6 +21,8 @@ CASES = {
     "idle": cases.idle_install,
     "check": cases.check,
     "real": cases.real_install,
+    "doctor": cases.doctor,
+    "guard": cases.guard,
     "scale": cases.scale,
     "big": cases.big_wheel,
 }
@@ -58,8 +60,8 @@ def main():
         bench = Bench(options, Path(folder), quiet_environment())
         print(f"{machine(bench)}; medians of {options.runs} runs.\n\n{HEADER}")
         for name in options.only:
-            if name == "real" and not options.wheels:
-                print("The real install is left out: it needs --wheels.", file=sys.stderr)
+            if name in ("real", "doctor") and not options.wheels:
+                print(f"The case {name} is left out: it needs --wheels.", file=sys.stderr)
                 continue
             for row in CASES[name](bench):
                 print(f"| {' | '.join(row)} |", flush=True)

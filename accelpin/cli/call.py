@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 from accelpin.cli.console import Console
 from accelpin.cli.options import Given
 from accelpin.model.values import frozen
+
+if TYPE_CHECKING:
+    from accelpin.host.interpreter import Probe
 
 
 @frozen
@@ -18,3 +22,4 @@ class Call:
     environ: Mapping[str, str]
     console: Console
     cleanup: ExitStack  # unwound when the command ends
+    probe: Probe | None = None  # of the likely target

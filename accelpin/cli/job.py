@@ -45,7 +45,7 @@ class Job:
         self._call, self._arguments = call, arguments
         self.lock: Lock | None = None
         layers, self._lines = load_layers(call.given, call.environ), Request()
-        here = find_target(layers.setting("python"), call.environ)
+        here = find_target(layers.setting("python"), call.environ, call.probe)
         machine, described = Machine(call.environ), call.given.about_machine()
         if path := self._lock_path():
             from accelpin.inputs.lockfile import LockFile  # slow to import

@@ -24,7 +24,47 @@ OLDEST = (3, 8)
 _HINT = "pass --python with the path of an interpreter or of an environment"
 
 
-def find_target(stated: tuple[str, str] | None, environ: Mapping[str, str]) -> Target:
+class Probe:
+    """An interpreter that is describing itself, while its caller does something else."""
+
+    def __init__(self, python: str, environ: Mapping[str, str]) -> None:
+        self._python = python
+        self._process: subprocess.Popen[bytes] | None = subprocess.Popen(
+            [python, probe.__file__],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=environ,
+        )
+
+    def is_open_for(self, python: str) -> bool:
+        return self._process is not None and python == self._python
+
+    def answer(self) -> tuple[bytes, str]:
+        """Wait for its output and its complaints, once."""
+        assert self._process
+        try:
+            output, complaint = self._process.communicate(timeout=120)
+        finally:
+            self.close()
+        return output, complaint.decode(errors="replace").strip()
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with process:
+                process.kill()
+
+
+def find_target(
+    stated: tuple[str, str] | None, environ: Mapping[str, str], early: Probe | None = None
+) -> Target:
+    """Ask an interpreter about itself. `early` is used if it has asked the right one."""
+    python, chosen_by = locate(stated, environ)
+    return _target(_facts(python, environ, early), chosen_by)
+
+
+def locate(stated: tuple[str, str] | None, environ: Mapping[str, str]) -> tuple[str, str]:
     """Take the stated interpreter, else the active environment's, else the one on PATH.
 
     Never `sys.executable`: under pipx that is accelpin's own environment.
@@ -38,7 +78,7 @@ def find_target(stated: tuple[str, str] | None, environ: Mapping[str, str]) -> T
     if python is None:
         message = f"there is no Python interpreter at {place} (from {chosen_by})"
         raise BadInput(error(Code.BAD_TARGET, message, hint=_HINT))
-    return _target(_probe(python, environ), chosen_by)
+    return python, chosen_by
 
 
 def interpreter_in(folder: str | Path) -> str | None:
@@ -47,16 +87,10 @@ def interpreter_in(folder: str | Path) -> str | None:
     return next((p for name in names if os.path.isfile(p := os.path.join(folder, name))), None)
 
 
-def _probe(python: str, environ: Mapping[str, str]) -> dict[str, Any]:
+def _facts(python: str, environ: Mapping[str, str], early: Probe | None) -> dict[str, Any]:
     try:
-        done = subprocess.run(
-            [python, probe.__file__],
-            capture_output=True,
-            stdin=subprocess.DEVNULL,
-            env=environ,
-            timeout=120,
-        )
-        output, complaint = done.stdout, done.stderr.decode(errors="replace").strip()
+        asked = early if early and early.is_open_for(python) else Probe(python, environ)
+        output, complaint = asked.answer()
     except (OSError, subprocess.TimeoutExpired) as problem:
         output, complaint = b"", str(problem)
     answer = re.search(rb"^%b(\{.*\})" % probe.MARK.encode(), output, re.MULTILINE)

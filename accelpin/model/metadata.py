@@ -74,6 +74,12 @@ def _parse(line: str) -> Requirement:
     return Requirement(line)
 
 
+@cache
+def _plain_extra(line: str) -> str | None:
+    plain = _PLAIN_EXTRA.fullmatch(line)
+    return canonicalize_name(plain[2]) if plain else None
+
+
 def applies(marker: Marker | None, environment: Mapping[str, str], extra: str = "") -> bool:
     """Evaluate a marker for the target. Raises ValueError if it cannot be evaluated."""
     try:
@@ -88,8 +94,7 @@ def requirements_of(
     """Return what a release, or one of its extras, adds; and the lines that are invalid."""
     found, invalid = [], []
     for line in metadata.requires:
-        plain = _PLAIN_EXTRA.fullmatch(line)
-        if plain and canonicalize_name(plain[2]) != extra:
+        if _plain_extra(line) not in (None, extra):
             continue
         try:
             requirement = _parse(line)

@@ -10,14 +10,13 @@ import re
 import tarfile
 import zipfile
 import zlib
-from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
 
 import tomli
 from packaging.utils import canonicalize_name
 
-from accelpin.model.metadata import MAX_METADATA, headers_of
+from accelpin.model.metadata import MAX_METADATA, fields_of, headers_of
 from accelpin.model.values import frozen
 from accelpin.wheels.archive import BadArchive, check_growth
 
@@ -82,31 +81,32 @@ def read_project(folder: Path, is_sdist: bool) -> Project:
     if not pyproject.is_file() and not (folder / "setup.py").is_file():
         raise BadArchive("it has neither pyproject.toml nor setup.py")
     headers = _package_info(folder) if is_sdist else ""
-    message = HeaderParser().parsestr(headers)
+    fields = fields_of(headers)
+    first = {key: values[0] for key, values in fields.items()}
     try:
         data = tomli.loads(pyproject.read_text("utf-8-sig")) if pyproject.is_file() else {}
         system = data.get("build-system", {"requires": _DEFAULT_REQUIRES})
         requires, path = _strings(system["requires"]), _strings(system.get("backend-path", []))
         backend, name = system.get("build-backend"), data.get("project", {}).get("name")
-        declared, all_declared = _declared(data.get("project", {}), message.get("Version", "0"))
+        declared, all_declared = _declared(data.get("project", {}), first.get("version", "0"))
         redirected = tuple(
             map(canonicalize_name, data.get("tool", {}).get("uv", {}).get("sources", ()))
         )
     except (ValueError, KeyError, TypeError, AttributeError) as problem:
         raise BadArchive(f"its pyproject.toml is invalid: {problem}") from None
-    dynamic = {field.lower() for field in message.get_all("Dynamic", [])}
-    binding = message.get("Metadata-Version", "1") >= "2.2"
+    dynamic = {field.lower() for field in fields.get("dynamic", [])}
+    binding = first.get("metadata-version", "1") >= "2.2"
     static = binding and not dynamic & {"requires-dist", "requires-python", "provides-extra"}
     if not static and all_declared:
         headers, static = declared, True
-    elif not static and "Requires-Dist" not in message:
+    elif not static and "requires-dist" not in fields:
         headers = declared or headers + _egg_requirements(folder)
     return Project(
         folder,
         requires,
         str(backend or _DEFAULT_BACKEND),
         path,
-        name if isinstance(name, str) else message.get("Name"),
+        name if isinstance(name, str) else first.get("name"),
         headers,
         static,
         _imports(folder / "setup.py"),

@@ -20,7 +20,6 @@ from accelpin.host.accelerator import Machine
 from accelpin.host.installed import scan
 from accelpin.host.interpreter import find_target
 from accelpin.inputs.documents import Format, format_of
-from accelpin.inputs.lockfile import LockFile
 from accelpin.install.files import write
 from accelpin.model.errors import AccelpinError, BadInput, Refused
 from accelpin.model.files import Kind
@@ -111,6 +110,8 @@ class _Locker:
             or not os.path.getsize(self._path)
         ):
             return None
+        from accelpin.inputs.lockfile import LockFile  # slow to import
+
         try:
             return LockFile(self._path, self._call.environ).read(None)
         except BadInput as problem:
@@ -129,7 +130,7 @@ class _Locker:
         call, layers, old = self._call, self._layers, self._old
         terms = old.terms if old and old.terms and self._accel in (None, old.terms.accel) else None
         self._described = {**(terms.target if terms else {}), **call.given.about_machine()}
-        here = find_target(layers.setting("python"), call.environ)
+        here = find_target(layers.setting("python"), call.environ, call.probe)
         machine = None if self._described else Machine(call.environ)
         if terms and terms.accel in layers.platforms:
             reason = (layers.setting("accel") or (None, self._path))[1]

@@ -73,7 +73,7 @@ def cases(folder, url):
     for name, megabytes in (("html", 6), ("html", 60), ("json", 6), ("json", 60), ("html", 100)):
         write_page(folder / f"{name}{megabytes}/big", megabytes, name == "json")
         command = [*plan, "-i", f"{url}/{name}{megabytes}", "big"]
-        yield f"a {name.upper()} page of {megabytes} MB", command, command, 3 * (megabytes > 64)
+        yield f"a page of {megabytes} MB, {name.upper()}", command, command, 3 * (megabytes > 64)
     (folder / "bomb").mkdir()
     write_wheel(folder / "bomb" / WHEEL, zeros=1000)
     yield "a wheel of 1 MB that unpacks to 1 GB", [*plan, folder / "bomb" / WHEEL], None, 3

@@ -11,7 +11,7 @@ from accelpin.cli.usage import COMMANDS
 from tests.support.world import FAKE_TORCH, GUARD, PLUGIN, ROOT, TORCH
 
 PAGES = [*ROOT.glob("README*.md"), *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]
-# These need the public index. `.ci/run` runs them, with pip in a fresh environment for pipx.
+# These need the public index. `.ci/run` runs them; for pipx, pip into a fresh environment.
 ELSEWHERE = ("examples/demo/run", "tests/run", "pipx install .", ".venv/bin/python benchmarks/")
 INSTALL_SCRIPT = """
 import subprocess, sys

@@ -114,7 +114,7 @@ def _skim(body: bytes) -> Entries | None:
         text = body.decode().rstrip()
         first, *pieces, last = text.split("},{")
         start, end = json.loads(f"{first}}},{{{last}")["files"]
-    except ValueError:
+    except (ValueError, KeyError):
         return None
     hrefs = _URL.findall(text)
     bracket = text.find("[", len(first), -len(last))  # ten times as fast as the pattern

@@ -12,7 +12,7 @@ from pathlib import Path
 from accelpin.formats import gate
 from accelpin.host import rulefiles
 from accelpin.host.foreign import assumed_target
-from accelpin.index.digest import listing_of
+from accelpin.index.digest import listing_of, may_be_stored
 from accelpin.index.pages import Digester, NotAnIndex
 from accelpin.inputs.anyfile import parts_of
 from accelpin.inputs.lockfile import LockFile
@@ -53,6 +53,7 @@ override = ["a:b=>c>1"]\nseverity.no-row = "off"\n[denied.x]\nnames = ["[a-c]"]\
 [pinned.p]\nnames = "q"\nsource = "musa"\nsdk-label = '(\\d)'\nunlabelled = "os_name == 'a'"\n""",
     "page.html": f"""<title>a</title><base href="/x/"><a href="a-1-1b-py3-none-any.whl#sha256={DIGEST}"
 data-yanked data-requires-python="&gt;3" data-core-metadata="sha256=0">a</a><a href='a-1.0.tar.gz'>""",
+    "page.compact-json": f"""{{"files":[{{"url":"a-1.zip"}},{{"url":"../a-2-py3-none-any.whl?x","hashes":{{"sha256":"{DIGEST}"}},"core-metadata":{{"sha256":"0"}},"yanked":"[x]"}},{{"url":"a-3.zip","size":1}},{{"url":"a-4.zip"}}]}}""",
     "page.json": f"""{{"files": [{{"url": "a-1-py3-none-any.whl", "hashes": {{"sha256": "{DIGEST}"}}, "size": 1,
 "yanked": "x", "core-metadata": {{"sha256": ""}}, "requires-python": ">3", "upload-time": "2026"}}]}}""",
 }
@@ -77,6 +78,7 @@ def parse(path, data):
             digester = Digester(TARGET.tags[-9:])
             digest = digester.page(data, path.suffix, SafeUrl("https://h/a/"), "a")
             assert listing_of("a", "public", [digest], digester.fit).files is not None
+            may_be_stored(digest)
         elif path.stem == "rules":
             document = read_document(rulefiles.read(str(path)).text, "rules", Layer.PROJECT)
             rules, _ = Layers([*built_in(), document]).effective("musa")

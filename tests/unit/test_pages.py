@@ -22,8 +22,8 @@ ODD = [
 ]
 
 
-def compact(files, **more):
-    return json.dumps({"meta": {}, "files": files, **more}, separators=(",", ":"))
+def compact(files, before=(), **more):
+    return json.dumps({"_before": before, "files": files, **more}, separators=(",", ":"))
 
 
 def digest_of(text):
@@ -53,6 +53,7 @@ def test_a_page_says_the_same_however_it_is_spelt():
         expected = read(json.dumps({"files": files}, indent=1))
 
         assert read(compact(files, **more)) == expected
+        assert read(compact(files, [{"a": 1}, {"b": 2}], **more)) == expected
         assert read(compact(files).replace("/", "\\/")) == expected
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Union
 
 from accelpin.api.values import Error, Finding, Package, Plan
@@ -26,13 +27,14 @@ _ABOUT_OUTPUT = ("fix", "diff", "format", "strict", "report")
 def check(
     *files: Path,
     accel: str | Sequence[str] = (),
-    sdk: str | None = None,
+    sdk: str | Mapping[str, str] | None = None,
     options: Sequence[str] = (),
     environ: Mapping[str, str] | None = None,
 ) -> tuple[Finding, ...]:
     """Return what `accelpin check` finds in the files."""
-    words = [*_option("accel", accel), *_option("sdk", sdk), *_words(options)]
-    with _silently("check", [*words, "--", *_words(files)], environ) as call:
+    releases = _pairs("sdk", sdk) if isinstance(sdk, Mapping) else sdk
+    words = [*_option("accel", accel), *_option("sdk", releases), *_words("options", options)]
+    with _silently("check", [*words, "--", *_words("files", files)], environ) as call:
         return _findings(Gate(call).check(call.arguments))
 
 
@@ -47,8 +49,8 @@ def resolve(
     environ: Mapping[str, str] | None = None,
 ) -> Plan:
     """Return what an empty environment would get."""
-    words = [*_request(files, accel, sdk, sources, python), *_words(options), "--", *requirements]
-    return _dry_run(words, environ, sees_installed=False)
+    words = [*_request(files, accel, sdk, sources, python), *_words("options", options), "--"]
+    return _dry_run([*words, *_requirements(requirements)], environ, sees_installed=False)
 
 
 def plan(
@@ -62,8 +64,8 @@ def plan(
     environ: Mapping[str, str] | None = None,
 ) -> Plan:
     """Return what `accelpin install` would do to the target, given what is installed there."""
-    words = [*_request(files, accel, sdk, sources, python), *_words(options), "--", *requirements]
-    return _dry_run(words, environ, sees_installed=True)
+    words = [*_request(files, accel, sdk, sources, python), *_words("options", options), "--"]
+    return _dry_run([*words, *_requirements(requirements)], environ, sees_installed=True)
 
 
 def _request(
@@ -73,19 +75,35 @@ def _request(
     sources: Mapping[str, Path] | None,
     python: Path | None,
 ) -> Iterator[str]:
-    moved = [f"{name}={os.fspath(where)}" for name, where in (sources or {}).items()]
-    named = {"requirement": files, "accel": accel, "sdk": sdk, "source": moved, "python": python}
+    listed, moved = _words("files", files), _pairs("sources", sources or {})
+    named = {"requirement": listed, "accel": accel, "sdk": sdk, "source": moved, "python": python}
     return (word for name, values in named.items() for word in _option(name, values))
 
 
 def _option(name: str, values: Path | Sequence[Path] | None) -> list[str]:
-    return [] if values is None else [f"--{name}={word}" for word in _words(values)]
+    return [] if values is None else [f"--{name}={word}" for word in _words(name, values)]
 
 
-def _words(values: Path | Sequence[Path]) -> list[str]:
+def _words(argument: str, values: object) -> list[str]:
     """A lone string is one word, not a sequence of letters."""
-    each = [values] if isinstance(values, (str, os.PathLike)) else values
-    return [os.fspath(value) for value in each]
+    is_one, words = isinstance(values, (str, bytes, Mapping)), []
+    for value in values if isinstance(values, Iterable) and not is_one else [values]:
+        if not isinstance(value, (str, os.PathLike)):
+            raise TypeError(f"{argument} takes strings or paths, not {type(value).__name__}")
+        words.append(os.fsdecode(value))
+    return words
+
+
+def _pairs(argument: str, table: object) -> list[str]:
+    if not isinstance(table, Mapping):
+        raise TypeError(f"{argument} takes a mapping, not {type(table).__name__}")
+    return [f"{name}={word}" for name, word in zip(table, _words(argument, table.values()))]
+
+
+def _requirements(given: Sequence[str]) -> Sequence[str]:
+    if not all(isinstance(text, str) for text in given):
+        raise TypeError("each requirement is one string; give a requirements file as files=")
+    return given
 
 
 @contextmanager
@@ -106,9 +124,13 @@ def _dry_run(words: list[str], environ: Mapping[str, str] | None, sees_installed
 
     with _silently("install", ["--dry-run", *words], environ) as call:
         installation = Installation(call, call.arguments, sees_installed=sees_installed)
-        made, warehouse = installation.prepare()
-        installation.carry_out(made, warehouse)
-        accel, row = installation.job.context.platform.name, made.resolution.row
+        accel = installation.job.context.platform.name
+        try:
+            made, warehouse = installation.prepare()
+            installation.carry_out(made, warehouse)
+        except AccelpinError as problem:
+            raise Error(problem.status, _findings(problem.findings, accel)) from None
+        row = made.resolution.row
         return Plan(
             accel,
             made.resolution.sdk,
@@ -137,4 +159,5 @@ def _package(step: Step, pin: Pin) -> Package:
 
 
 def _findings(found: Iterable[inner.Finding], accel: str | None = None) -> tuple[Finding, ...]:
-    return tuple(Finding(**finding_json(finding, finding.accel or accel)) for finding in found)
+    placed = (replace(f, origin=None) if f.origin == inner.COMMAND_LINE else f for f in found)
+    return tuple(Finding(**finding_json(finding, finding.accel or accel)) for finding in placed)

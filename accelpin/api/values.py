@@ -21,7 +21,8 @@ class Finding:
 
     def __str__(self) -> str:
         place = "".join(f"{part}:" for part in (self.file, self.line) if part)
-        return f"{place} {self.severity}[{self.code}]: {self.message}".lstrip()
+        lines = f"{self.message}\nhint: {self.hint}" if self.hint else self.message
+        return f"{place} {self.severity}[{self.code}]: {lines}".lstrip().replace("\n", "\n  ")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Package:
 
 @dataclass(frozen=True)
 class Plan:
-    """The packages that meet a request, by name, and all that was said on the way."""
+    """The packages that meet a request, sorted by name, and all that was said on the way."""
 
     accel: str
     sdk: str | None

@@ -42,11 +42,13 @@ class Warehouse:
     def __init__(self, tools: Tools, make_problem: Callable[[Warehouse], Problem]) -> None:
         self._tools = tools
         self._located: dict[SafeUrl, IndexFile] = {}
+        self.asked: set[NormalizedName] = set()
         self.downloads = tools.downloads
         self.problem = make_problem(self)
         self.workshop = Workshop(tools.bench, self.problem, self.stage)
 
     def listing(self, name: NormalizedName, source: Source) -> Listing:
+        self.asked.add(name)
         remote = not all(place.url.is_local for place in source.places)
         if self._tools.no_index and remote and self.problem.policy.pin(name):
             raise Failed(error(Code.SOURCE_FAILED, f"--no-index rules out the source {source}"))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from accelpin.formats.text import adapted_lines, clean, count, finding_lines
 from accelpin.model.errors import AccelpinError, Refused
@@ -24,12 +24,23 @@ _ABOUT_LOCKS = (Code.STALE_LOCK, Code.LOCK_MISMATCH, Code.UNLOCKABLE)
 _BIG = 5_000_000  # bytes from which a download has a bar of its own
 
 
+class _Caption(NamedTuple):
+    """Worded anew each time that it is drawn."""
+
+    what: str
+    so_far: Callable[[], str] | None
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.so_far()} so far" if self.so_far else self.what
+
+
 class Console:
     """A `silent` one prints nothing, and still keeps what it was told."""
 
     def __init__(self, environ: Mapping[str, str], silent: bool = False) -> None:
         self._out, self._err = (io.StringIO(),) * 2 if silent else (sys.stdout, sys.stderr)
         interactive = self._err.isatty() and environ.get("TERM") != "dumb"
+        self.silent = silent
         self.verbosity = 0
         self.colour = interactive and not environ.get("NO_COLOR")
         self.animate = interactive
@@ -139,11 +150,11 @@ class Console:
             yield
 
     @contextmanager
-    def busy(self, what: str) -> Iterator[None]:
+    def busy(self, what: str, so_far: Callable[[], str] | None = None) -> Iterator[None]:
         """Show a spinner on a terminal."""
         with self._display(bars=False) as display:
             if display:
-                display.add_task(clean(what), total=None)
+                display.add_task(_Caption(clean(what), so_far), total=None)
             yield
 
     @contextmanager

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from packaging.utils import NormalizedName
+
 from accelpin.cli.call import Call
 from accelpin.cli.catalog import Warehouse
 from accelpin.cli.context import Context
 from accelpin.cli.settings import choose_platform, load_layers, with_installed_sdk
 from accelpin.cli.site import Site
-from accelpin.formats.text import platform_line
+from accelpin.formats.text import count, platform_line
 from accelpin.host import foreign
 from accelpin.host.accelerator import Machine
 from accelpin.host.installed import scan
@@ -22,7 +24,7 @@ from accelpin.model.lock import Lock, Locked
 from accelpin.model.plan import Resolution
 from accelpin.model.requirements import Request
 from accelpin.model.rules import Platform
-from accelpin.model.target import Environment, Target
+from accelpin.model.target import Environment, Installed, Target
 from accelpin.policy.adapt import Adapter, Changes
 from accelpin.policy.layers import Layers
 from accelpin.resolution.adapt import adapt
@@ -66,10 +68,14 @@ class Job:
         with call.console.collecting() as remarks:  # the platform's line comes first
             self.site = Site(call, here, changing)
         destination = self.site.destination
-        installed = scan(destination.search_path) if sees_installed and not described else {}
-        platform = choose_platform(
-            layers, None if described else machine, lambda: installed, self.lock
-        )
+        self.sees_installed = sees_installed and not described
+        installed = scan(destination.search_path) if self.sees_installed else {}
+
+        def signs() -> Mapping[NormalizedName, Installed]:
+            """What is installed tells the platform even where it tells nothing else."""
+            return installed if sees_installed or self.lock else scan(destination.search_path)
+
+        platform = choose_platform(layers, None if described else machine, signs, self.lock)
         platform = with_installed_sdk(layers, platform, installed)
         self.described = described
         self.context = open_context(call, layers, platform, here, described, silent)
@@ -203,7 +209,7 @@ def _solve(
     call.console.tell(*(finding for finding in early if not finding.is_error))
     refusals = [finding for finding in early if finding.is_error]
     try:
-        with call.console.busy("Resolving"):
+        with call.console.busy("Resolving", lambda: count(len(warehouse.asked), "package")):
             resolution = (
                 resolve(warehouse.problem) if changes is None else _adapt(warehouse, changes)
             )

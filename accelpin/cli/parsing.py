@@ -25,10 +25,14 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(error(Code.USAGE, message, hint=f"see {self.prog} --help"))
 
 
-def _parser(prog: str, usage: str, description: str, examples: Iterable[str]) -> _Parser:
+def _parser(
+    prog: str, usage: str, about: str, examples: Iterable[str], helps: bool = True
+) -> _Parser:
     shown = "".join(f"  {prog} {text}".rstrip() + "\n" for text in examples)
     epilog, formatter = f"examples:\n{shown}\n{_STATUSES}", argparse.RawDescriptionHelpFormatter
-    return _Parser(prog, f"{prog} {usage}", description, epilog, formatter_class=formatter)
+    return _Parser(
+        prog, f"{prog} {usage}", about, epilog, formatter_class=formatter, add_help=helps
+    )
 
 
 def split_command(argv: Sequence[str]) -> tuple[str, list[str]]:
@@ -46,9 +50,9 @@ def split_command(argv: Sequence[str]) -> tuple[str, list[str]]:
     raise BadInput(error(Code.USAGE, problem, hint=f"choose from {', '.join(COMMANDS)}"))
 
 
-def _read(name: str, words: Sequence[str]) -> tuple[options.Given, list[str]]:
+def _read(name: str, words: Sequence[str], helps: bool) -> tuple[options.Given, list[str]]:
     command = COMMANDS[name]
-    parser = _parser(f"accelpin {name}", command.usage, command.summary, command.examples)
+    parser = _parser(f"accelpin {name}", command.usage, command.summary, command.examples, helps)
     if command.usage != "[options]":
         parser.add_argument("arguments", nargs="*", help=argparse.SUPPRESS)
     for title, specs in command.sections.items():
@@ -64,7 +68,8 @@ def calling(
     name: str, words: Sequence[str], environ: Mapping[str, str], console: Console
 ) -> Iterator[Call]:
     """Open one use of a command. In it, the machine's own faults become errors of ours."""
-    command, (given, arguments) = COMMANDS[name], _read(name, words)
+    console.colour = console.colour and "--no-color" not in words  # also for a usage error
+    command, (given, arguments) = COMMANDS[name], _read(name, words, helps=not console.silent)
     accepted = frozenset(spec.names[0] for specs in command.sections.values() for spec in specs)
     console.verbosity = len(given.all("verbose", "debug")) - len(given.all("quiet"))
     console.colour = console.colour and not given.has("no-color")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from accelpin.cli import options
 from accelpin.cli.options import Spec
 from accelpin.model.values import frozen
@@ -187,7 +189,11 @@ COMMANDS = {
         (
             Spec("--dry-run", "", "show what would change, and the space that is kept for it"),
             Spec("--forget", "", "free that space instead"),
-            *(spec for spec in options.PIP[options.INSTALLING] if spec.names[0] in _PLACES),
+            *(
+                replace(spec, help="as it was given to that install")
+                for spec in options.PIP[options.INSTALLING]
+                if spec.names[0] in _PLACES
+            ),
         ),
         state="Nothing was changed.",
         shared=("python",),
@@ -213,8 +219,8 @@ COMMANDS = {
         "print the script with which a shell completes commands and options",
         "[options] bash|zsh|fish",
         (
-            "bash > ~/.local/share/bash-completion/completions/accelpin",
-            "fish > ~/.config/fish/completions/accelpin.fish",
+            "bash > ~/.accelpin.bash    # then source it in ~/.bashrc",
+            "fish | source",
         ),
         shared=(),
     ),

@@ -115,6 +115,16 @@ class Rows:
             for row in self._for(self.sdk)
         ]
 
+    def by_sdk(self, name: NormalizedName, versions: Iterable[Version]) -> list[Version]:
+        """With no SDK to go by, put the builds for the preferred row's first."""
+        preferred = next((lineup.sdk for lineup in self.listed()), None)
+
+        def is_for_another(version: Version) -> bool:
+            sdk = self._policy.sdk_of(name, version)
+            return bool(sdk and preferred and not same_sdk(sdk, preferred))
+
+        return sorted(versions, key=is_for_another)
+
     def bare(self) -> Lineup:
         """Return a lineup that holds the stack to its labels and nothing else."""
         return Lineup(self._policy, Row("none"), self.sdk, derived=True)

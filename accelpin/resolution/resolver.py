@@ -196,7 +196,8 @@ def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
     groups = [versions] if asked else [finals, [v for v in versions if v not in finals]]
     preference = problem.preferred.get(anchor)
     if preference and preference.near:
-        groups = [[v] for group in groups for v in nearest_first(group, preference.version)]
+        nearest = (nearest_first(group, preference.version) for group in groups)
+        groups = [[v] for group in nearest for v in rows.by_sdk(anchor, group)]
     elif preference and preference.version in versions:
         groups.insert(0, [preference.version])
     for group in groups:

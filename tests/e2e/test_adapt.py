@@ -343,3 +343,9 @@ def test_a_cap_that_the_result_meets_is_not_rewritten(shop):
     result = adapted(shop, ["-c c.txt", "torch==2.1.0", "sympy==1.12"])
 
     assert "torch==2.1.0 -> torch==2.9.1" in result.err and "c.txt" not in result.err
+
+
+def test_with_no_sdk_a_pin_moves_to_the_preferred_one_not_to_the_nearest_build(shop):
+    shop.vendor.add("torch 2.7.1+musa4.3.0", "torch-musa 2.7.1+musa4.3.0")
+
+    assert adapted(shop, ["torch==2.1.0+cu121"], on="--accel musa").added[1:] == STACK

@@ -98,7 +98,7 @@ def test_a_failure_is_one_exception_with_the_exit_status(musa, requirements, opt
         accelpin.resolve(*requirements, **on_musa(musa, options=options))
 
     problem = pickle.loads(pickle.dumps(caught.value))
-    assert problem.status == status and problem.findings[0].message in str(problem)
+    assert problem.status == status and problem.findings[0].message.splitlines()[0] in str(problem)
     assert "hunter2" not in repr(problem)
 
 
@@ -107,3 +107,52 @@ def test_importing_the_package_loads_nothing_else():
 
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT) == b"accelpin\n"
     assert all(hasattr(accelpin, name) for name in dir(accelpin))
+
+
+def test_an_installed_stack_names_the_platform_and_is_otherwise_unseen(musa):
+    musa.install("torch")
+
+    plan = accelpin.resolve("torch", environ=musa.environ)
+
+    assert plan.accel == "musa" and [p.action for p in plan.packages] == ["install"] * 2
+    assert "Platform: musa" in musa.run("download -d bundle torch").err
+    assert "Platform: musa" in musa.run("rules --live").err
+    assert len(musa.plan("--python-version 3.10 torch").added) == 2
+
+
+def test_a_refusal_keeps_its_hint_and_its_platform(musa):
+    with pytest.raises(accelpin.Error, match=r"\n  hint: .*--allow xformers") as caught:
+        accelpin.plan("xformers", **on_musa(musa))
+
+    assert [(f.file, f.accel) for f in caught.value.findings] == [(None, "musa")]
+
+
+def test_check_takes_an_sdk_for_each_platform(world):
+    world.write("r.txt", "xformers\n")
+    sdks = {"musa": "5.2.0", "ascend": "9.1.0"}
+
+    found = accelpin.check("r.txt", accel=list(sdks), sdk=sdks, environ=world.environ)
+
+    assert {finding.accel for finding in found} == set(sdks)
+
+
+@pytest.mark.parametrize(
+    ("requirement", "more", "named"),
+    [
+        (["six"], {}, "each requirement"),
+        (Path("r.txt"), {}, "files="),
+        ("six", {"sources": "musa=x"}, "sources"),
+        ("six", {"sdk": 5.2}, "sdk"),
+        ("six", {"files": [b"r.txt"]}, "files"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(world, requirement, more, named):
+    with pytest.raises(TypeError, match=named):
+        accelpin.plan(requirement, **on_musa(world, **more))
+
+
+def test_help_is_not_printed(world, capfd):
+    with pytest.raises(accelpin.Error, match="--help"):
+        accelpin.check("r.txt", options=["--help"], environ=world.environ)
+
+    assert capfd.readouterr() == ("", "")

@@ -37,6 +37,7 @@ def test_colour_can_be_turned_off_and_progress_stays(musa, variables, option, co
     shown = on_terminal(musa, f"install {MUSA} {option} torch")
 
     assert "Installing 2 packages" in shown and "Installed 2 packages" in shown
+    assert re.search(r"Resolving: [1-9] packages? so far", shown)
     assert bool(COLOUR.search(shown)) == coloured
 
 

@@ -68,6 +68,8 @@ class Installation:
         )
         if any(step.old and step.is_change for step in plan.steps):
             plan = restoring(plan, Ownership(plan, environment, self._destination).overwritten())
+        if not self.job.sees_installed:
+            return plan
         found = check_search_path(policy, plan, environment, self._destination)
         return replace(plan, findings=(*plan.findings, *found))
 

@@ -35,7 +35,7 @@ def main():
     text = "$ " + "\n$ ".join(demo_output().split("\n$ ")[1:3]).rstrip()
     # The machine's own folders and index are no part of the picture.
     text = re.sub(r"/\S*/(?=env/|stand-in)", "", re.sub(r"\(\w+://[^)]*\)", "(...)", text))
-    console = Console(record=True, width=122, file=io.StringIO())
+    console = Console(record=True, width=124, file=io.StringIO())
     console.print(Text.from_ansi(re.sub(r"(?m)^\$ .*", "\033[1m\\g<0>\033[0m", text)))
     no_web_fonts = re.sub(r"\s*@font-face \{\{.*?\}\}", "", CONSOLE_SVG_FORMAT, flags=re.DOTALL)
     console.save_svg(DOCS / "demo.svg", title="", code_format=no_web_fonts, unique_id="t")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Union
+from typing import Literal, Union
 
 from accelpin.api.values import Error, Finding, Package, Plan
 from accelpin.cli.call import Call
@@ -142,14 +142,13 @@ def _dry_run(words: list[str], environ: Mapping[str, str] | None, sees_installed
 
 def _package(step: Step, pin: Pin) -> Package:
     file = pin.file if step.is_change else None
+    change: Literal["install", "replace"] = (
+        "install" if step.action is Action.INSTALL else "replace"
+    )
     return Package(
         name=pin.name,
         version=str(pin.version),
-        action="keep"
-        if file is None
-        else "install"
-        if step.action is Action.INSTALL
-        else "replace",
+        action=change if file else "keep",
         replaces=str(step.old.version) if file and step.old else None,
         source=file.source if file else None,
         url=str(file.url) if file else None,

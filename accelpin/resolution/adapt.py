@@ -17,7 +17,7 @@ from accelpin.model.values import frozen
 from accelpin.policy.adapt import Changes, respecified
 from accelpin.policy.keys import override
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import admits, aim_of, loosened
+from accelpin.policy.versions import aim_of, loosened
 from accelpin.resolution.problem import Preference, Problem
 from accelpin.resolution.resolver import prepared, resolve
 
@@ -66,9 +66,7 @@ def _unmet(problem: Problem, resolution: Resolution) -> Problem:
         pin = resolution.pins.get(line.name) if line.name else None
         if pin is None or line.hashes:  # loosening has cost it those
             return True
-        if problem.policy.pin(pin.name) or pin.name in problem.environment.stack:
-            return not admits(line.specifier, pin.version)
-        return not line.specifier.contains(pin.version, prereleases=True)
+        return not problem.admits(pin.name, line.specifier, pin.version)
 
     wanted, constraints = filter(is_unmet, problem.wanted), filter(is_unmet, problem.constraints)
     return replace(problem, wanted=tuple(wanted), constraints=tuple(constraints))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.model.files import IndexFile
 from accelpin.model.target import Installed
-from accelpin.policy.versions import admits, is_exact
+from accelpin.policy.versions import is_exact
 from accelpin.resolution.bounds import Bounds
 from accelpin.resolution.nodes import Candidate, Need
 from accelpin.resolution.shelf import Shelf
@@ -21,6 +20,7 @@ class Finder:
         self.shelf = shelf
         self.bounds = bounds
         self.problem = shelf.problem
+        self.admits = shelf.problem.admits
         self.direct: dict[NormalizedName, IndexFile] = {}  # by the user's own URL or path
         self.requested = {line.name for line in self.problem.wanted}
         self._candidates: dict[tuple[IndexFile | Installed, str], Candidate] = {}
@@ -31,11 +31,6 @@ class Finder:
         if key not in self._candidates:
             self._candidates.setdefault(key, Candidate(what.name, what.version, what, extra))
         return self._candidates[key]
-
-    def admits(self, name: NormalizedName, specifier: SpecifierSet, version: Version) -> bool:
-        if self.problem.policy.pin(name) or name in self.problem.environment.stack:
-            return admits(specifier, version)
-        return specifier.contains(version, prereleases=True)
 
     def satisfies(self, need: Need, what: IndexFile | Installed) -> bool:
         return (need.exact is None or need.exact is what) and self._meets(need, what.version)

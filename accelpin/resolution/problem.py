@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import field
 from typing import Protocol
 
+from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
@@ -14,6 +15,7 @@ from accelpin.model.requirements import Hash, Selection, Wanted
 from accelpin.model.target import Environment
 from accelpin.model.values import frozen
 from accelpin.policy.rules import Policy
+from accelpin.policy.versions import admits
 
 
 class Catalog(Protocol):
@@ -58,3 +60,9 @@ class Problem:
     borrowed_stack: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
     taken_as_given: frozenset[NormalizedName] = frozenset()  # neither chosen nor looked into
+
+    def admits(self, name: NormalizedName, specifier: SpecifierSet, version: Version) -> bool:
+        """Whether a release meets a specifier. A stack member counts as its base release."""
+        if self.policy.pin(name) or name in self.environment.stack:
+            return admits(specifier, version)
+        return specifier.contains(version, prereleases=True)

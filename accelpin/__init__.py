@@ -2,7 +2,7 @@
 
 TYPE_CHECKING = False  # the command line pays for every import here
 if TYPE_CHECKING:
-    from accelpin.api.calls import check, plan, resolve
+    from accelpin.api.functions import check, plan, resolve
     from accelpin.api.values import Error, Finding, Package, Plan
 
 __version__ = "0.1.0"
@@ -13,7 +13,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'accelpin' has no attribute {name!r}")
-        from accelpin.api import calls, values
+        from accelpin.api import functions as calls
+        from accelpin.api import values
 
         return getattr(values, name, None) or getattr(calls, name)
 

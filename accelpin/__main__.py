@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from accelpin.install import hangup
+from accelpin import interrupts as hangup
 
 INTERRUPTED = 130
 _M_ARENA_MAX = -8

@@ -20,9 +20,9 @@ class Finding:
     hint: str | None
 
     def __str__(self) -> str:
-        place = "".join(f"{part}:" for part in (self.file, self.line) if part)
+        location = "".join(f"{part}:" for part in (self.file, self.line) if part)
         lines = f"{self.message}\nhint: {self.hint}" if self.hint else self.message
-        return f"{place} {self.severity}[{self.code}]: {lines}".lstrip().replace("\n", "\n  ")
+        return f"{location} {self.severity}[{self.code}]: {lines}".lstrip().replace("\n", "\n  ")
 
 
 @dataclass(frozen=True)

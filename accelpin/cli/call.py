@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from accelpin.cli.console import Console
-from accelpin.cli.options import Given
-from accelpin.model.values import frozen
+from accelpin.config.pip_options import Given
+from accelpin.models.values import frozen
 
 if TYPE_CHECKING:
-    from accelpin.host.interpreter import Probe
+    from accelpin.environment.interpreter import Probe
 
 
 @frozen

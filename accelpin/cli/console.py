@@ -13,10 +13,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from accelpin.formats.text import adapted_lines, clean, count, finding_lines
-from accelpin.model.errors import AccelpinError, Refused
-from accelpin.model.files import IndexFile
-from accelpin.model.findings import Code, Finding, Remedy, Severity, Way
+from accelpin.models.errors import AccelpinError, PolicyError
+from accelpin.models.files import IndexFile
+from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity
+from accelpin.reporting.text import adapted_lines, clean, count, finding_lines
 
 _COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "36"}
 _HEADLINE = re.compile(r"^(error|warning|note)\[[\w-]+\]", re.MULTILINE)
@@ -91,13 +91,13 @@ class Console:
 
     def fail(self, problem: AccelpinError) -> None:
         """Print why a run has ended. Each refusal says whether --adapt would get past it."""
-        none = Remedy(Way.NONE, "--adapt cannot get past this")
-        offered = self.offers_adapt and isinstance(problem, Refused)
+        none = Fix(FixKind.NONE, "--adapt cannot get past this")
+        offered = self.offers_adapt and isinstance(problem, PolicyError)
         table = [finding for finding in problem.findings if finding.code is Code.ADAPTED]
         self.tell(*table)
         for finding in (finding for finding in problem.findings if finding not in table):
             is_open = offered and finding.is_error and finding.code not in _ABOUT_LOCKS
-            self.tell(replace(finding, remedy=finding.remedy or none) if is_open else finding)
+            self.tell(replace(finding, fix=finding.fix or none) if is_open else finding)
 
     def shows(self, finding: Finding) -> bool:
         return finding.is_error or self.verbosity >= -(finding.severity is Severity.WARNING)

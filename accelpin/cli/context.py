@@ -11,42 +11,48 @@ from pathlib import Path
 
 from packaging.utils import NormalizedName
 
+from accelpin.build.backend import Builder
+from accelpin.build.preparer import Bench, BuildOptions, SourcePreparer
+from accelpin.build.source_tree import SourceTrees, split_revision
+from accelpin.cache.store import Cache
 from accelpin.cli.call import Call
-from accelpin.cli.catalog import Tools, Warehouse
-from accelpin.cli.options import Given
-from accelpin.cli.settings import cache_folder
 from accelpin.cli.site import configured
-from accelpin.cli.sources import public_sources
-from accelpin.cli.workshop import Bench, BuildOptions, Workshop
-from accelpin.host.installed import InstalledFiles
-from accelpin.index.cache import Cache
-from accelpin.index.download import Downloads
+from accelpin.concurrency import Workers
+from accelpin.config.indexes import public_sources
+from accelpin.config.layers import Layers
+from accelpin.config.pip_options import Given
+from accelpin.config.platforms import cache_folder
+from accelpin.environment.installed import InstalledFiles
+from accelpin.environment.pip_runner import Pip
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader
-from accelpin.index.network import Network
-from accelpin.index.pages import Digester
-from accelpin.index.session import Session
-from accelpin.index.tasks import Workers
+from accelpin.index.pages import PageParser
 from accelpin.inputs.anyfile import add_any, add_group, add_script
 from accelpin.inputs.options import parse_setting
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.install.build import Builder
-from accelpin.install.checkout import Checkouts, split_revision
-from accelpin.install.hold import SCRATCH_PREFIX
-from accelpin.install.pip import Pip
-from accelpin.install.stage import Stage
-from accelpin.model.errors import BadInput, Refused
-from accelpin.model.findings import Code, Origin, error, warning
-from accelpin.model.lock import Locked
-from accelpin.model.requirements import BuildSettings, Option, Request, Selection, Wanted
-from accelpin.model.rules import Platform
-from accelpin.model.target import Environment, Installed, Target
-from accelpin.model.urls import SafeUrl
-from accelpin.policy.layers import Layers
+from accelpin.install.environment_lock import SCRATCH_PREFIX
+from accelpin.install.prepare import WheelPreparer
+from accelpin.models.errors import PolicyError, UsageError
+from accelpin.models.findings import Code, Origin, error, warning
+from accelpin.models.lock import LockedPackage
+from accelpin.models.requirements import (
+    BuildSettings,
+    Option,
+    Request,
+    RequirementLine,
+    SelectionPreferences,
+)
+from accelpin.models.rules import Platform
+from accelpin.models.target import Environment, InstalledPackage, TargetPython
+from accelpin.models.urls import SafeUrl
+from accelpin.network.client import NetworkClient
+from accelpin.network.download import Downloads
+from accelpin.network.settings import NetworkSettings
+from accelpin.policy.provenance import classify
 from accelpin.policy.rules import Policy
-from accelpin.policy.standing import classify
+from accelpin.repository import IndexRepository, Tools
+from accelpin.resolution.candidates import runs_on
 from accelpin.resolution.problem import Preference, Problem
-from accelpin.resolution.shelf import runs_on
 
 LOOK_AHEAD_THREADS = 32
 
@@ -62,8 +68,8 @@ class Context:
         call: Call,
         layers: Layers,
         platform: Platform,
-        target: Target,
-        native: Target | None = None,
+        target: TargetPython,
+        native: TargetPython | None = None,
         may_build: bool = True,
     ) -> None:
         self._call, self._environ, self._console = call, call.environ, call.console
@@ -84,7 +90,7 @@ class Context:
         self.cache = self._open_cache()
         self.pip = Pip(native or target, call.environ, self.scratch)
 
-    def see(self, installed: Mapping[NormalizedName, Installed]) -> None:
+    def see(self, installed: Mapping[NormalizedName, InstalledPackage]) -> None:
         """Take what is installed into account. Until then, the environment counts as empty."""
         others = {
             name: self.layers.signs(name).packages
@@ -109,7 +115,7 @@ class Context:
         extras = self.given.values("extra")
         if extras and not any(path.endswith(".toml") for path in self.given.values("requirement")):
             hint = "for a package or a folder write NAME[EXTRA] or .[EXTRA]"
-            raise BadInput(error(Code.USAGE, "--extra goes with -r pyproject.toml", hint=hint))
+            raise UsageError(error(Code.USAGE, "--extra goes with -r pyproject.toml", hint=hint))
         for option in self.given.all("requirement"):
             self._check_python(option.value, add_any(reader, option.value, option.origin, extras))
         for text in self.given.values("group"):
@@ -118,7 +124,7 @@ class Context:
             self._check_python(path, add_script(reader, path))
         if self.given.has("only-deps") and self.given.all("requirement", "group", "no-deps"):
             message = "--only-deps goes with named packages, not with -r, --group or --no-deps"
-            raise BadInput(error(Code.USAGE, message, hint="as in: --only-deps ."))
+            raise UsageError(error(Code.USAGE, message, hint="as in: --only-deps ."))
         return reader.request()
 
     def _check_python(self, path: str, requires: str | None) -> None:
@@ -127,18 +133,18 @@ class Context:
             self.given.has("ignore-requires-python") or runs_on(requires, version)
         ):
             message = f"{path} needs Python {requires}, not {version}"
-            raise Refused(error(Code.NO_SOLUTION, message, hint="choose another with --python"))
+            raise PolicyError(error(Code.NO_SOLUTION, message, hint="choose another with --python"))
 
-    def _build_constraints(self) -> tuple[Wanted, ...]:
+    def _build_constraints(self) -> tuple[RequirementLine, ...]:
         reader = self.reader()
         for option in self.given.all("build-constraint"):
             reader.add_file(option.value, constraints=True, origin=option.origin)
         request = reader.request()
         if any(finding.is_error for finding in request.findings):
-            raise BadInput(*request.findings)
+            raise UsageError(*request.findings)
         return request.constraints
 
-    def warehouse(self, request: Request, keep: Sequence[Locked] = ()) -> Warehouse:
+    def warehouse(self, request: Request, keep: Sequence[LockedPackage] = ()) -> IndexRepository:
         """Return the catalog for a request; its `problem` prefers what is in `keep`."""
         index = self.layers.setting("index-url")
         stated = [option for option in self._call.given.options if option.name != "index-url"]
@@ -153,26 +159,26 @@ class Context:
                 tools.bench.checkouts.commits[split_revision(entry.url)[0], entry.revision] = (
                     entry.commit
                 )
-        return Warehouse(
+        return IndexRepository(
             tools,
-            lambda catalog: Problem(
+            lambda repository: Problem(
                 self.policy,
-                catalog,
+                repository,
                 self.environment,
                 self.target.version,
                 self.platform.sdk,
                 sources.public,
                 sources.primary,
-                request.wanted,
+                request.requirements,
                 request.constraints,
-                Selection.of(replace(request, options=options)),
+                SelectionPreferences.of(replace(request, options=options)),
                 preferred={e.name: Preference(e.version, e.hashes) for e in keep if e.version},
             ),
         )
 
     def _tools(self, given: Given, no_index: bool, request: Request) -> Tools:
         session, target, console = self._session(given), self.target, self._console
-        digester, workers = Digester(target.tags), Workers(0)
+        parser, workers = PageParser(target.tags), Workers(0)
         # While the cache answers, there is no wait that looking ahead could fill.
         session.on_connect(partial(workers.grow, LOOK_AHEAD_THREADS))
         self._call.cleanup.callback(workers.close)
@@ -182,7 +188,7 @@ class Context:
         lasting = "dry-run" in self._call.accepted and not given.has("dry-run")
 
         @cache
-        def native() -> Workshop:
+        def native() -> SourcePreparer:
             assert self.native
             return (
                 Context(self._call, self.layers, self.platform, self.native)
@@ -199,15 +205,15 @@ class Context:
             self._may_build,
         )
         return Tools(
-            digester,
-            Listings(session, digester),
+            parser,
+            Listings(session, parser),
             downloads,
             WheelReader(session, downloads),
             workers,
-            Stage(self.policy, downloads, self.cache, self.scratch, console.downloads),
+            WheelPreparer(self.policy, downloads, self.cache, self.scratch, console.downloads),
             no_index,
             Bench(
-                Checkouts(downloads, self._environ, self.scratch, session.network.offline),
+                SourceTrees(downloads, self._environ, self.scratch, session.network.offline),
                 Builder(
                     self.native or target,
                     self.pip,
@@ -222,11 +228,11 @@ class Context:
             ),
         )
 
-    def _session(self, given: Given) -> Session:
+    def _session(self, given: Given) -> NetworkClient:
         stale = [
             name for option in given.all("refresh-package") for name in option.value.split(",")
         ]
-        network = Network(
+        network = NetworkSettings(
             self._environ,
             offline=bool(self.layers.value("offline")),
             retries=int(given.number("retries", 5, least=0)),
@@ -239,20 +245,20 @@ class Context:
             keyring=given.last("keyring-provider") in ("import", "subprocess"),
             refresh=frozenset([":all:"] if given.has("upgrade") else stale),
         )
-        session = Session(network, self.cache, self._console.tell)
+        session = NetworkClient(network, self.cache, self._console.tell)
         for option in given.all("index-url", "extra-index-url", "find-links"):
-            session.remember(SafeUrl.of_place(option.value))
+            session.remember(SafeUrl.from_location(option.value))
         self._call.cleanup.callback(session.close)
         return session
 
     def _open_cache(self) -> Cache:
         if self.layers.value("no-cache-dir") or self.given.has("no-cache-dir"):
             return Cache(self.scratch)
-        folder = cache_folder(self.layers)
+        directory = cache_folder(self.layers)
         try:
-            return Cache(folder)
-        except OSError as problem:
-            message = f"cannot use the cache in {folder}: {problem.strerror}; going on without it"
+            return Cache(directory)
+        except OSError as exc:
+            message = f"cannot use the cache in {directory}: {exc.strerror}; going on without it"
             self._console.tell(warning(Code.CACHE_UNUSABLE, message, hint="pass --cache-dir"))
             return Cache(self.scratch)
 
@@ -260,5 +266,5 @@ class Context:
 def _build_settings(given: Given) -> BuildSettings:
     try:
         return tuple(parse_setting(option.value) for option in given.all("config-settings"))
-    except ValueError as problem:
-        raise BadInput(error(Code.USAGE, str(problem), hint="as in -C key=value")) from None
+    except ValueError as exc:
+        raise UsageError(error(Code.USAGE, str(exc), hint="as in -C key=value")) from None

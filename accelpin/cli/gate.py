@@ -9,20 +9,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from accelpin.cli.call import Call
-from accelpin.cli.settings import each_platform, load_layers, with_sdk
-from accelpin.host import foreign
+from accelpin.config.layers import COMMON, Layers
+from accelpin.config.platforms import each_platform, load_layers, with_sdk
+from accelpin.environment import cross_target as foreign
 from accelpin.inputs.anyfile import add_own_projects, parts_of
 from accelpin.inputs.documents import Format, format_of
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.model.errors import AccelpinError, BadInput, Refused
-from accelpin.model.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error
-from accelpin.model.requirements import Change, Request, missing_path
-from accelpin.model.rules import Platform
-from accelpin.model.target import Environment, Target
-from accelpin.policy.excuses import Excuses, weighed
-from accelpin.policy.layers import COMMON, Layers
-from accelpin.policy.lint import Lint
+from accelpin.models.errors import AccelpinError, PolicyError, UsageError
+from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error
+from accelpin.models.requirements import Change, Request, missing_path
+from accelpin.models.rules import Platform
+from accelpin.models.target import Environment, TargetPython
+from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.rules import Policy
+from accelpin.policy.suppressions import Suppressions, weighed
 
 if TYPE_CHECKING:
     from accelpin.cli.context import Context
@@ -37,7 +37,7 @@ class Gate:
     def __init__(self, call: Call, fixing: bool = False) -> None:
         if not call.arguments:
             hint = "as in: accelpin check --accel musa requirements.txt"
-            raise BadInput(error(Code.USAGE, "no file was given", hint=hint))
+            raise UsageError(error(Code.USAGE, "no file was given", hint=hint))
         self._call, self._fixing = call, fixing
         self._changes: list[Change] = []
         self.changes: list[Change] = []  # what --fix would write
@@ -56,13 +56,13 @@ class Gate:
         self.excused = 0
         self.trouble = 0  # the exit status, if something could not be checked at all
 
-    def _interpreter(self) -> Target | None:
+    def _interpreter(self) -> TargetPython | None:
         given = self._call.given
         if given.has("build") and not given.has("resolve"):
-            raise BadInput(error(Code.USAGE, "--build goes with --resolve", hint="pass both"))
+            raise UsageError(error(Code.USAGE, "--build goes with --resolve", hint="pass both"))
         if not given.has("build") and not given.all("python"):
             return None
-        from accelpin.host.interpreter import find_target
+        from accelpin.environment.interpreter import find_target
 
         return find_target(self.layers.setting("python"), self._call.environ)
 
@@ -72,20 +72,20 @@ class Gate:
             try:
                 is_lock = format_of(path) in (Format.PYLOCK, Format.HASHED_LOCK)
                 (self._lock if is_lock else self._requirements)(path)
-            except AccelpinError as problem:
-                self._fail(problem, path)
+            except AccelpinError as exc:
+                self._fail(exc, path)
         # With --rules, nothing in the files that are checked may loosen the gate.
         honoured = self.layers.value("excuses")
         honoured = not self.layers.value("rules") if honoured is None else honoured
-        excuses = Excuses(self.texts, honoured)
-        counted = weighed(excuses.applied(self._found), self.layers.table("severity"))
+        suppressions = Suppressions(self.texts, honoured)
+        counted = weighed(suppressions.applied(self._found), self.layers.table("severity"))
         findings = list(dict.fromkeys([*self._fatal, *counted]))
-        self.excused = excuses.used
+        self.excused = suppressions.used
         spared = {f.origin for f in self._found if f.is_error} - {
             f.origin for f in findings if f.severity is not Severity.NOTE
         }
         self.changes = [
-            c for c in self._changes if not excuses.covers(c.origin) and c.origin not in spared
+            c for c in self._changes if not suppressions.covers(c.origin) and c.origin not in spared
         ]
         order = {file: position for position, file in enumerate(self.texts)}
         return sorted(
@@ -112,7 +112,7 @@ class Gate:
 
     def _fail(self, problem: AccelpinError, path: str, platform: Platform = _NONE) -> None:
         added = self._add(problem.findings, path, platform)
-        if not isinstance(problem, Refused):
+        if not isinstance(problem, PolicyError):
             self._fatal += added
             self.trouble = max(self.trouble, problem.status)
 
@@ -129,7 +129,7 @@ class Gate:
 
     def _lock(self, path: str) -> None:
         """A lock of ours is judged for its own target, and its own platform if that is stated."""
-        from accelpin.inputs.lockfile import LockFile  # slow to import
+        from accelpin.lockfile.reader import LockFile  # slow to import
 
         file = LockFile(path, self._call.environ)
         self.texts[path], terms = file.lines, file.terms
@@ -146,7 +146,7 @@ class Gate:
         files = tuple(replace(entry.as_line(), url=entry.url) for entry in lock.packages)
         self._add(_about_paths(Request(files)), path)
         for platform in platforms:
-            lint = Lint(self._policy(layers, platform), platform.sdk)
+            lint = RequirementChecker(self._policy(layers, platform), platform.sdk)
             options = Request(options=file.request.options)
             self._add([*lint.lock(lock), *lint.request(options)], path, platform)
 
@@ -163,11 +163,11 @@ class Gate:
             request = reader.request()
             self.texts.update(reader.texts)
             if any(f.is_error and f.origin == COMMAND_LINE for f in request.findings):
-                raise BadInput(*request.findings)
+                raise UsageError(*request.findings)
             self._add(_about_paths(request), path)
             for platform in self._stated or [_NONE]:
                 policy = self._policy(self.layers, platform)
-                found = list(Lint(policy, platform.sdk).request(request))
+                found = list(RequirementChecker(policy, platform.sdk).request(request))
                 hidden = self._resolve(request, found, path, platform) if resolving else None
                 if hidden is not None:
                     found = [f for f in found if f.code not in _KNOWN_BETTER]
@@ -179,12 +179,12 @@ class Gate:
 
     def _adapt(self, request: Request, policy: Policy, platform: Platform) -> Iterable[Change]:
         """With --resolve the sources say where a pin can go; otherwise the rows do."""
-        from accelpin.policy.adapt import Adapter
+        from accelpin.adapt.offline import Adapter
 
         adapter = Adapter(policy, platform.sdk, Environment({}, {}))
         request = adapter.request(request)
         if self._call.given.has("resolve") and len(self._stated) == 1:
-            from accelpin.resolution.adapt import adapt
+            from accelpin.adapt.resolving import adapt
 
             with self._call.console.collecting(), suppress(AccelpinError):  # reported already
                 return adapt(self._context(platform).warehouse(request).problem, adapter.changes)[1]
@@ -215,7 +215,9 @@ class Gate:
 
         failed = {finding.origin for finding in known if finding.is_error}
         sound = Request(
-            tuple(w for w in request.wanted if w.origin not in failed and not missing_path(w)),
+            tuple(
+                w for w in request.requirements if w.origin not in failed and not missing_path(w)
+            ),
             tuple(line for line in request.constraints if line.origin not in failed),
             tuple(option for option in request.options if option.origin not in failed),
         )
@@ -227,14 +229,14 @@ class Gate:
                     stacks = frozenset(
                         name for rows in every for row in rows for name in row.members
                     )
-                    problem = replace(problem, taken_as_given=stacks)
+                    problem = replace(problem, assumed_present=stacks)
                 resolution = resolve(problem)
-            except Refused as refused:
+            except PolicyError as refused:
                 return [*told, *refused.findings]
             except AccelpinError as trouble:
                 self._fail(trouble, path, platform)
                 return None
-        origins = {str(name): pin.origin for name, pin in resolution.pins.items()}
+        origins = {str(name): package.origin for name, package in resolution.packages.items()}
         return [
             replace(finding, origin=finding.origin or origins.get(finding.package or ""))
             for finding in (*told, *resolution.findings)
@@ -253,7 +255,7 @@ def _about_paths(request: Request) -> Iterator[Finding]:
     for finding in request.findings:
         is_path = finding.code is Code.MISSING_PATH
         yield replace(finding, severity=Severity.NOTE) if is_path else finding
-    for line in request.wanted:
+    for line in request.requirements:
         if (missing := missing_path(line)) and line.url:
             is_near = (
                 not os.path.relpath(line.url.path).startswith("..") and "file:" not in line.text

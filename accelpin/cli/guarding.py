@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from accelpin.cli.call import Call
 from accelpin.cli.context import Context
-from accelpin.cli.options import OUTPUT, Given
-from accelpin.cli.settings import BY_LABEL, load_layers
-from accelpin.guard import placing
-from accelpin.host.interpreter import find_target
-from accelpin.model.errors import BadInput
-from accelpin.model.files import PUBLIC
-from accelpin.model.findings import COMMAND_LINE
-from accelpin.model.requirements import Option
-from accelpin.model.urls import is_url
+from accelpin.config.pip_options import OUTPUT, Given
+from accelpin.config.platforms import BY_LABEL, load_layers
+from accelpin.environment.interpreter import find_target
+from accelpin.guard import install as placing
+from accelpin.models.errors import UsageError
+from accelpin.models.files import PUBLIC
+from accelpin.models.findings import COMMAND_LINE
+from accelpin.models.requirements import Option
+from accelpin.models.urls import is_url
 
 _INDEXES = ("index-url", "extra-index-url", "find-links")
 _PATHS = (*_INDEXES, "source", "rules", "cache-dir", "cert", "client-cert")
@@ -27,7 +27,7 @@ def after_guard(call: Call) -> Call:
     """Start from the options that the guard has already, unless the platform differs."""
     target = find_target(load_layers(call.given, call.environ).setting("python"), call.environ)
     earlier: list[Option] = []
-    with contextlib.suppress(BadInput):  # `guard on` mends a damaged file
+    with contextlib.suppress(UsageError):  # `guard on` mends a damaged file
         guard = placing.status(target.site)
         words = (
             word.removeprefix("--").partition("=") for word in (guard.options if guard else ())

@@ -7,27 +7,27 @@ from dataclasses import replace
 
 from packaging.utils import NormalizedName
 
+from accelpin.adapt.offline import Adapter, Changes
+from accelpin.adapt.resolving import adapt
 from accelpin.cli.call import Call
-from accelpin.cli.catalog import Warehouse
 from accelpin.cli.context import Context
-from accelpin.cli.settings import choose_platform, load_layers, with_installed_sdk
 from accelpin.cli.site import Site
-from accelpin.formats.text import count, platform_line
-from accelpin.host import foreign
-from accelpin.host.accelerator import Machine
-from accelpin.host.installed import scan
-from accelpin.host.interpreter import find_target
+from accelpin.config.layers import Layers
+from accelpin.config.platforms import choose_platform, load_layers, with_installed_sdk
+from accelpin.environment import cross_target as foreign
+from accelpin.environment.hardware import Machine
+from accelpin.environment.installed import scan
+from accelpin.environment.interpreter import find_target
 from accelpin.inputs.documents import Format, format_of
-from accelpin.model.errors import AccelpinError, BadInput, Refused
-from accelpin.model.findings import Code, Finding, Remedy, Way, error, note, warning
-from accelpin.model.lock import Lock, Locked
-from accelpin.model.plan import Resolution
-from accelpin.model.requirements import Request
-from accelpin.model.rules import Platform
-from accelpin.model.target import Environment, Installed, Target
-from accelpin.policy.adapt import Adapter, Changes
-from accelpin.policy.layers import Layers
-from accelpin.resolution.adapt import adapt
+from accelpin.models.errors import AccelpinError, PolicyError, UsageError
+from accelpin.models.findings import Code, Finding, Fix, FixKind, error, note, warning
+from accelpin.models.lock import Lock, LockedPackage
+from accelpin.models.plan import Resolution
+from accelpin.models.requirements import Request
+from accelpin.models.rules import Platform
+from accelpin.models.target import Environment, InstalledPackage, TargetPython
+from accelpin.reporting.text import count, platform_line
+from accelpin.repository import IndexRepository
 from accelpin.resolution.resolver import resolve
 
 _INPUTS = ("requirement", "editable", "group", "requirements-from-script")
@@ -50,7 +50,7 @@ class Job:
         here = find_target(layers.setting("python"), call.environ, call.probe)
         machine, described = Machine(call.environ), call.given.about_machine()
         if path := self._lock_path():
-            from accelpin.inputs.lockfile import LockFile  # slow to import
+            from accelpin.lockfile.reader import LockFile  # slow to import
 
             file = LockFile(path, call.environ)
             if not sees_installed and not described and file.terms:
@@ -64,14 +64,14 @@ class Job:
                 "--platform and its like describe another machine, so nothing can be installed"
             )
             hint = "add --dry-run, or use lock or download; the accelerator is chosen with --accel"
-            raise BadInput(error(Code.USAGE, message, hint=hint))
+            raise UsageError(error(Code.USAGE, message, hint=hint))
         with call.console.collecting() as remarks:  # the platform's line comes first
             self.site = Site(call, here, changing)
         destination = self.site.destination
         self.sees_installed = sees_installed and not described
         installed = scan(destination.search_path) if self.sees_installed else {}
 
-        def signs() -> Mapping[NormalizedName, Installed]:
+        def signs() -> Mapping[NormalizedName, InstalledPackage]:
             """What is installed tells the platform even where it tells nothing else."""
             return installed if sees_installed or self.lock else scan(destination.search_path)
 
@@ -81,7 +81,9 @@ class Job:
         self.context = open_context(call, layers, platform, here, described, silent)
         call.console.tell(*remarks)
         self.context.see(installed)
-        if destination.folder:  # as in pip it gets all that it needs; but the stack is never hidden
+        if (
+            destination.directory
+        ):  # as in pip it gets all that it needs; but the stack is never hidden
             stack = self.context.environment.kept
             self.context.see(
                 {n: p for n, p in installed.items() if destination.holds(p) or stack(n)}
@@ -97,19 +99,19 @@ class Job:
         if locks and not alone:
             message = f"{locks[0]} is a lock, which is installed as it is and by itself"
             hint = "install the rest with a second command, or lock all of it together"
-            raise BadInput(error(Code.USAGE, message, hint=hint))
+            raise UsageError(error(Code.USAGE, message, hint=hint))
         return next(iter(locks), None)
 
     def request(self) -> Request:
         if self.lock:
-            return replace(self._lines, wanted=())
+            return replace(self._lines, requirements=())
         require_input(self._call, self._arguments)
         return self.context.read_request(self._arguments)
 
-    def solve(self, request: Request) -> tuple[Warehouse, Resolution]:
+    def solve(self, request: Request) -> tuple[IndexRepository, Resolution]:
         if self.lock is None:
             return solve(self._call, self.context, request)
-        from accelpin.resolution.locked import adopt
+        from accelpin.lockfile.verify import adopt
 
         warehouse = self.context.warehouse(request)
         with self._call.console.busy("Checking the lock"):
@@ -120,7 +122,7 @@ def open_context(
     call: Call,
     layers: Layers,
     platform: Platform,
-    here: Target,
+    here: TargetPython,
     described: Mapping[str, Sequence[str]],
     silent: bool = False,
 ) -> Context:
@@ -142,21 +144,21 @@ def has_input(call: Call, arguments: Sequence[str]) -> bool:
 def require_input(call: Call, arguments: Sequence[str]) -> None:
     if not has_input(call, arguments):
         hint = "name a package, or pass -r requirements.txt"
-        raise BadInput(error(Code.USAGE, "no requirement was given", hint=hint))
+        raise UsageError(error(Code.USAGE, "no requirement was given", hint=hint))
 
 
 def see_image_stack(context: Context) -> None:
     """Let the installed stack, and nothing else that is installed, be a fixed point."""
     if context.native:
         message, hint = "--image-stack cannot look at another machine", "run it in the image"
-        raise BadInput(error(Code.USAGE, message, hint=hint))
+        raise UsageError(error(Code.USAGE, message, hint=hint))
     context.see(scan(context.target.search_path))
     seen = replace(context.environment, upgrade_stack=False)
     kept = {name: package for name in seen.stack if (package := seen.kept(name))}
     if not kept:
         message = f"{context.target.python} has no stack for {context.platform.name}"
         hint = "run it in the image; to lock the stack too, start a new lock without --image-stack"
-        raise BadInput(error(Code.BAD_TARGET, message, hint=hint))
+        raise UsageError(error(Code.BAD_TARGET, message, hint=hint))
     context.environment = Environment(kept, {name: seen.stack[name] for name in kept})
 
 
@@ -164,9 +166,9 @@ def solve(
     call: Call,
     context: Context,
     request: Request,
-    keep: Sequence[Locked] = (),
+    keep: Sequence[LockedPackage] = (),
     adapting: bool = False,
-) -> tuple[Warehouse, Resolution]:
+) -> tuple[IndexRepository, Resolution]:
     """Resolve even after a refused index line, so that one run reports everything."""
     adapter = Adapter(context.policy, context.platform.sdk, context.environment)
     adapting = context.layers.value("adapt") or adapting
@@ -175,11 +177,11 @@ def solve(
             strict = context.given.has("require-hashes")
             request = adapter.request(request if strict else adapter.without_stack_hashes(request))
         return _solve(call, context, request, keep, adapter.changes if adapting else None)
-    except (Refused, BadInput) as problem:
+    except (PolicyError, UsageError) as exc:
         if adapting:
             raise
         adapter.request(request)
-        raise type(problem)(*(_foretold(f, adapter.changes) for f in problem.findings)) from None
+        raise type(exc)(*(_foretold(f, adapter.changes) for f in exc.findings)) from None
 
 
 def _foretold(finding: Finding, changes: Changes) -> Finding:
@@ -192,17 +194,21 @@ def _foretold(finding: Finding, changes: Changes) -> Finding:
             text = f"--adapt makes it {change.new}" if change.new else "--adapt skips it"
             if change.new and finding.code is Code.FOREIGN_BUILD:
                 text = f"--adapt takes the nearest {change.package} that is for this platform"
-            return replace(finding, remedy=Remedy(Way.REWRITE, text))
+            return replace(finding, fix=Fix(FixKind.REWRITE, text))
     return finding
 
 
 def _solve(
-    call: Call, context: Context, request: Request, keep: Sequence[Locked], changes: Changes | None
-) -> tuple[Warehouse, Resolution]:
+    call: Call,
+    context: Context,
+    request: Request,
+    keep: Sequence[LockedPackage],
+    changes: Changes | None,
+) -> tuple[IndexRepository, Resolution]:
     warehouse = context.warehouse(request, keep)
     early = [*request.findings, *context.sources.findings]
     if any(finding.is_error for finding in request.findings):
-        raise BadInput(*early)
+        raise UsageError(*early)
     if conda := next((line for line in request.conda if line.name), None):
         message = "only the pip section is installed; the rest is conda's to install"
         early.append(warning(Code.UNCHECKED, message, origin=conda.origin))
@@ -213,15 +219,15 @@ def _solve(
             resolution = (
                 resolve(warehouse.problem) if changes is None else _adapt(warehouse, changes)
             )
-    except AccelpinError as problem:
-        kind = Refused if refusals and not isinstance(problem, BadInput) else type(problem)
-        raise kind(*refusals, *problem.findings) from None
+    except AccelpinError as exc:
+        kind = PolicyError if refusals and not isinstance(exc, UsageError) else type(exc)
+        raise kind(*refusals, *exc.findings) from None
     if refusals:
-        raise Refused(*refusals)
+        raise PolicyError(*refusals)
     return warehouse, resolution
 
 
-def _adapt(warehouse: Warehouse, changes: Changes) -> Resolution:
+def _adapt(warehouse: IndexRepository, changes: Changes) -> Resolution:
     resolution, made = adapt(warehouse.problem, changes)
     findings = [change.finding for change in made]
     findings += resolution.findings

@@ -12,7 +12,7 @@ from accelpin.__main__ import INTERRUPTED
 from accelpin.cli.call import Call
 from accelpin.cli.console import Console
 from accelpin.cli.parsing import calling, split_command
-from accelpin.model.errors import AccelpinError, Failed
+from accelpin.models.errors import AccelpinError, OperationError
 
 
 def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -27,11 +27,11 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     except BrokenPipeError:
         # `| head` has had enough, but a gate that was cut short has not passed.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Failed.status
-    except AccelpinError as problem:
-        console.fail(problem)
+        return OperationError.status
+    except AccelpinError as exc:
+        console.fail(exc)
         console.say(*filter(None, [console.state]), level=-1)
-        return problem.status
+        return exc.status
     except KeyboardInterrupt:
         console.say("Interrupted.", *filter(None, [console.state]), level=-1)
         return INTERRUPTED
@@ -39,7 +39,7 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
 
 def _probing(call: Call) -> Call:
     """Ask the likely target about itself now: importing the command takes longer than that."""
-    from accelpin.host.interpreter import Probe, locate
+    from accelpin.environment.interpreter import Probe, locate
 
     stated = call.given.last("python") or call.environ.get("ACCELPIN_PYTHON")
     try:

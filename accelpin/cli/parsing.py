@@ -8,12 +8,12 @@ from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 
 from accelpin import __version__
-from accelpin.cli import options
 from accelpin.cli.call import Call
 from accelpin.cli.console import Console
-from accelpin.cli.usage import COMMANDS
-from accelpin.model.errors import BadInput, Failed
-from accelpin.model.findings import Code, error
+from accelpin.config import pip_options as options
+from accelpin.config.commands import COMMANDS
+from accelpin.models.errors import OperationError, UsageError
+from accelpin.models.findings import Code, error
 
 _STATUSES = """\
 exit status: 0 done; 1 refused, no solution, or findings; 2 wrong usage or unreadable input;
@@ -22,7 +22,7 @@ exit status: 0 done; 1 refused, no solution, or findings; 2 wrong usage or unrea
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise BadInput(error(Code.USAGE, message, hint=f"see {self.prog} --help"))
+        raise UsageError(error(Code.USAGE, message, hint=f"see {self.prog} --help"))
 
 
 def _parser(
@@ -47,7 +47,7 @@ def split_command(argv: Sequence[str]) -> tuple[str, list[str]]:
     top.add_argument("-V", "--version", action="version", version=f"accelpin {__version__}")
     top.parse_known_args(argv if argv else ["--help"])
     problem = "no command was given" if argv[0].startswith("-") else f"no command {argv[0]!r}"
-    raise BadInput(error(Code.USAGE, problem, hint=f"choose from {', '.join(COMMANDS)}"))
+    raise UsageError(error(Code.USAGE, problem, hint=f"choose from {', '.join(COMMANDS)}"))
 
 
 def _read(name: str, words: Sequence[str], helps: bool) -> tuple[options.Given, list[str]]:
@@ -84,9 +84,11 @@ def calling(
     except BrokenPipeError:
         raise
     except MemoryError:
-        raise Failed(error(Code.LIMIT_EXCEEDED, "out of memory", hint="allow it more")) from None
-    except OSError as problem:
-        where = f": {problem.filename}" if problem.filename else ""
-        message = f"{problem.strerror or problem}{where}"
+        raise OperationError(
+            error(Code.LIMIT_EXCEEDED, "out of memory", hint="allow it more")
+        ) from None
+    except OSError as exc:
+        where = f": {exc.filename}" if exc.filename else ""
+        message = f"{exc.strerror or exc}{where}"
         hint = "check permissions and free space; TMPDIR and --cache-dir move accelpin's files"
-        raise Failed(error(Code.INSTALL_FAILED, message, hint=hint)) from None
+        raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint)) from None

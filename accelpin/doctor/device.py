@@ -11,8 +11,8 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 
-from accelpin.model.health import ERROR, OK, Result
-from accelpin.model.rules import FailureRule
+from accelpin.models.health import ERROR, OK, CheckResult
+from accelpin.models.rules import FailureRule
 from accelpin.policy.rules import Policy
 
 _MARK = "accelpin-probe:"
@@ -34,7 +34,7 @@ def diagnose(policy: Policy, text: str) -> FailureRule | None:
     return None
 
 
-def of_text(policy: Policy, check: str, text: str, otherwise: str = "") -> Result:
+def of_text(policy: Policy, check: str, text: str, otherwise: str = "") -> CheckResult:
     """Explain an error's text. A wrapper's message may hide the real error above it."""
     lines = [line for line in text.splitlines() if line.strip()]
     known = diagnose(policy, text)
@@ -42,26 +42,26 @@ def of_text(policy: Policy, check: str, text: str, otherwise: str = "") -> Resul
     errors = (line for line in lines if line[0] != " " and "Error" in line.partition(":")[0])
     message = next(telling, None) or otherwise or next(errors, None) or "".join(lines[-1:])
     if known:
-        return Result(check, ERROR, message.strip(), known.cause, known.fix)
-    return Result(
+        return CheckResult(check, ERROR, message.strip(), known.cause, known.fix)
+    return CheckResult(
         check, ERROR, message, "no rule knows this error", "show this table to the vendor"
     )
 
 
 def run_probes(
     policy: Policy, python: str, environ: Mapping[str, str], timeout: float, all_reduce: bool
-) -> Iterator[Result]:
+) -> Iterator[CheckResult]:
     """Stop at the first that fails: the later ones build on it."""
     probes = [probe for probe in policy.rules.probes if all_reduce or not probe.on_request]
     order = json.dumps([[probe.code for probe in probes], {"device": policy.rules.stack.device}])
     # Away from the working folder, which may be a checkout that hides the installed package.
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryDirectory() as directory, tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             [python, "-c", _RUNNER],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
-            cwd=folder,
+            cwd=directory,
             env=environ,
             start_new_session=True,
         )
@@ -81,7 +81,7 @@ def run_probes(
         text = output.read().decode(errors="replace")
     before, *done = text.split(f"\n{_MARK}")
     for probe, said in zip(probes, done):
-        yield Result(probe.id, OK, said.partition("\n")[0])
+        yield CheckResult(probe.id, OK, said.partition("\n")[0])
     if len(done) < len(probes):
         rest = done[-1].partition("\n")[2] if done else before
         yield of_text(policy, probes[len(done)].id, rest, ending)

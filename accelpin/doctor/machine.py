@@ -13,16 +13,16 @@ from functools import cached_property
 from pathlib import Path
 
 from accelpin.doctor.device import diagnose
-from accelpin.host.accelerator import Machine
-from accelpin.host.installed import recorded_files
-from accelpin.model.filenames import version_of
-from accelpin.model.findings import some
-from accelpin.model.health import OK, WARNING, Result
-from accelpin.model.rules import CheckRule
-from accelpin.model.target import Environment, Target
+from accelpin.environment.hardware import Machine
+from accelpin.environment.installed import recorded_files
+from accelpin.models.filenames import parse_version
+from accelpin.models.findings import join_first
+from accelpin.models.health import OK, WARNING, CheckResult
+from accelpin.models.rules import CheckRule
+from accelpin.models.target import Environment, TargetPython
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import base_of
-from accelpin.wheels.contents import contents_of
+from accelpin.wheel.contents import contents_of
 
 _PATIENCE = 20  # seconds for a vendor's program
 
@@ -35,22 +35,24 @@ class _Fault(Exception):
 class MachineAudit:
     """Each way of checking returns what it saw (nothing if it does not apply) or raises _Fault."""
 
-    def __init__(self, policy: Policy, environment: Environment, target: Target, machine: Machine):
+    def __init__(
+        self, policy: Policy, environment: Environment, target: TargetPython, machine: Machine
+    ):
         self._policy, self._environment, self._target = policy, environment, target
         self._machine, self._environ = machine, machine.environ
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Iterator[CheckResult]:
         rules = self._policy.rules
         checks = rules.checks
         if any(rule.platform for rule in checks) and not self._machine.sign(rules.detect):
             message = f"no SDK or device of {rules.platform} is here, so neither was checked"
             fix = "run doctor on the machine; in an image build this is as expected"
-            yield Result("machine", WARNING, message, "nothing can run on the device", fix)
+            yield CheckResult("machine", WARNING, message, "nothing can run on the device", fix)
             checks = tuple(rule for rule in checks if not rule.platform)
         for rule in checks:
             yield from self._run(rule)
 
-    def _run(self, rule: CheckRule) -> Iterator[Result]:
+    def _run(self, rule: CheckRule) -> Iterator[CheckResult]:
         ways = {
             "variable": self._variable,
             "paths": self._paths,
@@ -65,9 +67,9 @@ class MachineAudit:
         except _Fault as fault:
             known = diagnose(self._policy, fault.message)
             cause, fix = (known.cause, known.fix) if known else (rule.cause, fault.fix or rule.fix)
-            yield Result(rule.id, rule.severity, fault.message, cause, fix)
+            yield CheckResult(rule.id, rule.severity, fault.message, cause, fix)
         else:
-            yield from (Result(rule.id, OK, text) for text in seen[:1] if text)
+            yield from (CheckResult(rule.id, OK, text) for text in seen[:1] if text)
 
     def _variable(self, rule: CheckRule) -> str | None:
         name, value = rule.variable, self._environ.get(rule.variable)
@@ -83,9 +85,11 @@ class MachineAudit:
         if not rule.lists and not os.path.exists(value):
             raise _Fault(f"{name} is {value}, which does not exist")
         listed = [os.path.realpath(entry) for entry in value.split(os.pathsep)]
-        if lacking := [folder for folder in wanted if os.path.realpath(folder) not in listed]:
+        if lacking := [
+            directory for directory in wanted if os.path.realpath(directory) not in listed
+        ]:
             raise _Fault(f"{name} does not list {lacking[0]}")
-        positions = [listed.index(os.path.realpath(folder)) for folder in wanted]
+        positions = [listed.index(os.path.realpath(directory)) for directory in wanted]
         if positions != sorted(positions):
             raise _Fault(f"{name} lists {wanted[-1]} before {wanted[0]}")
         return f"{name} lists {', then '.join(wanted)}" if wanted else f"{name} is {value}"
@@ -106,7 +110,7 @@ class MachineAudit:
             group = _group_of(closed[0])
             fix = f"sudo usermod -aG {group} $USER, and log in again"
             raise _Fault(f"you may not open {closed[0]}, which belongs to the group {group}", fix)
-        return some(found, 3)
+        return join_first(found, 3)
 
     def _command(self, rule: CheckRule) -> str:
         status, lines = self._call(*rule.command)
@@ -127,8 +131,8 @@ class MachineAudit:
                 env=self._environ,
                 timeout=_PATIENCE,
             )
-        except (OSError, subprocess.TimeoutExpired) as problem:
-            return 1, [str(problem)]
+        except (OSError, subprocess.TimeoutExpired) as exc:
+            return 1, [str(exc)]
         return done.returncode, done.stdout.decode(errors="replace").strip().splitlines()
 
     @cached_property
@@ -141,8 +145,14 @@ class MachineAudit:
     def find_library(self, name: str) -> str | None:
         """Look where the target's loader would: conda's Python has its own folder first."""
         own = [str(self._target.prefix / "lib")] * (self._target.prefix / "conda-meta").is_dir()
-        folders = [*own, *filter(None, self._environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))]
-        paths = (*(os.path.join(folder, name) for folder in folders), *self._known_to_loader)
+        directories = [
+            *own,
+            *filter(None, self._environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)),
+        ]
+        paths = (
+            *(os.path.join(directory, name) for directory in directories),
+            *self._known_to_loader,
+        )
         return next((p for p in paths if os.path.basename(p) == name and os.path.isfile(p)), None)
 
     def _library(self, rule: CheckRule) -> str:
@@ -168,7 +178,7 @@ class MachineAudit:
         if missing := [
             name for name, path in links.items() if path == "not found" and name not in shipped
         ]:
-            raise _Fault(f"not found: {some(missing, 4)}")
+            raise _Fault(f"not found: {join_first(missing, 4)}")
         if status:
             raise _Fault(f"ldd: {lines[-1].strip() if lines else status}")
         roots = sorted(
@@ -189,7 +199,7 @@ class MachineAudit:
         site = path.resolve().parent.parent.parent  # of SITE/torch/lib/FILE
         files = [p.relative_to(site).as_posix() for p in site.glob(f"{anchor.name}/version.py")]
         stated = contents_of(files, lambda name: (site / name).read_bytes()).versions.values()
-        version = version_of(next(iter(stated), ""))
+        version = parse_version(next(iter(stated), ""))
         if version is None:
             fix = "unpack the whole wheel, and preload the file in it"
             raise _Fault(f"the release of {path} cannot be told: no version.py lies above it", fix)

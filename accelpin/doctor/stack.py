@@ -8,15 +8,21 @@ from functools import partial
 
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.host.installed import is_intact, recorded_files, wheel_tags
-from accelpin.model.filenames import is_module
-from accelpin.model.findings import size, some
-from accelpin.model.health import ERROR, NOTE, OK, WARNING, Result
-from accelpin.model.metadata import requirements_of, spelled
-from accelpin.model.target import Environment, Installed, Member, Standing, Target
-from accelpin.policy.rows import Lineup, Rows
+from accelpin.environment.installed import is_intact, recorded_files, wheel_tags
+from accelpin.models.filenames import is_module
+from accelpin.models.findings import format_size, join_first
+from accelpin.models.health import ERROR, NOTE, OK, WARNING, CheckResult
+from accelpin.models.metadata import format_requirement, requirements_of
+from accelpin.models.target import (
+    Environment,
+    InstalledPackage,
+    Provenance,
+    StackPackage,
+    TargetPython,
+)
+from accelpin.policy.provenance import has_replaced_vendor_build
+from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
-from accelpin.policy.standing import is_usurper
 from accelpin.policy.versions import in_release, same_sdk
 
 FIX = "accelpin doctor --fix"
@@ -24,35 +30,39 @@ _MOVE = "accelpin install --upgrade-stack -U"
 
 
 class StackAudit:
-    def __init__(self, policy: Policy, environment: Environment, target: Target, sdk: str | None):
+    def __init__(
+        self, policy: Policy, environment: Environment, target: TargetPython, sdk: str | None
+    ):
         self._policy, self._environment, self._target, self._sdk = policy, environment, target, sdk
         self._files = {name: recorded_files(p) for name, p in environment.installed.items()}
-        self._parents: dict[NormalizedName, list[Installed]] = {}
+        self._parents: dict[NormalizedName, list[InstalledPackage]] = {}
         for package in environment.installed.values():
-            for need in requirements_of(package.metadata, policy.markers)[0]:
-                self._parents.setdefault(canonicalize_name(need.name), []).append(package)
+            for dependency in requirements_of(package.metadata, policy.markers)[0]:
+                self._parents.setdefault(canonicalize_name(dependency.name), []).append(package)
 
-    def results(self) -> Iterator[Result]:
+    def results(self) -> Iterator[CheckResult]:
         for _, member in sorted(self._environment.stack.items()):
             yield self._member(member)
         yield from self._row()
-        yield from self._leftovers() or [Result("leftovers", OK, "none of another platform")]
+        yield from self._leftovers() or [CheckResult("leftovers", OK, "none of another platform")]
         yield from list(self._overwritten()) or [
-            Result("files", OK, "none is lost or written over")
+            CheckResult("files", OK, "none is lost or written over")
         ]
 
-    def _member(self, member: Member) -> Result:
+    def _member(self, member: StackPackage) -> CheckResult:
         package, name, policy = member.installed, member.installed.name, self._policy
-        say = partial(Result, name, message=str(package.version))
-        if member.standing is Standing.FOREIGN:
-            providers = [r for r in sorted(policy.rivals(name)) if self._environment.own(r)]
+        say = partial(CheckResult, name, message=str(package.version))
+        if member.provenance is Provenance.FOREIGN:
+            providers = [
+                r for r in sorted(policy.conflicting_names(name)) if self._environment.usable(r)
+            ]
             if providers:
                 return say(status=OK, message=f"{package.version}, under {providers[0]}'s files")
             if not member.replaceable:
                 fix = f"check --accel; if that build is to go: {FIX} --upgrade-stack"
             else:
                 fix = FIX
-            wanted = not policy.denial(name) and (policy.pin(name) or self._has_provider(name))
+            wanted = not policy.denial(name) and (policy.binding(name) or self._has_provider(name))
             # One whose files were written over is wanted again as it was.
             exact = f"=={package.version}" if "overwritten" in member.reason else ""
             install = (f"{name}{exact}",) if wanted else ()
@@ -69,35 +79,35 @@ class StackAudit:
             return say(
                 status=ERROR, cause=cause, fix="use a Python of that ABI, or a fresh environment"
             )
-        if is_usurper(policy, member):
+        if has_replaced_vendor_build(policy, member):
             return self._usurper(package)
-        where = f" ({package.receipt.url})" if package.receipt else ""
-        proven = member.standing is Standing.VERIFIED
+        where = f" ({package.record.url})" if package.record else ""
+        proven = member.provenance is Provenance.VERIFIED
         return say(
             status=OK if proven else NOTE,
-            message=f"{package.version}, {member.standing.value}: {member.reason}{where}",
+            message=f"{package.version}, {member.provenance.value}: {member.reason}{where}",
         )
 
-    def _usurper(self, package: Installed) -> Result:
+    def _usurper(self, package: InstalledPackage) -> CheckResult:
         """A vendor may publish without a label, so a release that a row lists may be its own."""
         name, before = package.name, package.displaced
         assert before
         cause = f"another tool has put it in the place of {before.version} from {before.source}"
         releases = (r for row in self._policy.rules.rows for r in row.members.get(name, ()))
-        pin = self._policy.pin(name)
+        binding = self._policy.binding(name)
         if any(in_release(release, package.version) for release in releases) and not (
-            pin and self._policy.expects_label(pin)
+            binding and self._policy.expects_label(binding)
         ):
             fix = f"to be sure of its source: {_MOVE} --force-reinstall --no-deps {name}"
-            return Result(name, WARNING, str(package.version), cause, fix)
-        return Result(name, ERROR, str(package.version), cause, FIX, (name,), (name,))
+            return CheckResult(name, WARNING, str(package.version), cause, fix)
+        return CheckResult(name, ERROR, str(package.version), cause, FIX, (name,), (name,))
 
     def _has_provider(self, name: NormalizedName) -> bool:
-        return any(map(self._policy.pin, self._policy.providers(name)))
+        return any(map(self._policy.binding, self._policy.providers(name)))
 
-    def _row(self) -> Iterator[Result]:
+    def _row(self) -> Iterator[CheckResult]:
         policy, environment = self._policy, self._environment
-        anchor = environment.own(policy.anchor) if policy.anchor else None
+        anchor = environment.usable(policy.anchor) if policy.anchor else None
         if anchor is None:
             if policy.anchor and policy.anchor not in environment.installed:
                 yield from self._without_anchor(policy.anchor)
@@ -106,56 +116,64 @@ class StackAudit:
         if built_for and self._sdk and not same_sdk(built_for, self._sdk):
             message = f"{anchor} is for SDK {built_for}, and the machine has {self._sdk}"
             cause = "a stack runs only on the SDK that it was built for"
-            yield Result("sdk", ERROR, message, cause, f"{_MOVE} {anchor.name}; or select that SDK")
+            yield CheckResult(
+                "sdk", ERROR, message, cause, f"{_MOVE} {anchor.name}; or select that SDK"
+            )
         rows = Rows(policy, built_for or self._sdk)
-        lineups = list(rows.holding([anchor.version])) or [rows.bare()]
-        lineup = min(lineups, key=lambda lineup: len(list(self._misfits(lineup, anchor))))
-        problems = [*self._misfits(lineup, anchor), *self._limits(lineup)]
-        listed = "no row lists this release" if lineup.derived else lineup.row.id
-        yield from problems or [Result("row", NOTE if lineup.derived else OK, listed)]
+        selected_stacks = list(rows.holding([anchor.version])) or [rows.bare()]
+        selected = min(
+            selected_stacks, key=lambda selected: len(list(self._misfits(selected, anchor)))
+        )
+        problems = [*self._misfits(selected, anchor), *self._limits(selected)]
+        listed = "no row lists this release" if selected.derived else selected.row.id
+        yield from problems or [CheckResult("row", NOTE if selected.derived else OK, listed)]
 
-    def _without_anchor(self, anchor: NormalizedName) -> Iterator[Result]:
-        plugins = [name for name in self._policy.rules.stack.plugins if self._environment.own(name)]
+    def _without_anchor(self, anchor: NormalizedName) -> Iterator[CheckResult]:
+        plugins = [
+            name for name in self._policy.rules.stack.plugins if self._environment.usable(name)
+        ]
         if plugins:
             message, cause = f"{anchor} is not installed", f"{plugins[0]} needs it"
-            yield Result("row", ERROR, message, cause, FIX, install=(anchor,))
+            yield CheckResult("row", ERROR, message, cause, FIX, install=(anchor,))
             return
-        yield Result("row", NOTE, f"{anchor} is not installed", fix=f"accelpin install {anchor}")
+        yield CheckResult(
+            "row", NOTE, f"{anchor} is not installed", fix=f"accelpin install {anchor}"
+        )
         pythons = {
-            p for lineup in Rows(self._policy, self._sdk).listed() for p in lineup.row.python
+            p for selected in Rows(self._policy, self._sdk).listed() for p in selected.row.python
         }
         if pythons and self._policy.markers["python_version"] not in pythons:
             message = f"the rows list Python {', '.join(sorted(pythons))}"
             cause = "the source may have no wheel for this Python's ABI"
-            yield Result("python", WARNING, message, cause, f"accelpin explain {anchor}")
+            yield CheckResult("python", WARNING, message, cause, f"accelpin explain {anchor}")
 
-    def _misfits(self, lineup: Lineup, anchor: Installed) -> Iterator[Result]:
+    def _misfits(self, selected: SelectedStack, anchor: InstalledPackage) -> Iterator[CheckResult]:
         policy, environment = self._policy, self._environment
-        proven = environment.stack[anchor.name].standing is Standing.VERIFIED
+        proven = environment.stack[anchor.name].provenance is Provenance.VERIFIED
         for name in sorted({*policy.row_members, *policy.rules.stack.plugins} - {anchor.name}):
-            package, is_plugin = environment.own(name), name in policy.rules.stack.plugins
+            package, is_plugin = environment.usable(name), name in policy.rules.stack.plugins
             member = environment.stack.get(name)
             if is_plugin and name not in environment.installed:
                 message, cause = f"{name} is not installed", f"{anchor} needs it to see the device"
-                yield Result("row", ERROR, message, cause, FIX, install=(name,))
+                yield CheckResult("row", ERROR, message, cause, FIX, install=(name,))
             elif (
                 package
-                and not (member and is_usurper(policy, member))
+                and not (member and has_replaced_vendor_build(policy, member))
                 and (
-                    lineup.rank(name, package.version) is None
-                    or (is_plugin and not lineup.pairs(anchor.version, name, package.version))
+                    selected.rank(name, package.version) is None
+                    or (is_plugin and not selected.pairs(anchor.version, name, package.version))
                 )
             ):
                 # Tables lag, and an image may know better: only a proven mismatch is an error.
-                sure = proven and member is not None and member.standing is Standing.VERIFIED
+                sure = proven and member is not None and member.provenance is Provenance.VERIFIED
                 sure = sure and bool(
-                    is_plugin or lineup.other_sdk(name, package.version) or not lineup.derived
+                    is_plugin or selected.other_sdk(name, package.version) or not selected.derived
                 )
                 message = f"{package} does not go with {anchor}"
-                releases = " or ".join(lineup.row.members.get(name, ["of its SDK"]))
-                cause = f"the row {lineup.row.id} has {name} {releases}"
+                releases = " or ".join(selected.row.members.get(name, ["of its SDK"]))
+                cause = f"the row {selected.row.id} has {name} {releases}"
                 again = (name,) * sure
-                yield Result(
+                yield CheckResult(
                     "row",
                     ERROR if sure else WARNING,
                     message,
@@ -165,34 +183,39 @@ class StackAudit:
                     again,
                 )
 
-    def _limits(self, lineup: Lineup) -> Iterator[Result]:
-        for limit in self._policy.limits(lineup.row):
+    def _limits(self, selected: SelectedStack) -> Iterator[CheckResult]:
+        for limit in self._policy.limits(selected.row):
             package = self._environment.installed.get(canonicalize_name(limit.name))
             if package and not limit.specifier.contains(package.version, prereleases=True):
-                cause = f"the row {lineup.row.id} needs {spelled(limit)}"
-                yield Result(
-                    package.name, ERROR, str(package.version), cause, FIX, (spelled(limit),)
+                cause = f"the row {selected.row.id} needs {format_requirement(limit)}"
+                yield CheckResult(
+                    package.name,
+                    ERROR,
+                    str(package.version),
+                    cause,
+                    FIX,
+                    (format_requirement(limit),),
                 )
 
-    def _leftovers(self) -> list[Result]:
+    def _leftovers(self) -> list[CheckResult]:
         """Group the denied packages by what brought them in."""
-        groups: dict[tuple[str, bool], list[Installed]] = {}
+        groups: dict[tuple[str, bool], list[InstalledPackage]] = {}
         for name, package in sorted(self._environment.installed.items()):
             if name not in self._environment.stack and self._policy.denial(name):
-                groups.setdefault((self._bringer(package), package.receipt is not None), []).append(
+                groups.setdefault((self._bringer(package), package.record is not None), []).append(
                     package
                 )
         results = []
         for (bringer, was_allowed), packages in groups.items():
             names = tuple(package.name for package in packages)
-            message = f"{some(names, 3)}: {size(sum(map(self._size, packages)))}"
+            message = f"{join_first(names, 3)}: {format_size(sum(map(self._size, packages)))}"
             if was_allowed:
-                results.append(Result("leftovers", NOTE, f"{message}, installed with --allow"))
+                results.append(CheckResult("leftovers", NOTE, f"{message}, installed with --allow"))
             else:
-                results.append(Result("leftovers", ERROR, message, bringer, FIX, remove=names))
+                results.append(CheckResult("leftovers", ERROR, message, bringer, FIX, remove=names))
         return results
 
-    def _bringer(self, package: Installed) -> str:
+    def _bringer(self, package: InstalledPackage) -> str:
         """Follow the requirements up to a package that was asked for."""
         chain = [package]
         while not (chain[-1].info / "REQUESTED").exists() or len(chain) == 1:
@@ -206,11 +229,11 @@ class StackAudit:
         asked = (package.info / "REQUESTED").exists()
         return "asked for by name" if asked else "what brought it in has gone"
 
-    def _size(self, package: Installed) -> int:
+    def _size(self, package: InstalledPackage) -> int:
         paths = (package.info.parent / path for path in self._files[package.name])
         return sum(path.stat().st_size for path in paths if path.is_file())
 
-    def _overwritten(self) -> Iterator[Result]:
+    def _overwritten(self) -> Iterator[CheckResult]:
         """Only files that two packages claim are hashed, and only the stack's are looked for."""
         environment = self._environment
         owners: dict[tuple[object, str], list[NormalizedName]] = {}
@@ -219,14 +242,14 @@ class StackAudit:
             for path in files:
                 owners.setdefault((site, path), []).append(name)
         for name, package in sorted(environment.installed.items()):
-            if environment.own(name) and (
+            if environment.usable(name) and (
                 name in environment.stack or not self._policy.denial(name)
             ):
                 yield from self._damage(package, owners)
 
     def _damage(
-        self, package: Installed, owners: Mapping[tuple[object, str], list[NormalizedName]]
-    ) -> Iterator[Result]:
+        self, package: InstalledPackage, owners: Mapping[tuple[object, str], list[NormalizedName]]
+    ) -> Iterator[CheckResult]:
         name, site = package.name, package.info.parent
         files = {path: digest for path, digest in self._files[name].items() if digest}
         stacked = name in self._environment.stack
@@ -235,30 +258,32 @@ class StackAudit:
             p for p in files if len(owners[site, p]) > 1 and not is_intact(site / p, files[p])
         ]
         others = sorted({other for path in shared for other in owners[site, path]} - {name})
-        if not lost and (not shared or self._policy.waiver(name) or not any(map(_is_code, shared))):
+        if not lost and (
+            not shared or self._policy.content_allowance(name) or not any(map(_is_code, shared))
+        ):
             return
-        message = f"{package}{' lacks' if lost else ':'} {some(lost or shared, 2)}"
+        message = f"{package}{' lacks' if lost else ':'} {join_first(lost or shared, 2)}"
         cause = (
             "removed, as by uninstalling a package that shared them"
             if lost
-            else f"written over by {some(others)}"
+            else f"written over by {join_first(others)}"
         )
         if (
             stacked
-            and not package.receipt
-            and self._environment.stack[name].standing is not Standing.VERIFIED
+            and not package.record
+            and self._environment.stack[name].provenance is not Provenance.VERIFIED
         ):
-            yield Result(
+            yield CheckResult(
                 "files", WARNING, message, cause, f"install your own build of {name} again"
             )
         elif stacked or any(map(self._policy.denial, others)):
-            yield Result(
+            yield CheckResult(
                 "files", ERROR, message, cause, FIX, (f"{name}=={package.version}",), (name,)
             )
         else:
             again = f"accelpin install --force-reinstall --no-deps {name}"
             fix = f"keep one: pip uninstall {' '.join(others)}; {again}"
-            yield Result("files", WARNING, message, cause, fix)
+            yield CheckResult("files", WARNING, message, cause, fix)
 
 
 def _is_code(path: str) -> bool:

@@ -36,10 +36,10 @@ def hand_over(arguments: "list[str]") -> int:
         command, options = settings["command"], settings["options"]
         for path in command:
             os.stat(path)
-    except (OSError, ValueError, KeyError) as problem:
+    except (OSError, ValueError, KeyError) as exc:
         guard = os.path.join(os.path.dirname(__file__), "accelpin-guard.pth")
         sys.stderr.write(
-            f"error: accelpin guards this environment, but cannot be run: {problem}\n"
+            f"error: accelpin guards this environment, but cannot be run: {exc}\n"
             "  hint: install accelpin again and run `accelpin guard on`; or delete\n"
             f"  {guard} to end the guard; or set {SWITCH}=off for one command\n"
         )

@@ -11,9 +11,9 @@ from urllib.parse import unquote, urljoin
 
 from packaging.utils import BuildTag, NormalizedName
 
-from accelpin.model.filenames import best_hash, split_filename, version_of
-from accelpin.model.files import IndexFile, Kind
-from accelpin.model.urls import SafeUrl
+from accelpin.models.filenames import best_hash, parse_version, split_filename
+from accelpin.models.files import FileKind, IndexFile
+from accelpin.models.urls import SafeUrl
 
 Fit = Callable[[str], "int | None"]  # a wheel's tags → their best position among the target's
 
@@ -39,49 +39,51 @@ def absolute(base: str, href: str) -> str:
     if href.startswith(("https://", "http://")):
         return href
     path, mark, rest = _AFTER_PATH.split(href + "#", maxsplit=1)
-    folder, slash, filename = path.rpartition("/")
-    joined = _folder(base, folder + slash)
+    directory, slash, filename = path.rpartition("/")
+    joined = _directory(base, directory + slash)
     return joined and f"{joined}{filename}{mark}{rest}"[:-1]
 
 
 @cache  # joining URLs is slow
-def _folder(base: str, folder: str) -> str:
+def _directory(base: str, directory: str) -> str:
     # A remote page may not point into this machine.
     schemes = ("http", "file:") if base.startswith("file:") or not base else ("http",)
     try:
-        joined = urljoin(base, f"{folder}x")[:-1]
+        joined = urljoin(base, f"{directory}x")[:-1]
     except ValueError:
         return ""
     return joined if joined.startswith(schemes) else ""
 
 
 def file_of(
-    name: NormalizedName, source: str, base: str, entry: Mapping[str, Any], fit: Fit
+    name: NormalizedName, source: str, base: str, entry: Mapping[str, Any], tag_priority: Fit
 ) -> IndexFile | None:
     """Read a PEP 691 entry, or one with the `anchor` of an HTML page in place of the details."""
     url, _, fragment = absolute(base, str(entry["url"])).partition("#")
     if not url:
         return None
     project, spelt, build, tags = split_filename(filename_in(url)) or ("", "", "", "")
-    version, position = version_of(spelt), fit(tags) if tags else _SDIST_FIT
+    version, position = parse_version(spelt), tag_priority(tags) if tags else _SDIST_FIT
     if project != name or version is None or position is None:
         raise ValueError(url)
     details = _from_anchor(entry["anchor"], fragment) if "anchor" in entry else entry
-    sidecar = details.get("core-metadata", details.get("dist-info-metadata"))
+    metadata_file = details.get("core-metadata", details.get("dist-info-metadata"))
     yanked, size, python = (details.get(key) for key in ("yanked", "size", "requires-python"))
     return IndexFile(
         name,
         version,
         SafeUrl.parse(url),
         source,
-        Kind.WHEEL if tags else Kind.SDIST,
+        FileKind.WHEEL if tags else FileKind.SDIST,
         position,
         _build_tag(build),
         python if isinstance(python, str) else None,
         (yanked if isinstance(yanked, str) else "") if yanked else None,
         best_hash(details.get("hashes") or {}),
         size if isinstance(size, int) else None,
-        (str(sidecar.get("sha256", "")) if isinstance(sidecar, dict) else "") if sidecar else None,
+        (str(metadata_file.get("sha256", "")) if isinstance(metadata_file, dict) else "")
+        if metadata_file
+        else None,
         str(details.get("upload-time") or "")[:19] or None,
     )
 
@@ -91,10 +93,11 @@ def _from_anchor(attributes: str, fragment: str) -> dict[str, Any]:
         name.lower(): html.unescape("".join(value))
         for name, *value in _ATTRIBUTE.findall(attributes)
     }
-    sidecar = found.get("data-core-metadata", found.get("data-dist-info-metadata", "false"))
+    metadata_file = found.get("data-core-metadata", found.get("data-dist-info-metadata", "false"))
     return {
         "hashes": dict(filter(None, [hash_in(fragment)])),
-        "core-metadata": sidecar != "false" and {"sha256": sidecar.partition("sha256=")[2]},
+        "core-metadata": metadata_file != "false"
+        and {"sha256": metadata_file.partition("sha256=")[2]},
         "requires-python": found.get("data-requires-python"),
         "yanked": found.get("data-yanked") or "data-yanked" in found,
         "upload-time": found.get("data-upload-time"),

@@ -7,33 +7,35 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING, TypeVar, cast
 
-from accelpin.index.download import Downloads
-from accelpin.index.ranges import NoRanges, RemoteFile
-from accelpin.index.session import Session
-from accelpin.index.tasks import Once
-from accelpin.model.errors import BadMetadata, Failed
-from accelpin.model.files import Contents, CoreMetadata, IndexFile
-from accelpin.model.findings import Code, error
-from accelpin.model.metadata import MAX_METADATA, headers_of, parse_metadata
-from accelpin.model.urls import SafeUrl, redact
-from accelpin.wheels.archive import BadArchive, Wheel, open_wheel
+from accelpin.concurrency import Once
+from accelpin.models.errors import InvalidMetadataError, OperationError
+from accelpin.models.files import Contents, CoreMetadata, IndexFile
+from accelpin.models.findings import Code, error
+from accelpin.models.metadata import MAX_METADATA, headers_of, parse_metadata
+from accelpin.models.urls import SafeUrl, redact
+from accelpin.network.client import NetworkClient
+from accelpin.network.download import Downloads
+from accelpin.network.ranges import NoRanges, RemoteFile
+from accelpin.wheel.archive import InvalidArchiveError, Wheel, open_wheel
 
 if TYPE_CHECKING:
-    from accelpin.index.http import Reply
+    from accelpin.network.http import Response
 
 T = TypeVar("T")
 
 
-def damaged(url: SafeUrl, problem: Exception) -> Failed:
+def damaged(url: SafeUrl, problem: Exception) -> OperationError:
     """Word a file that cannot be used. That never leads to another release."""
-    message = f"{url.shown} cannot be used: {problem}"
-    return Failed(error(Code.BAD_ARCHIVE, message, hint="get a sound copy, or pin another release"))
+    message = f"{url.display} cannot be used: {problem}"
+    return OperationError(
+        error(Code.BAD_ARCHIVE, message, hint="get a sound copy, or pin another release")
+    )
 
 
 class WheelReader:
     """Keeps metadata per file: two wheels of one release can differ in their requirements."""
 
-    def __init__(self, session: Session, downloads: Downloads) -> None:
+    def __init__(self, session: NetworkClient, downloads: Downloads) -> None:
         self._session = session
         self._downloads = downloads
         self._metadata: Once[CoreMetadata] = Once()
@@ -56,16 +58,18 @@ class WheelReader:
         return headers
 
     def _sidecar(self, file: IndexFile) -> str | None:
-        if file.sidecar is None or self._downloads.at_hand(file.url, file.hash):
+        if file.metadata_file is None or self._downloads.at_hand(file.url, file.hash):
             return None
 
-        def consume(reply: Reply) -> str | None:
-            if reply.status != 200:
+        def consume(response: Response) -> str | None:
+            if response.status != 200:
                 return None  # advertised but missing: the wheel itself has it
-            data = reply.read(MAX_METADATA)
+            data = response.read(MAX_METADATA)
             if len(data) > MAX_METADATA:
-                raise BadMetadata(f"its metadata is over the limit of {MAX_METADATA >> 20} MB")
-            sound = file.sidecar in ("", hashlib.sha256(data).hexdigest())
+                raise InvalidMetadataError(
+                    f"its metadata is over the limit of {MAX_METADATA >> 20} MB"
+                )
+            sound = file.metadata_file in ("", hashlib.sha256(data).hexdigest())
             return headers_of(data) if sound and b"Name:" in data else None
 
         base, mark, query = file.url.address.partition("?")
@@ -85,14 +89,14 @@ class WheelReader:
                     pass
             with open_wheel(self._downloads.get(file.url, file.hash).path) as wheel:
                 return read(wheel)
-        except (BadArchive, OSError) as problem:
-            raise damaged(file.url, problem) from None
+        except (InvalidArchiveError, OSError) as exc:
+            raise damaged(file.url, exc) from None
 
     def _remote(self, file: IndexFile) -> IO[bytes]:
         remote = RemoteFile(
             self._session,
             file.url,
             file.size,
-            lambda reply, body: self._downloads.keep(reply, file.url, file.hash, body),
+            lambda response, body: self._downloads.keep(response, file.url, file.hash, body),
         )
         return cast("IO[bytes]", remote)

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from urllib.parse import urljoin
 
-from accelpin.index.digest import Digest, Share
 from accelpin.index.links import filename_in
-from accelpin.model.filenames import split_filename
-from accelpin.model.urls import SafeUrl
+from accelpin.index.parsed_page import ParsedPage, ProjectFiles
+from accelpin.models.filenames import split_filename
+from accelpin.models.urls import SafeUrl
 
 _ELEMENT = re.compile(r"""<(a|base)\s((?:[^<>"']|"[^"]*"|'[^']*')*)>""", re.IGNORECASE)
 _HREF = re.compile(r"""(?:^|\s)href\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""", re.IGNORECASE)
@@ -35,7 +35,7 @@ class NotAnIndex(Exception):
     """The reply is something else, such as a login portal."""
 
 
-class Digester:
+class PageParser:
     """Reads pages for one list of supported tags."""
 
     def __init__(self, tags: Sequence[str]) -> None:
@@ -44,7 +44,7 @@ class Digester:
         self._unfit: dict[str, str] = {}  # what follows the version in a wheel's name → its tags
         self.fingerprint = hashlib.sha256(" ".join(tags).encode()).hexdigest()[:16]
 
-    def fit(self, compressed: str) -> int | None:
+    def tag_priority(self, compressed: str) -> int | None:
         """Return the best position of a file name's tags, or None if it cannot be installed."""
         if compressed not in self._fits:
             tags = product(*(part.split(".") for part in compressed.lower().split("-")))
@@ -52,7 +52,7 @@ class Digester:
             self._fits[compressed] = min((n for n in found if n is not None), default=None)
         return self._fits[compressed]
 
-    def page(self, body: bytes, media_type: str, url: SafeUrl, project: str = "") -> Digest:
+    def page(self, body: bytes, media_type: str, url: SafeUrl, project: str = "") -> ParsedPage:
         if "json" in media_type:
             try:
                 return self._digest(_skim(body) or _parse(body), url.address)
@@ -76,12 +76,12 @@ class Digester:
             _check_is_empty_list(text, project)
         return digest
 
-    def files(self, urls: Iterable[SafeUrl]) -> Digest:
+    def files(self, urls: Iterable[SafeUrl]) -> ParsedPage:
         """Digest plain file URLs, such as those in a folder."""
         hrefs = [f"{url.address}#{url.fragment}" for url in urls]
         return self._digest((hrefs, lambda n: _anchor(hrefs[n], "")), "")
 
-    def _digest(self, entries: Entries, base: str) -> Digest:
+    def _digest(self, entries: Entries, base: str) -> ParsedPage:
         projects: dict[str, tuple[dict[str, list[str]], dict[str, None], dict[str, None]]] = {}
         hrefs, entry_at = entries
         previous = None  # the name in the last wheel that was looked at in full, as it is spelt
@@ -96,12 +96,12 @@ class Digester:
                 name, version, _, tags = parts
                 previous = spelt if tags else None
                 fitting, unfit_versions, unfit_tags = projects.setdefault(name, ({}, {}, {}))
-                if tags and self.fit(tags) is None:
+                if tags and self.tag_priority(tags) is None:
                     unfit_versions[version] = unfit_tags[tags] = None
                     self._unfit[tail] = tags
                 else:
                     fitting.setdefault(version, []).append(entry_at(position))
-        return {name: Share.of(base, *parts) for name, parts in projects.items()}
+        return {name: ProjectFiles.of(base, *parts) for name, parts in projects.items()}
 
 
 def _skim(body: bytes) -> Entries | None:

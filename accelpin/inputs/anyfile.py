@@ -12,9 +12,9 @@ from accelpin.inputs.conda import add_environment
 from accelpin.inputs.documents import Format, format_of, read_text
 from accelpin.inputs.pyproject import Pyproject
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import COMMAND_LINE, Code, Origin, error, note
-from accelpin.model.toml import Toml
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import COMMAND_LINE, Code, Origin, error, note
+from accelpin.models.toml import Toml
 
 
 def add_any(
@@ -42,7 +42,7 @@ def add_own_projects(reader: RequestReader) -> None:
     seen: set[object] = set()
     while lines := [
         w
-        for w in reader.request().wanted
+        for w in reader.request().requirements
         if w.url and w.url.is_local and (w.url, w.extras) not in seen
     ]:
         for line in lines:
@@ -64,7 +64,7 @@ def _check_known(project: Pyproject, what: str, name: str, known: Sequence[str])
     if canonicalize_name(name) not in map(canonicalize_name, known):
         message = f"{project.toml.file} has no {what} named {name!r}"
         hint = f"choose from {', '.join(known)}" if known else "it has none"
-        raise BadInput(error(Code.USAGE, message, hint=hint))
+        raise UsageError(error(Code.USAGE, message, hint=hint))
 
 
 def add_group(reader: RequestReader, text: str) -> None:
@@ -81,7 +81,7 @@ def add_script(reader: RequestReader, path: str) -> str | None:
     block = re.search(r"^# /// script\n((?:#(?: .*)?\n)+?)# ///$", text, re.MULTILINE)
     if block is None:
         hint = "it needs a block from `# /// script` to `# ///`"
-        raise BadInput(error(Code.UNREADABLE_FILE, f"{path} has no inline metadata", hint=hint))
+        raise UsageError(error(Code.UNREADABLE_FILE, f"{path} has no inline metadata", hint=hint))
     before = "\n" * text.count("\n", 0, block.start(1))  # so that lines keep their numbers
     toml = Toml(before + re.sub(r"(?m)^# ?", "", block[1]), path, Code.UNREADABLE_FILE)
     items = toml.data.get("dependencies", [])

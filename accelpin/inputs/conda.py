@@ -6,9 +6,9 @@ from typing import Any
 
 from accelpin.inputs.notations import parse_conda
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import Code, Origin, error
-from accelpin.model.requirements import CondaLine
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import Code, Origin, error
+from accelpin.models.requirements import CondaLine
 
 
 def add_environment(reader: RequestReader, text: str, file: str) -> None:
@@ -16,7 +16,7 @@ def add_environment(reader: RequestReader, text: str, file: str) -> None:
     tables = _pairs(compose(text, file))
     if "dependencies" not in tables:
         message, hint = "it has no dependencies key", "name a conda environment file"
-        raise BadInput(error(Code.UNREADABLE_FILE, message, origin=Origin(file), hint=hint))
+        raise UsageError(error(Code.UNREADABLE_FILE, message, origin=Origin(file), hint=hint))
     for node in _items(tables.get("channels")):
         if isinstance(node.value, str):
             reader.add(CondaLine("", node.value, _origin(file, node), channel=node.value))
@@ -39,15 +39,15 @@ def compose(text: str, file: str) -> Any:
 
     try:
         return yaml.compose(text, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as problem:
-        mark = getattr(problem, "problem_mark", None)
-        cause = getattr(problem, "problem", None) or getattr(problem, "reason", "it nests too deep")
+    except (yaml.YAMLError, RecursionError) as exc:
+        mark = getattr(exc, "problem_mark", None)
+        cause = getattr(exc, "problem", None) or getattr(exc, "reason", "it nests too deep")
         origin, hint = (
             Origin(file, mark.line + 1 if mark else None),
             "indent with plain spaces, and resolve any merge conflict",
         )
         finding = error(Code.UNREADABLE_FILE, f"not valid YAML: {cause}", origin=origin, hint=hint)
-        raise BadInput(finding) from None
+        raise UsageError(finding) from None
 
 
 def _pairs(node: Any) -> dict[str, Any]:

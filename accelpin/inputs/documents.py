@@ -8,11 +8,11 @@ from enum import Enum
 
 from accelpin.inputs.lines import decode
 from accelpin.inputs.reqfile import MAX_BYTES
-from accelpin.model import toml
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import Code, Origin, error
-from accelpin.model.lock import HEADER_MARK
-from accelpin.model.urls import is_url
+from accelpin.models import toml
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import Code, Origin, error
+from accelpin.models.lock import HEADER_MARK
+from accelpin.models.urls import is_url
 
 _HEADER = re.compile(rf"^{HEADER_MARK.strip()}\s*\[tool\.accelpin\]", re.MULTILINE)
 _EXPORTS = {
@@ -39,7 +39,7 @@ def format_of(path: str) -> Format:
     name = os.path.basename(path).lower()
     if name in _EXPORTS or (is_url(path) and name.endswith(".toml")):
         hint = f"use {_EXPORTS[name]}" if name in _EXPORTS else "download it first"
-        raise BadInput(error(Code.UNREADABLE_FILE, f"accelpin does not read {path}", hint=hint))
+        raise UsageError(error(Code.UNREADABLE_FILE, f"accelpin does not read {path}", hint=hint))
     if name.endswith((".yml", ".yaml")):
         return Format.CONDA
     head = _head(path)
@@ -64,10 +64,10 @@ def read_text(path: str) -> str:
     try:
         with open(path, "rb") as stream:
             data = stream.read(MAX_BYTES + 1)
-    except OSError as problem:
-        message = f"cannot read {path}: {problem.strerror}"
-        raise BadInput(error(Code.UNREADABLE_FILE, message, hint="check the path")) from None
+    except OSError as exc:
+        message = f"cannot read {path}: {exc.strerror}"
+        raise UsageError(error(Code.UNREADABLE_FILE, message, hint="check the path")) from None
     if len(data) > MAX_BYTES:
         message, hint = f"it is larger than {MAX_BYTES // 1_000_000} MB", "that is accelpin's limit"
-        raise BadInput(error(Code.LIMIT_EXCEEDED, message, origin=Origin(path), hint=hint))
+        raise UsageError(error(Code.LIMIT_EXCEEDED, message, origin=Origin(path), hint=hint))
     return toml.decode(data, path)

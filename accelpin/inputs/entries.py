@@ -10,16 +10,16 @@ from accelpin.inputs.conda import compose
 from accelpin.inputs.documents import Format
 from accelpin.inputs.lines import logical_lines
 from accelpin.inputs.options import parse_options, split_line
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import Code
-from accelpin.model.toml import KeyPath, Toml
-from accelpin.model.values import frozen
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import Code
+from accelpin.models.toml import KeyPath, Toml
+from accelpin.models.values import frozen
 
 _NAMING = ("editable", "requirement", "constraint")
 
 
 @frozen
-class Entry:
+class FileEntry:
     """A requirement, or any other value. It stays the same entry if its line moves."""
 
     keys: tuple[str, ...]  # of the tables that hold it
@@ -27,19 +27,19 @@ class Entry:
     line: int | None = field(compare=False)
 
 
-def entries_of(kind: Format, text: str) -> list[Entry] | None:
+def entries_of(kind: Format, text: str) -> list[FileEntry] | None:
     """Return None if the text cannot be read."""
     text = text.removeprefix("\ufeff")
     if kind is Format.REQUIREMENTS:
         lines = logical_lines(text.splitlines(), {})
-        return [Entry((), part, line.number) for line in lines for part in _named(line.written)]
+        return [FileEntry((), part, line.number) for line in lines for part in _named(line.written)]
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
         if kind is Format.CONDA:
             return list(_in_yaml(compose(text, ""), (), set()))
         toml = Toml(text, "", Code.UNREADABLE_FILE)
         return list(_in_toml(toml, toml.data, ()))
-    except (BadInput, RecursionError):
+    except (UsageError, RecursionError):
         return None
 
 
@@ -48,22 +48,22 @@ def _named(line: str) -> list[str]:
     body, tail = split_line(line)
     try:
         options, words = parse_options(tail) if tail else ([], [])
-    except (ValueError, BadInput):
+    except (ValueError, UsageError):
         return [line]
     parts = (body.strip(), *(value for name, value in options if name in _NAMING), *words)
     return list(filter(None, parts))
 
 
-def _in_toml(toml: Toml, value: Any, path: KeyPath) -> Iterator[Entry]:
+def _in_toml(toml: Toml, value: Any, path: KeyPath) -> Iterator[FileEntry]:
     if isinstance(value, (dict, list)):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _in_toml(toml, item, (*path, key))
     else:
         keys = tuple(key for key in path if isinstance(key, str))
-        yield Entry(keys, str(value), toml.origin(path).line)
+        yield FileEntry(keys, str(value), toml.origin(path).line)
 
 
-def _in_yaml(node: Any, keys: tuple[str, ...], seen: set[int]) -> Iterator[Entry]:
+def _in_yaml(node: Any, keys: tuple[str, ...], seen: set[int]) -> Iterator[FileEntry]:
     if node is None or id(node) in seen:  # an alias, which may even hold itself
         return
     seen.add(id(node))
@@ -74,4 +74,4 @@ def _in_yaml(node: Any, keys: tuple[str, ...], seen: set[int]) -> Iterator[Entry
         for item in node.value:
             yield from _in_yaml(item, keys, seen)
     else:
-        yield from (Entry(keys, part, node.start_mark.line + 1) for part in _named(node.value))
+        yield from (FileEntry(keys, part, node.start_mark.line + 1) for part in _named(node.value))

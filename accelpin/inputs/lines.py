@@ -6,8 +6,8 @@ import codecs
 import re
 from collections.abc import Iterator, Mapping
 
-from accelpin.model.urls import note_variable
-from accelpin.model.values import frozen
+from accelpin.models.urls import note_variable
+from accelpin.models.values import frozen
 
 # UTF-32's marks begin with UTF-16's, so they are tried first.
 _MARKS = (

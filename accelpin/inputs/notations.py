@@ -6,8 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from accelpin.model.findings import Origin
-from accelpin.model.requirements import CondaLine
+from accelpin.models.findings import Origin
+from accelpin.models.requirements import CondaLine
 
 _LOOKALIKES = str.maketrans(
     {"\u201c": '"', "\u201d": '"', "\u2018": "'", "\u2019": "'", "\u2013": "--", "\u2014": "--"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from accelpin.model.requirements import Hash
+from accelpin.models.requirements import Hash
 
 # Long name → whether it takes a value.
 _OPTIONS = {

@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 
 from accelpin.inputs.documents import read_text
 from accelpin.inputs.reqfile import RequestReader, beside
-from accelpin.model.findings import Code, error, note
-from accelpin.model.requirements import Option
-from accelpin.model.toml import KeyPath, Toml
+from accelpin.models.findings import Code, error, note
+from accelpin.models.requirements import Option
+from accelpin.models.toml import KeyPath, Toml
 
 _EXTRAS = ("project", "optional-dependencies")
 _GROUPS = ("dependency-groups",)

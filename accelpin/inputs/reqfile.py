@@ -11,11 +11,17 @@ from urllib.parse import urljoin
 from accelpin.inputs.lines import VARIABLE, Line, decode, logical_lines
 from accelpin.inputs.notations import explain_typo
 from accelpin.inputs.options import parse_hash, parse_options, parse_setting, split_line
-from accelpin.inputs.specs import meaning_of, parse_wanted
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import COMMAND_LINE, Code, Finding, Origin, error, warning
-from accelpin.model.requirements import CondaLine, Misspelt, Option, Request, Wanted
-from accelpin.model.urls import SafeUrl, is_url
+from accelpin.inputs.specs import meaning_of, parse_requirement
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, error, warning
+from accelpin.models.requirements import (
+    CondaLine,
+    MalformedRequirement,
+    Option,
+    Request,
+    RequirementLine,
+)
+from accelpin.models.urls import SafeUrl, is_url
 
 MAX_BYTES = 10_000_000
 MAX_LINES = 100_000
@@ -36,14 +42,14 @@ class RequestReader:
         self._variables = variables
         self._fetch = fetch
         self._encoding = locale_encoding or locale.getpreferredencoding(False)
-        self._wanted: list[Wanted] = []
-        self._constraints: list[Wanted] = []
+        self._wanted: list[RequirementLine] = []
+        self._constraints: list[RequirementLine] = []
         self._options: list[Option] = []
         self._findings: list[Finding] = []
         self._open: list[tuple[str, Origin]] = []  # each file being read, and who included it
         self._lines_read = 0
         self._conda: list[CondaLine] = []
-        self._misspelt: list[Misspelt] = []
+        self._malformed: list[MalformedRequirement] = []
         self._others: list[Option] = []
         self._in_urls: dict[str, str] = {}
         self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
@@ -55,7 +61,7 @@ class RequestReader:
             tuple(self._options),
             tuple(self._findings),
             tuple(self._conda),
-            tuple(self._misspelt),
+            tuple(self._malformed),
             tuple(self._others),
             self._in_urls,
         )
@@ -80,16 +86,16 @@ class RequestReader:
             self._fail(Code.INVALID_REQUIREMENT, message, origin, hint)
             return
         try:
-            self._wanted.append(parse_wanted(text, text, origin, editable))
-        except BadInput as problem:
-            self._findings += problem.findings
-            self._misspelt += filter(None, [meaning_of(text, origin)])
+            self._wanted.append(parse_requirement(text, text, origin, editable))
+        except UsageError as exc:
+            self._findings += exc.findings
+            self._malformed += filter(None, [meaning_of(text, origin)])
 
     def add_file(self, name: str, constraints: bool = False, origin: Origin = COMMAND_LINE) -> None:
         """Read a file, given by path or URL, and all that it includes."""
-        url = SafeUrl.of_place(name) if "\0" not in name else SafeUrl.of_path("?")
+        url = SafeUrl.from_location(name) if "\0" not in name else SafeUrl.from_path("?")
         identity = os.path.realpath(url.path) if url.is_local else url.address
-        shown = url.shown if is_url(name) else name
+        shown = url.display if is_url(name) else name
         if any(identity == opened for opened, _ in self._open):
             chain = [f"included by {by}" for _, by in self._open[1:]]
             message = f"{shown} includes itself"
@@ -114,9 +120,9 @@ class RequestReader:
                 message, hint = f"{shown} is not read offline", "pass --resolve, or keep a copy"
                 self._findings.append(warning(Code.UNCHECKED, message, origin=origin, hint=hint))
                 return None
-        except OSError as problem:
+        except OSError as exc:
             hint = "check the path" + ("; it starts at the including file" if origin.line else "")
-            message = f"cannot read {shown}: {problem.strerror}"
+            message = f"cannot read {shown}: {exc.strerror}"
             self._fail(Code.UNREADABLE_FILE, message, origin, hint)
             return None
         if len(data) > MAX_BYTES:
@@ -130,7 +136,7 @@ class RequestReader:
         self._lines_read += len(physical) + 10
         if self._lines_read > 10 * MAX_LINES:
             self._too_big(f"the includes add up to more than {10 * MAX_LINES:,} lines", origin)
-            raise BadInput(*self._findings[-1:])
+            raise UsageError(*self._findings[-1:])
         return physical
 
     def _line(self, line: Line, origin: Origin, file: str, constraints: bool) -> None:
@@ -145,23 +151,27 @@ class RequestReader:
             options, words = parse_options(tail) if tail else ([], [])
             editables = [value for name, value in options if name == "editable"]
             if body.strip() or editables:
-                wanted = parse_wanted(body.strip() or editables[0], written, origin, not body)
+                wanted = parse_requirement(body.strip() or editables[0], written, origin, not body)
                 self._requirement(wanted, options, words, constraints)
             else:
                 self._option_line(options, words, origin, file, constraints)
-        except BadInput as problem:
-            self._findings += problem.findings
+        except UsageError as exc:
+            self._findings += exc.findings
             if not tail and not constraints:
-                self._misspelt += filter(None, [meaning_of(line.written, origin)])
-        except ValueError as problem:
+                self._malformed += filter(None, [meaning_of(line.written, origin)])
+        except ValueError as exc:
             cause, hint, *_ = explain_typo(line.written) or (
-                str(problem),
+                str(exc),
                 "correct or remove the option; some of pip's belong on the command line only",
             )
             self._fail(Code.INVALID_OPTION, f"cannot read {line.written!r}", origin, hint, cause)
 
     def _requirement(
-        self, wanted: Wanted, options: list[tuple[str, str]], words: list[str], constraint: bool
+        self,
+        wanted: RequirementLine,
+        options: list[tuple[str, str]],
+        words: list[str],
+        constraint: bool,
     ) -> None:
         if options:
             wanted = replace(
@@ -200,14 +210,14 @@ class RequestReader:
                 self.add_file(beside(file, value), name == "constraint", origin)
             elif name in _PER_REQUIREMENT:
                 self._odd(f"--{name} is ignored: its line has no requirement", origin)
-            elif name == "find-links" and os.path.exists(folder := beside(file, value)):
-                self._options.append(Option(name, os.path.abspath(folder), origin))
+            elif name == "find-links" and os.path.exists(directory := beside(file, value)):
+                self._options.append(Option(name, os.path.abspath(directory), origin))
             else:
                 self._options.append(Option(name, value, origin))
         if words:
             self._odd(f"pip would lose {' '.join(words)!r} here; accelpin reads it", origin)
         for word in words:
-            self._requirement(parse_wanted(word, word, origin), [], [], constraints)
+            self._requirement(parse_requirement(word, word, origin), [], [], constraints)
 
     def _odd(self, message: str, origin: Origin) -> None:
         hint = "give each requirement and each option a line of its own"

@@ -13,12 +13,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
 
 from accelpin.inputs.notations import diagnose, explain_typo, parse_conda
-from accelpin.model.errors import BadInput
-from accelpin.model.filenames import ENDLESS_NUMBER
-from accelpin.model.files import SDIST_SUFFIXES
-from accelpin.model.findings import Code, Origin, error
-from accelpin.model.requirements import Misspelt, Wanted
-from accelpin.model.urls import SafeUrl, is_url
+from accelpin.models.errors import UsageError
+from accelpin.models.filenames import ENDLESS_NUMBER
+from accelpin.models.files import SDIST_SUFFIXES
+from accelpin.models.findings import Code, Origin, error
+from accelpin.models.requirements import MalformedRequirement, RequirementLine
+from accelpin.models.urls import SafeUrl, is_url
 
 _EXTRAS = re.compile(r"(.+?)(?:\[([^\]]*)\])?", re.DOTALL)
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
@@ -32,24 +32,26 @@ class _Invalid(Exception):
         self.cause, self.hint, self.code = cause, hint, code
 
 
-def parse_wanted(text: str, written: str, origin: Origin, editable: bool = False) -> Wanted:
+def parse_requirement(
+    text: str, written: str, origin: Origin, editable: bool = False
+) -> RequirementLine:
     """Parse a requirement. `written` is its text before variables were expanded."""
     try:
-        wanted = _parse(text.strip(), Wanted(None, written, origin, editable=editable))
+        wanted = _parse(text.strip(), RequirementLine(None, written, origin, editable=editable))
         if editable and not (wanted.url and (wanted.url.is_local or is_vcs(wanted.url))):
             raise _Invalid("it is neither a folder nor a repository", "remove the -e")
         if editable and wanted.url and is_vcs(wanted.url) and not wanted.name:
             raise _Invalid("an editable repository needs a name", 'write -e "NAME @ URL"')
-    except _Invalid as problem:
-        cause, hint, *_ = explain_typo(written) or (problem.cause, problem.hint)
+    except _Invalid as exc:
+        cause, hint, *_ = explain_typo(written) or (exc.cause, exc.hint)
         finding = error(
-            problem.code,
+            exc.code,
             f"cannot read the requirement {written!r}",
             cause,
             origin=origin,
             hint=hint or "write it as NAME, NAME>=1.0, NAME @ URL or ./PATH",
         )
-        raise BadInput(finding) from None
+        raise UsageError(finding) from None
     return wanted
 
 
@@ -57,7 +59,7 @@ def is_vcs(url: SafeUrl) -> bool:
     return url.scheme.startswith(_VCS)
 
 
-def _parse(text: str, wanted: Wanted) -> Wanted:
+def _parse(text: str, wanted: RequirementLine) -> RequirementLine:
     if "\0" in text:
         raise _Invalid("it holds a NUL character")
     if ENDLESS_NUMBER.search(text):
@@ -66,20 +68,20 @@ def _parse(text: str, wanted: Wanted) -> Wanted:
     body = body.strip()
     try:
         wanted = replace(wanted, marker=Marker(marker.strip()) if marker.strip() else None)
-    except (InvalidMarker, RecursionError, ValueError, SyntaxError) as problem:
+    except (InvalidMarker, RecursionError, ValueError, SyntaxError) as exc:
         hint = 'values are quoted, as in python_version < "3.12"'
-        raise _Invalid(f"its marker is invalid: {_first_line(problem)}", hint) from None
+        raise _Invalid(f"its marker is invalid: {_first_line(exc)}", hint) from None
     if is_url(body):
         return _at(_url(body), wanted)
     match = _EXTRAS.fullmatch(body)
     if match and _is_path(match[1], wanted.editable):
         extras = frozenset(filter(None, (extra.strip() for extra in (match[2] or "").split(","))))
-        return _at(SafeUrl.of_path(match[1]), replace(wanted, extras=extras))
+        return _at(SafeUrl.from_path(match[1]), replace(wanted, extras=extras))
     try:
         requirement = Requirement(body)
-    except (InvalidRequirement, ValueError) as problem:
+    except (InvalidRequirement, ValueError) as exc:
         known = diagnose(body)
-        raise _Invalid(*known[:2]) if known else _Invalid(_first_line(problem)) from None
+        raise _Invalid(*known[:2]) if known else _Invalid(_first_line(exc)) from None
     if requirement.url and not is_url(requirement.url):
         raise _Invalid("what follows the @ is not a URL", "give a path alone, without NAME @")
     return replace(
@@ -98,7 +100,7 @@ def _url(text: str) -> SafeUrl:
     except ValueError:
         raise _Invalid("its URL is malformed") from None
     if url.is_local and not parts.path.startswith("/"):
-        return replace(SafeUrl.of_path(url.path), fragment=url.fragment)
+        return replace(SafeUrl.from_path(url.path), fragment=url.fragment)
     return url
 
 
@@ -129,15 +131,15 @@ def _looks_like_path(text: str) -> bool:
     return os.sep in text or text.startswith(".")
 
 
-def _at(url: SafeUrl, wanted: Wanted) -> Wanted:
+def _at(url: SafeUrl, wanted: RequirementLine) -> RequirementLine:
     """Fill in what a bare URL or path tells about the project."""
     wanted = replace(wanted, url=url)
     if url.filename.endswith(".whl"):
         try:
             name, version, _, _ = parse_wheel_filename(url.filename)
-        except ValueError as problem:
+        except ValueError as exc:
             hint = "rename it to NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
-            raise _Invalid(str(problem), hint) from None
+            raise _Invalid(str(exc), hint) from None
         return replace(wanted, name=name, specifier=SpecifierSet(f"=={version}"))
     egg = url.parameter("egg")
     try:
@@ -150,7 +152,7 @@ def _first_line(problem: BaseException) -> str:
     return str(problem).partition("\n")[0]
 
 
-def meaning_of(written: str, origin: Origin) -> Misspelt | None:
+def meaning_of(written: str, origin: Origin) -> MalformedRequirement | None:
     """Return what an unreadable line plainly means."""
     found = explain_typo(written) or diagnose(written)
     if found is None or found.spelling is None:
@@ -159,8 +161,8 @@ def meaning_of(written: str, origin: Origin) -> Misspelt | None:
         meant = (
             parse_conda(written, origin)
             if found.is_conda
-            else parse_wanted(found.spelling, found.spelling, origin)
+            else parse_requirement(found.spelling, found.spelling, origin)
         )
-    except BadInput:
+    except UsageError:
         return None
-    return Misspelt(written, origin, meant) if meant else None
+    return MalformedRequirement(written, origin, meant) if meant else None

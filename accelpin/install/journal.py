@@ -21,13 +21,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from accelpin.host.installed import scan_folder
+from accelpin.environment.installed import scan_directory
 from accelpin.install import moves
-from accelpin.install.entry import Entry, identity, marks_of
-from accelpin.install.reversal import Reversal
-from accelpin.model.errors import BadInput, Failed
-from accelpin.model.findings import Code, error
-from accelpin.model.target import HOME
+from accelpin.install.journal_entry import JournalEntry, identity, marks_of
+from accelpin.install.rollback import Rollback
+from accelpin.models.errors import OperationError, UsageError
+from accelpin.models.findings import Code, error
+from accelpin.models.target import HOME
 
 JOURNAL_FORMAT = 1
 _PHASES = ("out", "in", "done")
@@ -50,16 +50,16 @@ class Journal:
         """Whether the swap in hand has passed the point from which it is not taken back."""
         return self._phase() == "done"
 
-    def recover(self) -> Reversal | None:
+    def recover(self) -> Rollback | None:
         """Finish or take back what an earlier run has left. Return what was taken back."""
-        phase, reversal = self._phase(), None
+        phase, rollback = self._phase(), None
         if phase == "done":
             self._finish(self._read(self._work, phase))
         elif phase:
-            reversal = self._reversal(self._work, phase)
-            self._take_back(reversal, phase)
+            rollback = self._rollback(self._work, phase)
+            self._take_back(rollback, phase)
         self._discard(self._work)
-        return reversal
+        return rollback
 
     def begin(self) -> Path:
         """Return a folder for the new files, on the environment's own file system."""
@@ -71,7 +71,7 @@ class Journal:
         tree: Path,
         base: Path,
         outgoing: Mapping[str, Collection[str]],
-        describe: Callable[[str, list[str], list[str]], Entry],
+        describe: Callable[[str, list[str], list[str]], JournalEntry],
         verify: Callable[[], None],
     ) -> None:
         """Move each old package's files away, and `tree` into `base`. Then call `recover`."""
@@ -86,7 +86,7 @@ class Journal:
         entry = describe(
             os.path.relpath(top, self.site),
             _below(top, incoming),
-            _below(top, (folder for folder in folders if not os.path.isdir(folder))),
+            _below(top, (directory for directory in folders if not os.path.isdir(directory))),
         )
         staged = [os.path.join(tree, path) for path in relative]
         twins = {site: tree / site.relative_to(base) for site in self._sites}
@@ -99,7 +99,8 @@ class Journal:
             },
             known={
                 os.path.relpath(site, self.site): [
-                    identity(package.info) for package in (*scan_folder(site), *scan_folder(twin))
+                    identity(package.info)
+                    for package in (*scan_directory(site), *scan_directory(twin))
                 ]
                 for site, twin in twins.items()
             },
@@ -116,9 +117,9 @@ class Journal:
         verify()
         self._enter("done")
 
-    def last(self) -> Reversal | None:
+    def last(self) -> Rollback | None:
         """Return what undoing the last swap would do, if one is kept."""
-        return self._reversal(self._undo, "done") if self._undo.exists() else None
+        return self._rollback(self._undo, "done") if self._undo.exists() else None
 
     def kept(self) -> dict[str, int]:
         """Return the old files that are kept for undo, from the top, each with its size."""
@@ -141,25 +142,25 @@ class Journal:
         os.rename(draft or self._work / f"journal.{self._phase()}", self._work / f"journal.{phase}")
         moves.flush([str(self._work)])
 
-    def _reversal(self, folder: Path, phase: str) -> Reversal:
-        return Reversal(self.site, folder / f"journal.{phase}", self._read(folder, phase))
+    def _rollback(self, directory: Path, phase: str) -> Rollback:
+        return Rollback(self.site, directory / f"journal.{phase}", self._read(directory, phase))
 
-    def _read(self, folder: Path, phase: str) -> Entry:
-        path = folder / f"journal.{phase}"
+    def _read(self, directory: Path, phase: str) -> JournalEntry:
+        path = directory / f"journal.{phase}"
         try:
             fields = json.loads(path.read_bytes())
             if (version := fields.pop("format")) != JOURNAL_FORMAT:
                 message = f"{path} has format {version}; this accelpin reads {JOURNAL_FORMAT}"
-                raise BadInput(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
-            entry = Entry(**fields)
+                raise UsageError(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
+            entry = JournalEntry(**fields)
             old = (path for paths in entry.owned.values() for path in paths)
             named = (*entry.files, *entry.folders, *old)
             if any(p.startswith("/") or ".." in p.split("/") for p in named):
                 raise ValueError("a path leads out of the environment")
-        except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError) as problem:
-            hint = f"the old files are in {folder / 'old'}; save them, then remove {folder}"
-            message = f"{path} is damaged: {problem}"
-            raise BadInput(error(Code.UNREADABLE_FILE, message, hint=hint)) from None
+        except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError) as exc:
+            hint = f"the old files are in {directory / 'old'}; save them, then remove {directory}"
+            message = f"{path} is damaged: {exc}"
+            raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint)) from None
         return entry
 
     def _move_out(self, top: str, paths: Sequence[str]) -> None:
@@ -170,53 +171,59 @@ class Journal:
             if os.path.lexists(path):  # lib64 may be a link to lib, and name it twice
                 os.makedirs(os.path.dirname(os.path.join(old, relative)), exist_ok=True)
                 moves.move(path, os.path.join(old, relative))
-        for folder in folders:
-            mirror = os.path.join(old, os.path.relpath(folder, top))
-            if os.path.isdir(folder) and not os.path.islink(folder) and not os.listdir(folder):
-                shutil.copymode(folder, mirror)
-                os.rmdir(folder)
+        for directory in folders:
+            mirror = os.path.join(old, os.path.relpath(directory, top))
+            if (
+                os.path.isdir(directory)
+                and not os.path.islink(directory)
+                and not os.listdir(directory)
+            ):
+                shutil.copymode(directory, mirror)
+                os.rmdir(directory)
 
-    def _take_back(self, reversal: Reversal, phase: str) -> None:
-        top, old = reversal.top, str(self._work / "old")
+    def _take_back(self, rollback: Rollback, phase: str) -> None:
+        top, old = rollback.top, str(self._work / "old")
         shutil.rmtree(self._work / "new", ignore_errors=True)  # the disk may be full
-        if obstacles := reversal.obstacles():
+        if obstacles := rollback.obstacles():
             message = "a change was cut off, and something else stops it from being taken back"
             more = [f"and {len(obstacles) - 8} more"] * (len(obstacles) > 8)
             hint = (
                 "move those files aside (make a folder writable), then run this again; "
                 f"until then the environment is half changed, and the old files are in {old}"
             )
-            raise Failed(error(Code.INSTALL_FAILED, message, *obstacles[:8], *more, hint=hint))
-        parents = {os.path.dirname(path) for path in reversal.remove}
+            raise OperationError(
+                error(Code.INSTALL_FAILED, message, *obstacles[:8], *more, hint=hint)
+            )
+        parents = {os.path.dirname(path) for path in rollback.remove}
         parts = (os.path.join(parent, moves.PART) for parent in sorted(parents))
-        for path in (*sorted(reversal.remove), *parts, *reversal.drop):
+        for path in (*sorted(rollback.remove), *parts, *rollback.drop):
             moves.remove(path)
-        made = {os.path.join(top, folder) for folder in reversal.entry.folders}
-        made |= {os.path.join(folder, "__pycache__") for folder in parents}
-        made |= _parents(reversal.obsolete) - _parents([str(self.site / HOME / "lock")])
-        for folder in sorted(made, reverse=True):
+        made = {os.path.join(top, directory) for directory in rollback.entry.folders}
+        made |= {os.path.join(directory, "__pycache__") for directory in parents}
+        made |= _parents(rollback.obsolete) - _parents([str(self.site / HOME / "lock")])
+        for directory in sorted(made, reverse=True):
             with contextlib.suppress(OSError):
-                os.rmdir(folder)
+                os.rmdir(directory)
         if phase == "in":
             self._enter("out")
-        for folder in (old, *filter(moves.is_folder, reversal.restore)):
-            moves.prune(folder)
+        for directory in (old, *filter(moves.is_directory, rollback.restore)):
+            moves.prune(directory)
         if os.path.exists(old):
             moves.merge(old, top)
             moves.flush([str(self.site)])
 
-    def _finish(self, entry: Entry) -> None:
+    def _finish(self, entry: JournalEntry) -> None:
         shutil.rmtree(self._work / "new", ignore_errors=True)
         self._discard(self._undo)
         if entry.keep:
             os.rename(self._work, self._undo)
 
-    def _discard(self, folder: Path) -> None:
+    def _discard(self, directory: Path) -> None:
         """Rename first: half a journal's folder must never be taken for a whole one."""
         if self._trash.exists():
             shutil.rmtree(self._trash)
-        if folder.exists():
-            os.rename(folder, self._trash)
+        if directory.exists():
+            os.rename(directory, self._trash)
             shutil.rmtree(self._trash)
 
 
@@ -244,4 +251,4 @@ def _check_room(incoming: Sequence[str], folders: Iterable[str], leaving: Collec
             blocked += [path] if not inside or not set(inside) <= set(leaving) else []
     if blocked:
         message = f"{min(blocked)} is in the way of a package's files"
-        raise Failed(error(Code.INSTALL_FAILED, message, hint="move it aside"))
+        raise OperationError(error(Code.INSTALL_FAILED, message, hint="move it aside"))

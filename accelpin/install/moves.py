@@ -15,9 +15,9 @@ _FEW = 200  # files that are flushed one by one
 
 def files_below(top: Path) -> Iterator[str]:
     """Yield the path from `top` of each file and link."""
-    for folder, folders, files in os.walk(top):
-        links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
-        prefix = os.path.relpath(folder, top)
+    for directory, directories, files in os.walk(top):
+        links = [name for name in directories if os.path.islink(os.path.join(directory, name))]
+        prefix = os.path.relpath(directory, top)
         yield from (os.path.normpath(os.path.join(prefix, name)) for name in (*files, *links))
 
 
@@ -25,8 +25,8 @@ def move(source: str, target: str) -> None:
     """Move a file or a link. It is whole at one place or the other, or at both."""
     try:
         os.replace(source, target)
-    except OSError as problem:
-        if problem.errno != errno.EXDEV:
+    except OSError as exc:
+        if exc.errno != errno.EXDEV:
             raise
         part = os.path.join(os.path.dirname(target), PART)
         remove(part)
@@ -39,19 +39,19 @@ def move(source: str, target: str) -> None:
 def merge(source: str, target: str) -> None:
     """Move all that a folder holds into another. Doing it again finishes what was begun."""
     for name in sorted(set(os.listdir(source)) - {PART}):
-        origin, place = os.path.join(source, name), os.path.join(target, name)
+        origin, location = os.path.join(source, name), os.path.join(target, name)
         if os.path.islink(origin) or not os.path.isdir(origin):
-            move(origin, place)
+            move(origin, location)
             continue
-        if not os.path.isdir(place):
+        if not os.path.isdir(location):
             try:
-                os.rename(origin, place)
+                os.rename(origin, location)
                 continue
-            except OSError as problem:
-                if problem.errno != errno.EXDEV:
+            except OSError as exc:
+                if exc.errno != errno.EXDEV:
                     raise
-            os.mkdir(place)
-        merge(origin, place)
+            os.mkdir(location)
+        merge(origin, location)
 
 
 def remove(path: str) -> None:
@@ -60,16 +60,16 @@ def remove(path: str) -> None:
         os.unlink(path)
 
 
-def is_folder(path: str) -> bool:
+def is_directory(path: str) -> bool:
     """Whether a path is a folder, and not a link to one."""
     return os.path.isdir(path) and not os.path.islink(path)
 
 
 def prune(top: str) -> None:
     """Remove the folders that hold no file, from `top` down."""
-    for folder, _, files in os.walk(top, topdown=False):
-        if not files and not os.listdir(folder):
-            os.rmdir(folder)
+    for directory, _, files in os.walk(top, topdown=False):
+        if not files and not os.listdir(directory):
+            os.rmdir(directory)
 
 
 def with_bytecode(paths: Iterable[str]) -> set[str]:
@@ -77,12 +77,12 @@ def with_bytecode(paths: Iterable[str]) -> set[str]:
     found, stems = set(paths), dict[str, set[str]]()
     for path in found:
         if path.endswith(".py"):
-            folder, name = os.path.split(path)
-            stems.setdefault(os.path.join(folder, "__pycache__"), set()).add(name[:-3])
-    for folder, names in stems.items():
+            directory, name = os.path.split(path)
+            stems.setdefault(os.path.join(directory, "__pycache__"), set()).add(name[:-3])
+    for directory, names in stems.items():
         with contextlib.suppress(OSError):
-            compiled = (name for name in os.listdir(folder) if name.partition(".")[0] in names)
-            found.update(os.path.join(folder, name) for name in compiled)
+            compiled = (name for name in os.listdir(directory) if name.partition(".")[0] in names)
+            found.update(os.path.join(directory, name) for name in compiled)
     return found
 
 
@@ -97,8 +97,8 @@ def flush(paths: Collection[str]) -> None:
                 _flush_file_system(descriptor)
                 return
             os.fsync(descriptor)
-        except OSError as problem:
-            if problem.errno not in (errno.EINVAL, errno.ENOTSUP):  # some cannot, for a folder
+        except OSError as exc:
+            if exc.errno not in (errno.EINVAL, errno.ENOTSUP):  # some cannot, for a folder
                 raise
         finally:
             os.close(descriptor)

@@ -7,12 +7,12 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from accelpin.host.installed import is_intact, recorded_files, scan_folder
+from accelpin.environment.installed import is_intact, recorded_files, scan_directory
 from accelpin.install.destination import Destination
 from accelpin.install.reserved import Reserved
-from accelpin.model.findings import Code, Finding, some, warning
-from accelpin.model.plan import Action, Plan
-from accelpin.model.target import Environment, Installed
+from accelpin.models.findings import Code, Finding, join_first, warning
+from accelpin.models.plan import Action, Plan
+from accelpin.models.target import Environment, InstalledPackage
 
 
 class Ownership:
@@ -21,14 +21,14 @@ class Ownership:
         self._reserved = Reserved(destination)
         changing = {step.name for step in plan.steps if step.action is not Action.KEEP}
         # Every copy: two pips at once can leave two dist-info folders of one name.
-        present = [package for site in destination.sites for package in scan_folder(site)]
+        present = [package for site in destination.sites for package in scan_directory(site)]
         self.leaving = [package for package in present if package.name in changing]
         self._staying = [package for package in present if package.name not in changing]
 
     @cached_property
-    def _owners(self) -> dict[str, list[tuple[Installed, str]]]:
+    def _owners(self) -> dict[str, list[tuple[InstalledPackage, str]]]:
         """Of each path, the packages that stay and the digest that each expects."""
-        owners: dict[str, list[tuple[Installed, str]]] = {}
+        owners: dict[str, list[tuple[InstalledPackage, str]]] = {}
         for package in self._staying:
             site = str(package.info.parent)
             for path, digest in recorded_files(package).items():
@@ -48,7 +48,7 @@ class Ownership:
         """Return the files of each package that leaves, but for those that another one needs."""
         return {name: paths.difference(self._owners) for name, paths in self._theirs.items()}
 
-    def overwritten(self) -> list[Installed]:
+    def overwritten(self) -> list[InstalledPackage]:
         """Return the packages that stay, but would be left with a leaving one's bytes."""
         shared = sorted({p for paths in self._theirs.values() for p in paths if p in self._owners})
         owners = ((path, *owner) for path in shared for owner in self._owners[path])
@@ -61,13 +61,15 @@ class Ownership:
         """
         withheld: list[str] = []
         clashes: dict[tuple[str, bool], list[str]] = {}
-        for new, place in sorted(final.items()):
-            for owner, is_guarded in self._rivals(new, place):
-                clashes.setdefault((owner, is_guarded), []).append(place)
+        for new, location in sorted(final.items()):
+            for owner, is_guarded in self._rivals(new, location):
+                clashes.setdefault((owner, is_guarded), []).append(location)
                 withheld += [new] if is_guarded and new not in withheld else []
         findings = []
-        for (owner, is_guarded), places in clashes.items():
-            shown = some([os.path.relpath(place, self._destination.site) for place in places], 3)
+        for (owner, is_guarded), locations in clashes.items():
+            shown = join_first(
+                [os.path.relpath(location, self._destination.site) for location in locations], 3
+            )
             outcome = (
                 "which stay as they are" if is_guarded else "which are written over, as by pip"
             )
@@ -75,9 +77,9 @@ class Ownership:
             findings.append(warning(Code.SHARED_FILES, message))
         return withheld, findings
 
-    def _rivals(self, new: str, place: str) -> Iterator[tuple[str, bool]]:
-        if owner := self._reserved.owner(place):
+    def _rivals(self, new: str, location: str) -> Iterator[tuple[str, bool]]:
+        if owner := self._reserved.owner(location):
             yield owner, True
-        elif os.path.isfile(place) and not filecmp.cmp(new, place, shallow=False):
-            for package, _ in self._owners.get(place, ()):
+        elif os.path.isfile(location) and not filecmp.cmp(new, location, shallow=False):
+            for package, _ in self._owners.get(location, ()):
                 yield str(package), self._environment.kept(package.name) is not None

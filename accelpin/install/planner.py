@@ -7,19 +7,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
-from accelpin.model.errors import Refused
-from accelpin.model.files import IndexFile, Kind
-from accelpin.model.findings import Code, Finding, Origin, error, note, some, warning
-from accelpin.model.metadata import requirements_of, spelled
-from accelpin.model.plan import Action, Pin, Plan, Resolution, Step
-from accelpin.model.requirements import Wanted
-from accelpin.model.target import Environment, Installed, Member, Standing
-from accelpin.model.urls import SafeUrl
+from accelpin.models.errors import PolicyError
+from accelpin.models.files import FileKind, IndexFile
+from accelpin.models.findings import Code, Finding, Origin, error, join_first, note, warning
+from accelpin.models.metadata import format_requirement, requirements_of
+from accelpin.models.plan import Action, Plan, PlanStep, Resolution, ResolvedPackage
+from accelpin.models.requirements import RequirementLine
+from accelpin.models.target import Environment, InstalledPackage, Provenance, StackPackage
+from accelpin.models.urls import SafeUrl
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
 _TOOLS = ("pip", "accelpin")
-Unchanged = Callable[[IndexFile, Installed], bool]  # whether a URL still holds what was installed
+Unchanged = Callable[
+    [IndexFile, InstalledPackage], bool
+]  # whether a URL still holds what was installed
 
 
 def make_plan(
@@ -27,18 +29,25 @@ def make_plan(
     resolution: Resolution,
     environment: Environment,
     unchanged: Unchanged,
-    remove: Iterable[Installed] = (),
+    remove: Iterable[InstalledPackage] = (),
 ) -> Plan:
-    steps = {name: _step(pin, environment, unchanged) for name, pin in resolution.pins.items()}
+    steps = {
+        name: _step(package, environment, unchanged)
+        for name, package in resolution.packages.items()
+    }
     incoming = {name: step for name, step in steps.items() if step.action is not Action.KEEP}
-    steps.update({old.name: Step(old.name, Action.REMOVE, None, old) for old in remove})
+    steps.update({old.name: PlanStep(old.name, Action.REMOVE, None, old) for old in remove})
     for name, step in incoming.items():
-        for rival in sorted(policy.rivals(name)):
-            if rival in resolution.pins or environment.kept(rival) or environment.blocker(rival):
-                assert step.pin
-                raise Refused(_clash(step.pin, rival, environment.stack.get(rival)))
+        for rival in sorted(policy.conflicting_names(name)):
+            if (
+                rival in resolution.packages
+                or environment.kept(rival)
+                or environment.blocker(rival)
+            ):
+                assert step.package
+                raise PolicyError(_clash(step.package, rival, environment.stack.get(rival)))
             if rival in environment.installed:
-                steps[rival] = Step(rival, Action.REMOVE, None, environment.installed[rival])
+                steps[rival] = PlanStep(rival, Action.REMOVE, None, environment.installed[rival])
     findings = [
         *resolution.findings,
         *_about_foreign(policy, environment, steps),
@@ -47,13 +56,13 @@ def make_plan(
     return Plan(resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
 
 
-def restoring(plan: Plan, overwritten: Iterable[Installed]) -> Plan:
+def restoring(plan: Plan, overwritten: Iterable[InstalledPackage]) -> Plan:
     """Install again the packages that would be left with a leaving one's bytes."""
     steps, findings = {step.name: step for step in plan.steps}, list(plan.findings)
     for package in overwritten:
         message = f"a package that is leaving has written over files of {package}"
-        if pin := pin_from_record(package):
-            steps[package.name] = Step(package.name, Action.REPLACE, pin, package)
+        if resolved := pin_from_record(package):
+            steps[package.name] = PlanStep(package.name, Action.REPLACE, resolved, package)
             findings.append(note(Code.SHARED_FILES, f"{message}, so that is installed again"))
         else:
             hint = (
@@ -63,14 +72,14 @@ def restoring(plan: Plan, overwritten: Iterable[Installed]) -> Plan:
     return Plan(plan.resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
 
 
-def pin_from_record(package: Installed) -> Pin | None:
+def pin_from_record(package: InstalledPackage) -> ResolvedPackage | None:
     """Return the very wheel that accelpin took a package from, if its address is known."""
-    receipt = package.receipt
-    if not (receipt and receipt.sha256 and receipt.url.endswith(".whl")) or "****" in receipt.url:
+    record = package.record
+    if not (record and record.sha256 and record.url.endswith(".whl")) or "****" in record.url:
         return None
-    url, version = SafeUrl.parse(receipt.url), Version(receipt.version)
+    url, version = SafeUrl.parse(record.url), Version(record.version)
     line = (
-        Wanted(package.name, str(url), Origin("the record"), url=url)
+        RequirementLine(package.name, str(url), Origin("the record"), url=url)
         if package.direct_url
         else None
     )
@@ -78,21 +87,21 @@ def pin_from_record(package: Installed) -> Pin | None:
         package.name,
         version,
         url,
-        receipt.source,
-        Kind.WHEEL,
-        hash=("sha256", receipt.sha256),
+        record.source,
+        FileKind.WHEEL,
+        hash=("sha256", record.sha256),
         direct=line,
     )
     requested = (package.info / "REQUESTED").exists()
-    return Pin(package.name, version, package.metadata, file, (), None, requested)
+    return ResolvedPackage(package.name, version, package.metadata, file, (), None, requested)
 
 
 def surplus(
     policy: Policy,
     resolution: Resolution,
     environment: Environment,
-    is_ours: Callable[[Installed], bool],
-) -> list[Installed]:
+    is_ours: Callable[[InstalledPackage], bool],
+) -> list[InstalledPackage]:
     """Return what `sync` removes: all of ours that is neither locked nor needed to work."""
     installed = environment.installed
     pending = [
@@ -106,58 +115,60 @@ def surplus(
     spared: set[tuple[NormalizedName, str]] = set()
     while pending:
         name, extra = key = pending.pop()
-        pin = resolution.pins.get(name)
+        resolved = resolution.packages.get(name)
         # What a replaced package needs is in the lock.
-        if key not in spared and name in installed and not (pin and pin.file):
+        if key not in spared and name in installed and not (resolved and resolved.file):
             spared.add(key)
-            for need in requirements_of(installed[name].metadata, policy.markers, extra)[0]:
-                pending += ((canonicalize_name(need.name), e) for e in ("", *need.extras))
+            for dependency in requirements_of(installed[name].metadata, policy.markers, extra)[0]:
+                pending += (
+                    (canonicalize_name(dependency.name), e) for e in ("", *dependency.extras)
+                )
     return [
         package
         for name, package in installed.items()
-        if name not in resolution.pins
+        if name not in resolution.packages
         and name not in environment.stack
         and (name, "") not in spared
         and is_ours(package)
     ]
 
 
-def _step(pin: Pin, environment: Environment, unchanged: Unchanged) -> Step:
-    old = environment.installed.get(pin.name)
+def _step(package: ResolvedPackage, environment: Environment, unchanged: Unchanged) -> PlanStep:
+    old = environment.installed.get(package.name)
     if old is None:
-        return Step(pin.name, Action.INSTALL, pin, None)
-    file = pin.file
+        return PlanStep(package.name, Action.INSTALL, package, None)
+    file = package.file
     same = file is None or (
         file.direct is not None
-        and file.kind is not Kind.FOLDER  # as in pip, a folder is always built again
+        and file.kind is not FileKind.DIRECTORY  # as in pip, a folder is always built again
         and not file.direct.editable
-        and environment.own(pin.name) is not None
+        and environment.usable(package.name) is not None
         and unchanged(file, old)
     )
-    return Step(pin.name, Action.KEEP if same else Action.REPLACE, pin, old)
+    return PlanStep(package.name, Action.KEEP if same else Action.REPLACE, package, old)
 
 
-def _clash(pin: Pin, rival: str, member: Member | None) -> Finding:
+def _clash(package: ResolvedPackage, rival: str, member: StackPackage | None) -> Finding:
     other = f"the installed {member.installed}" if member else rival
     return error(
         Code.STACK_PROTECTED,
-        f"{pin} and {other} own the same files",
-        *pin.chain,
+        f"{package} and {other} own the same files",
+        *package.chain,
         *([f"{other} stays: {member.reason}"] if member else []),
-        origin=pin.origin,
-        package=pin.name,
+        origin=package.origin,
+        package=package.name,
         hint="pass --upgrade-stack to replace it" if member else "ask for only one of them",
     )
 
 
 def _about_foreign(
-    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, Step]
+    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, PlanStep]
 ) -> Iterator[Finding]:
     replaced = False
     for name, member in sorted(environment.stack.items()):
-        if member.standing is not Standing.FOREIGN:
+        if member.provenance is not Provenance.FOREIGN:
             continue
-        covered = any(environment.own(rival) for rival in policy.rivals(name))
+        covered = any(environment.usable(rival) for rival in policy.conflicting_names(name))
         if name in steps:
             replaced = True
             verb = "removed" if steps[name].action is Action.REMOVE else "replaced"
@@ -173,25 +184,28 @@ def _about_foreign(
         if name not in steps and name not in environment.stack and policy.denial(name)
     ]
     if replaced and leftovers:
-        message = f"packages of another platform are still installed: {some(leftovers, 3)}"
+        message = f"packages of another platform are still installed: {join_first(leftovers, 3)}"
         hint = f"pip uninstall {' '.join(leftovers)}"
         yield note(Code.FOREIGN_INSTALLED, message, hint=hint)
 
 
 def _breakage(
-    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, Step]
+    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, PlanStep]
 ) -> Iterator[Finding]:
     """Warn, as pip does, about installed packages whose requirements stop being met."""
     for name, package in sorted(environment.installed.items()):
-        if name in steps or not environment.own(name):
+        if name in steps or not environment.usable(name):
             continue
-        for need in policy.needs(package.metadata):
-            step = steps.get(canonicalize_name(need.name))
-            if step is None or step.pin is None or step.action is Action.KEEP:
+        for dependency in policy.dependencies(package.metadata):
+            step = steps.get(canonicalize_name(dependency.name))
+            if step is None or step.package is None or step.action is Action.KEEP:
                 continue
-            version = step.pin.version
-            met = need.specifier.contains(version, prereleases=True)
-            if not met and not (policy.pin(step.name) and admits(need.specifier, version)):
-                message = f"the installed {package} needs {spelled(need)}, but gets {version}"
+            version = step.package.version
+            met = dependency.specifier.contains(version, prereleases=True)
+            if not met and not (
+                policy.binding(step.name) and admits(dependency.specifier, version)
+            ):
+                required = format_requirement(dependency)
+                message = f"the installed {package} needs {required}, but gets {version}"
                 hint = f"add {name} to the request, so that it is resolved with the rest"
                 yield warning(Code.BREAKS_INSTALLED, message, package=name, hint=hint)

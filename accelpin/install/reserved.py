@@ -6,7 +6,7 @@ import os
 import re
 
 from accelpin.install.destination import Destination
-from accelpin.model.target import HOME
+from accelpin.models.target import HOME
 
 # Also a package, an extension or bytecode of that name, which Python would import in its place.
 _GUARD = re.compile(r"(accelpin-guard\.pth|(__pycache__/)?_accelpin_guard(\.[^/]*)?)(/|$)")
@@ -17,22 +17,22 @@ _SCRIPTS = re.compile(r"bin/((de)?activate(\.\w+|_this\.py)?|python[\d.]*t?)(/|$
 class Reserved:
     def __init__(self, destination: Destination) -> None:
         site = destination.site
-        self._sites = [os.path.realpath(folder) for folder in destination.sites]
+        self._sites = [os.path.realpath(directory) for directory in destination.sites]
         # --prefix may name another environment.
-        tops = [destination.target.prefix, *([] if destination.folder else [*site.parents][2:3])]
+        tops = [destination.target.prefix, *([] if destination.directory else [*site.parents][2:3])]
         self._tops = {os.path.realpath(top): (top / "pyvenv.cfg").is_file() for top in tops}
         self._home = str(site / HOME)  # it may be a link to another disk
         self._python = os.path.realpath(destination.target.python)
-        self._folders: dict[str, str] = {}
+        self._directories: dict[str, str] = {}
 
-    def owner(self, place: str) -> str | None:
+    def owner(self, location: str) -> str | None:
         """Say whose a path is, whether or not a file is there now."""
-        folder, name = os.path.split(place)
-        if folder not in self._folders:  # lib64 may be a link to lib
-            self._folders[folder] = os.path.realpath(folder)
-        path = os.path.join(self._folders[folder], name)
+        directory, name = os.path.split(location)
+        if directory not in self._directories:  # lib64 may be a link to lib
+            self._directories[directory] = os.path.realpath(directory)
+        path = os.path.join(self._directories[directory], name)
         for site in self._sites:
-            if HOME in _below(site, path).split("/") or _below(self._home, place):
+            if HOME in _below(site, path).split("/") or _below(self._home, location):
                 return "accelpin's record"
             if _GUARD.match(_below(site, path)):
                 return "accelpin's guard"

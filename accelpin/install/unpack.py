@@ -11,51 +11,52 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from accelpin.environment.pip_runner import Pip, ProcessGroup
 from accelpin.index.metadata import damaged
 from accelpin.install import compiler, moves
 from accelpin.install.destination import Destination
-from accelpin.install.pip import Children, Pip
-from accelpin.install.stage import Staged
-from accelpin.model.errors import Failed
-from accelpin.model.findings import Code, error, size
-from accelpin.wheels.archive import BadArchive, open_wheel
+from accelpin.install.prepare import PreparedWheel
+from accelpin.models.errors import OperationError
+from accelpin.models.findings import Code, error, format_size
+from accelpin.wheel.archive import InvalidArchiveError, open_wheel
 
 _WORTH_A_PROCESS = 20_000_000  # bytes to unpack, against the start of another pip
 _MODULES_A_PROCESS = 100
 
 
-def check_space(staged: Sequence[Staged], destination: Destination) -> None:
+def check_space(staged: Sequence[PreparedWheel], destination: Destination) -> None:
     """The old files stay until the end, so they free nothing."""
     needed, free = sum(item.size for item in staged), shutil.disk_usage(destination.site).free
     if needed > free:
-        message = f"{destination.site} has {size(free)} free, and the packages need {size(needed)}"
-        hint = f"free {size(needed - free)} there; `accelpin undo --forget` may help"
-        raise Failed(error(Code.INSTALL_FAILED, message, hint=hint))
+        available = f"{destination.site} has {format_size(free)} free"
+        message = f"{available}, and the packages need {format_size(needed)}"
+        hint = f"free {format_size(needed - free)} there; `accelpin undo --forget` may help"
+        raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
 
 
 def unpack(
-    staged: Sequence[Staged],
-    last: Sequence[Staged],
+    staged: Sequence[PreparedWheel],
+    last: Sequence[PreparedWheel],
     pip: Pip,
     destination: Destination,
-    folder: Path,
-    children: Children,
+    directory: Path,
+    processes: ProcessGroup,
 ) -> tuple[Path, str]:
     """Return the tree and what pip said. Where two wheels hold one path, those in `last` win."""
     groups = _groups([item for item in staged if item not in last], last)
-    trees = [folder / str(number) for number in range(max(1, len(groups)))]
+    trees = [directory / str(number) for number in range(max(1, len(groups)))]
     python = destination.target.python
 
-    def install(group: Sequence[Staged], tree: Path) -> str:
+    def install(group: Sequence[PreparedWheel], tree: Path) -> str:
         flags = ["--ignore-installed", "--no-compile", "--no-warn-script-location"]
         wheels = [item.wheel for item in group]
-        return pip.install(python, wheels, [*flags, *destination.flags(tree)], children)
+        return pip.install(python, wheels, [*flags, *destination.flags(tree)], processes)
 
     trees[0].mkdir()
     try:
-        with ThreadPoolExecutor() as pool, children.ended():
+        with ThreadPoolExecutor() as pool, processes.ended():
             said = "".join(pool.map(install, groups, trees))
-    except Failed:
+    except OperationError:
         _blame_archive(staged)
         raise
     for tree in trees[1:]:
@@ -63,7 +64,9 @@ def unpack(
     return trees[0], said
 
 
-def _groups(first: Sequence[Staged], last: Sequence[Staged]) -> list[list[Staged]]:
+def _groups(
+    first: Sequence[PreparedWheel], last: Sequence[PreparedWheel]
+) -> list[list[PreparedWheel]]:
     """Share the work among several pips, as far as that pays."""
     paths = {path for item in last for path in item.paths}
     overlap = any(not paths.isdisjoint(item.paths) for item in first)
@@ -71,41 +74,48 @@ def _groups(first: Sequence[Staged], last: Sequence[Staged]) -> list[list[Staged
     count = min(_cores(), 1 + total // _WORTH_A_PROCESS, 8)
     if count == 1 and not overlap:
         return list(filter(None, [[*first, *last]]))
-    groups: list[list[Staged]] = [*([] for _ in range(max(1, count - bool(last)))), list(last)]
+    groups: list[list[PreparedWheel]] = [
+        *([] for _ in range(max(1, count - bool(last)))),
+        list(last),
+    ]
     for item in sorted(first, key=lambda item: -item.size):
         min(groups[:-1], key=lambda group: sum(other.size for other in group)).append(item)
     return list(filter(None, groups))
 
 
-def _blame_archive(staged: Sequence[Staged]) -> None:
+def _blame_archive(staged: Sequence[PreparedWheel]) -> None:
     """On a bad checksum pip gives a traceback that names no wheel."""
     for item in staged:
         try:
             with open_wheel(item.wheel.path) as wheel:
                 wheel.test()
-        except BadArchive as problem:
-            raise damaged(item.file.url, problem) from None
+        except InvalidArchiveError as exc:
+            raise damaged(item.file.url, exc) from None
 
 
 def compile_all(
-    python: str, pairs: Sequence[tuple[str, str]], children: Children
+    python: str, pairs: Sequence[tuple[str, str]], processes: ProcessGroup
 ) -> dict[str, str]:
     """Compile on all cores, where pip would use one. Return each file's bytecode."""
     count = min(_cores(), 1 + len(pairs) // _MODULES_A_PROCESS)
     shares = [pairs[start::count] for start in range(count)] if pairs else []
-    with ThreadPoolExecutor(count) as pool, children.ended():
-        made = pool.map(partial(_compile, python, children), shares)
+    with ThreadPoolExecutor(count) as pool, processes.ended():
+        made = pool.map(partial(_compile, python, processes), shares)
         return {f: c for share, done in zip(shares, made) for (f, _), c in zip(share, done) if c}
 
 
-def _compile(python: str, children: Children, pairs: Sequence[tuple[str, str]]) -> list[str | None]:
-    done: subprocess.CompletedProcess[bytes] = children.run(
+def _compile(
+    python: str, processes: ProcessGroup, pairs: Sequence[tuple[str, str]]
+) -> list[str | None]:
+    done: subprocess.CompletedProcess[bytes] = processes.run(
         [python, "-I", "-S", compiler.__file__], stdin=json.dumps(pairs).encode()
     )
     if done.returncode:
         said = done.stdout.decode(errors="replace").splitlines()[-1:]
         hint = "check the free space, or pass --no-compile"
-        raise Failed(error(Code.INSTALL_FAILED, "cannot compile bytecode", *said, hint=hint))
+        raise OperationError(
+            error(Code.INSTALL_FAILED, "cannot compile bytecode", *said, hint=hint)
+        )
     return list(json.loads(done.stdout.splitlines()[-1]))
 
 

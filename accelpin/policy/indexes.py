@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from urllib.parse import unquote
 
-from accelpin.model.findings import Code, Finding, error, note, warning
-from accelpin.model.requirements import Option
-from accelpin.model.rules import Build
-from accelpin.model.urls import SafeUrl
-from accelpin.model.values import frozen
+from accelpin.models.findings import Code, Finding, error, note, warning
+from accelpin.models.requirements import Option
+from accelpin.models.rules import BuildKind
+from accelpin.models.urls import SafeUrl
+from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 
 INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links")
@@ -74,7 +74,7 @@ def screen(
 def _judge(policy: Policy, option: Option, strict: bool, explicit: bool) -> Finding | None:
     what, origin = f"--{option.name} {option.value}".strip(), option.origin
     if option.name in INDEX_OPTIONS:
-        url = SafeUrl.of_place(option.value)
+        url = SafeUrl.from_location(option.value)
         build = build_served(policy, url)
         if build and not policy.is_native(build):
             message = f"{what} serves {build.title} builds, which are not for this platform"
@@ -96,11 +96,11 @@ def _judge(policy: Policy, option: Option, strict: bool, explicit: bool) -> Find
     return None
 
 
-def _same(place: str, url: SafeUrl) -> bool:
-    return SafeUrl.of_place(place).address.rstrip("/") == url.address.rstrip("/")
+def _same(location: str, url: SafeUrl) -> bool:
+    return SafeUrl.from_location(location).address.rstrip("/") == url.address.rstrip("/")
 
 
-def build_served(policy: Policy, url: SafeUrl) -> Build | None:
+def build_served(policy: Policy, url: SafeUrl) -> BuildKind | None:
     """Return the kind of build that an address is known for."""
     if url.is_local:
         return None  # a folder's name proves nothing, and each file in it is judged anyway

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
-from accelpin.model.rules import Row
-from accelpin.model.values import entity
+from accelpin.models.rules import Row
+from accelpin.models.values import entity
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import base_of, first_of, in_release, nearest_sdk, same_sdk
+from accelpin.policy.versions import base_of, in_release, lowest_version, nearest_sdk, same_sdk
 
 UNLISTED = 100  # the rank of a version that the row tolerates without listing it
 
 
 @entity
-class Lineup:
+class SelectedStack:
     """A row, applied to one SDK. A derived one stands for a release that no row lists."""
 
     policy: Policy
@@ -64,7 +64,9 @@ class Lineup:
         match = stack.anchor_label.search(version.local or "") if stack.anchor_label else None
         releases = self.row.members.get(stack.anchor, ()) if match and stack.anchor else ()
         named = tuple(map(int, re.findall(r"\d+", match[1]))) if match else ()
-        return bool(releases) and all(first_of(r).release[: len(named)] != named for r in releases)
+        return bool(releases) and all(
+            lowest_version(r).release[: len(named)] != named for r in releases
+        )
 
     def _same_anchor(self, other: Row) -> bool:
         anchor = self.policy.anchor
@@ -75,8 +77,8 @@ class Lineup:
         listed = {
             r for row in (*self.policy.rules.rows, self.row) for r in row.members.get(name, ())
         }
-        below = [release for release in listed if first_of(release) <= version]
-        return max(below, key=first_of) if below else min(listed, key=first_of)
+        below = [release for release in listed if lowest_version(release) <= version]
+        return max(below, key=lowest_version) if below else min(listed, key=lowest_version)
 
     def pairs(self, anchor: Version, name: NormalizedName, plugin: Version) -> bool:
         """Whether a plugin's version goes with the anchor's."""
@@ -102,22 +104,22 @@ class Rows:
 
     def _release(self, row: Row) -> Version:
         releases = row.members.get(self._policy.anchor) if self._policy.anchor else None
-        return first_of(releases[0]) if releases else Version("0")
+        return lowest_version(releases[0]) if releases else Version("0")
 
     def _for(self, sdk: str | None) -> list[Row]:
         basis = nearest_sdk(sdk, (s for row in self._all for s in row.sdk)) if sdk else None
         return [row for row in self._all if not basis or not row.sdk or basis in row.sdk]
 
-    def listed(self) -> list[Lineup]:
+    def listed(self) -> list[SelectedStack]:
         """Return the rows of this SDK, or of the nearest: the preferred, then the newest."""
         return [
-            Lineup(self._policy, row, self.sdk or next(iter(row.sdk), None))
+            SelectedStack(self._policy, row, self.sdk or next(iter(row.sdk), None))
             for row in self._for(self.sdk)
         ]
 
     def by_sdk(self, name: NormalizedName, versions: Iterable[Version]) -> list[Version]:
         """With no SDK to go by, put the builds for the preferred row's first."""
-        preferred = next((lineup.sdk for lineup in self.listed()), None)
+        preferred = next((selected.sdk for selected in self.listed()), None)
 
         def is_for_another(version: Version) -> bool:
             sdk = self._policy.sdk_of(name, version)
@@ -125,27 +127,27 @@ class Rows:
 
         return sorted(versions, key=is_for_another)
 
-    def bare(self) -> Lineup:
+    def bare(self) -> SelectedStack:
         """Return a lineup that holds the stack to its labels and nothing else."""
-        return Lineup(self._policy, Row("none"), self.sdk, derived=True)
+        return SelectedStack(self._policy, Row("none"), self.sdk, derived=True)
 
-    def holding(self, versions: Sequence[Version]) -> Iterator[Lineup]:
+    def holding(self, versions: Sequence[Version]) -> Iterator[SelectedStack]:
         """Yield a lineup for these versions of the anchor: listed ones, then derived ones."""
         anchor = self._policy.anchor
         assert anchor
         left = sorted(set(versions), reverse=True)
-        for lineup in self.listed():
-            held = [v for v in versions if lineup.rank(anchor, v) is not None]
+        for selected in self.listed():
+            held = [v for v in versions if selected.rank(anchor, v) is not None]
             if held:
                 left = [version for version in left if version not in held]
-                yield lineup
+                yield selected
         while left:
-            lineup = self._derive(anchor, left[0])
-            if lineup.rank(anchor, left[0]) is not None:
-                yield lineup
-            left = [version for version in left[1:] if lineup.rank(anchor, version) is None]
+            selected = self._derive(anchor, left[0])
+            if selected.rank(anchor, left[0]) is not None:
+                yield selected
+            left = [version for version in left[1:] if selected.rank(anchor, version) is None]
 
-    def _derive(self, anchor: NormalizedName, version: Version) -> Lineup:
+    def _derive(self, anchor: NormalizedName, version: Version) -> SelectedStack:
         """Borrow the members of another SDK's row for that release, and the nearest limits."""
         sdk = self.sdk or self._policy.sdk_of(anchor, version)
         base = base_of(version)
@@ -158,11 +160,13 @@ class Rows:
         members = {name: found for name, found in next(twins, {}).items() if name not in exact}
         neighbour = self._closest(self._for(sdk), base) or Row()
         for name, releases in neighbour.members.items():
-            if self._policy.rivals(name):  # a compiler follows the SDK more than the anchor
+            if self._policy.conflicting_names(
+                name
+            ):  # a compiler follows the SDK more than the anchor
                 members[name] = (*releases, *members.get(name, ()))
         members[anchor] = (str(base),)
         row = Row(f"{anchor}-{base}", members=members, limits=neighbour.limits)
-        return Lineup(self._policy, row, sdk, derived=True)
+        return SelectedStack(self._policy, row, sdk, derived=True)
 
     def _closest(self, rows: Iterable[Row], version: Version) -> Row | None:
         ordered = sorted(rows, key=self._release)

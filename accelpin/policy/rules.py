@@ -9,23 +9,23 @@ from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
-from accelpin.model.files import PUBLIC, CoreMetadata, Layout, Place, Source
-from accelpin.model.metadata import applies, requirements_of
-from accelpin.model.rules import (
+from accelpin.models.files import PUBLIC, CoreMetadata, IndexLayout, IndexLocation, Source
+from accelpin.models.metadata import marker_applies, requirements_of
+from accelpin.models.rules import (
     ROW,
     AllowRule,
-    Build,
+    BuildKind,
     DenyRule,
     Layer,
     NameRule,
     OptionalRule,
     OverrideRule,
-    PinRule,
     Row,
     Rules,
+    SourceBinding,
     SourceRule,
 )
-from accelpin.model.urls import SafeUrl
+from accelpin.models.urls import SafeUrl
 from accelpin.policy.versions import nearest_sdk
 
 R = TypeVar("R", bound=NameRule)
@@ -42,14 +42,14 @@ class Policy:
         self.foreign_builds = [b for b in rules.builds if b.id not in rules.stack.native]
         self.row_members = frozenset(name for row in rules.rows for name in row.members)
         self._providers = {canonicalize_name(rule.id): rule.by for rule in rules.provides}
-        self._pins: dict[str, PinRule | None] = {}
+        self._pins: dict[str, SourceBinding | None] = {}
         self._denials: dict[tuple[str, frozenset[str]], DenyRule | None] = {}
 
     def _matching(self, rules: Iterable[R], name: str) -> list[R]:
         native = self.rules.stack.native
         return [rule for rule in rules if name in rule.names and rule.build not in native]
 
-    def pin(self, name: str) -> PinRule | None:
+    def binding(self, name: str) -> SourceBinding | None:
         """Return the rule that ties a name to a source."""
         if name not in self._pins:
             self._pins[name] = next(reversed(self._matching(self.rules.pinned, name)), None)
@@ -59,7 +59,7 @@ class Policy:
         """Return the rule that refuses a name, unless one of equal or higher rank lifts it."""
         if (name, extras) not in self._denials:
             denial = self._strongest_denial(name, extras)
-            lifting = [*self._matching(self.rules.allowed, name), self.pin(name)]
+            lifting = [*self._matching(self.rules.allowed, name), self.binding(name)]
             if denial and any(rule and rule.rank >= denial.rank for rule in lifting):
                 denial = None
             self._denials[name, extras] = denial
@@ -71,7 +71,7 @@ class Policy:
                 return rule
         return None
 
-    def waiver(self, name: str) -> AllowRule | None:
+    def content_allowance(self, name: str) -> AllowRule | None:
         """Return the rule by which a package's files pass, whatever is in them."""
         waivers = [rule for rule in self._matching(self.rules.allowed, name) if rule.contents]
         return waivers[-1] if waivers else None
@@ -98,14 +98,16 @@ class Policy:
                 return Requirement(rule.use) if rule.use else None, rule
         return requirement, None
 
-    def needs(self, metadata: CoreMetadata, extra: str = "") -> list[Requirement]:
+    def dependencies(self, metadata: CoreMetadata, extra: str = "") -> list[Requirement]:
         """Return what a release, or one of its extras, needs on the target after overrides."""
         declared = requirements_of(metadata, self.markers, extra)[0]
-        return list(filter(None, (self.overridden(metadata.name, need)[0] for need in declared)))
+        return list(
+            filter(None, (self.overridden(metadata.name, dependency)[0] for dependency in declared))
+        )
 
     def limits(self, row: Row) -> list[Requirement]:
         """Return a row's limits on the target, after overrides."""
-        own = (limit for limit in row.limits if applies(limit.marker, self.markers))
+        own = (limit for limit in row.limits if marker_applies(limit.marker, self.markers))
         return list(filter(None, (self.overridden(ROW, limit)[0] for limit in own)))
 
     def advice(self, name: str) -> list[NameRule]:
@@ -131,7 +133,7 @@ class Policy:
         """Return the other distributions that install the same import package."""
         return self._providers.get(name, ())
 
-    def rivals(self, name: NormalizedName) -> set[NormalizedName]:
+    def conflicting_names(self, name: NormalizedName) -> set[NormalizedName]:
         """Return the distributions that cannot be installed beside this one."""
         groups = [{provided, *by} for provided, by in self._providers.items()]
         return {other for group in groups if name in group for other in group} - {name}
@@ -139,55 +141,63 @@ class Policy:
     def in_stack(self, name: NormalizedName) -> bool:
         """Whether a package is kept once it is installed."""
         return bool(
-            self.pin(name) or self.rivals(name) or self._matching(self.rules.protected, name)
+            self.binding(name)
+            or self.conflicting_names(name)
+            or self._matching(self.rules.protected, name)
         )
 
-    def build_of(self, label: str | None) -> Build | None:
+    def build_of(self, label: str | None) -> BuildKind | None:
         """Return the kind of build that a local version label names."""
         named = [build for build in self.rules.builds if label in build.labels]
         return next((b for b in named if self.is_native(b)), named[0] if named else None)
 
-    def is_native(self, build: Build) -> bool:
+    def is_native(self, build: BuildKind) -> bool:
         return build.id in self.rules.stack.native
 
-    def is_imitated(self, build: Build) -> bool:
+    def is_imitated(self, build: BuildKind) -> bool:
         """Whether this platform's own files look like that build's, so that files prove nothing."""
         return build.id in self.rules.stack.imitates
 
-    def foreign_label(self, name: str, label: str | None) -> Build | None:
+    def foreign_label(self, name: str, label: str | None) -> BuildKind | None:
         """Return the build that a label names, if this package may not be such a build."""
-        build, pin = self.build_of(label), self.pin(name)
-        if build is None or self.is_native(build) or self.waiver_by_user(name):
+        build, binding = self.build_of(label), self.binding(name)
+        if build is None or self.is_native(build) or self.is_allowed_by_user(name):
             return None
-        if pin and label in pin.labels:
+        if binding and label in binding.labels:
             return None
-        return None if build.portable and pin is None else build
+        return None if build.portable and binding is None else build
 
-    def waiver_by_user(self, name: str) -> bool:
+    def is_allowed_by_user(self, name: str) -> bool:
         """Whether the user has let this package through, label and contents included."""
         allowance = self.user_allowance(name)
         return allowance is not None and allowance.contents
 
     def sdk_of(self, name: str, version: Version) -> str | None:
         """Return the SDK that a label names. An unpinned package's is read like the anchor's."""
-        pin = self.pin(name) or self.pin(self.anchor or "")
-        match = pin.sdk_label.search(version.local or "") if pin and pin.sdk_label else None
+        binding = self.binding(name) or self.binding(self.anchor or "")
+        match = (
+            binding.sdk_label.search(version.local or "") if binding and binding.sdk_label else None
+        )
         return ".".join(filter(None, match.groups())) if match else None
 
-    def expects_label(self, pin: PinRule) -> bool:
+    def expects_label(self, binding: SourceBinding) -> bool:
         """Whether this target's files from the rule's own source always carry a label."""
-        if isinstance(pin.unlabelled, bool):
-            return bool(pin.labels) and not pin.unlabelled
-        return bool(pin.labels) and not applies(pin.unlabelled, self.markers)
+        if isinstance(binding.unlabelled, bool):
+            return bool(binding.labels) and not binding.unlabelled
+        return bool(binding.labels) and not marker_applies(binding.unlabelled, self.markers)
 
-    def source(self, pin: PinRule, sdk: str | None, public: Source) -> Source:
+    def source(self, binding: SourceBinding, sdk: str | None, public: Source) -> Source:
         """Return where a pinned package lives. `public` is the public index alone."""
-        rule = next((rule for rule in self.rules.sources if rule.id == pin.source), None)
-        place = url_for(rule, sdk) if rule else PUBLIC
-        if rule is None or place == PUBLIC:
-            return Source(PUBLIC, public.places, user_named=True)
-        places = (Place(SafeUrl.of_place(place), Layout.EITHER),) if place else ()
-        return Source(rule.id, places, user_named=rule.layer > Layer.BUILT_IN)
+        rule = next((rule for rule in self.rules.sources if rule.id == binding.source), None)
+        location = url_for(rule, sdk) if rule else PUBLIC
+        if rule is None or location == PUBLIC:
+            return Source(PUBLIC, public.locations, user_named=True)
+        locations = (
+            (IndexLocation(SafeUrl.from_location(location), IndexLayout.EITHER),)
+            if location
+            else ()
+        )
+        return Source(rule.id, locations, user_named=rule.layer > Layer.BUILT_IN)
 
 
 def url_for(source: SourceRule, sdk: str | None) -> str:

@@ -10,8 +10,8 @@ from packaging.specifiers import Specifier, SpecifierSet
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from accelpin.model.filenames import version_of
-from accelpin.model.requirements import Wanted
+from accelpin.models.filenames import parse_version
+from accelpin.models.requirements import RequirementLine
 
 
 @cache
@@ -44,13 +44,13 @@ def is_exact(specifier: SpecifierSet) -> bool:
 def pinned_label(specifier: SpecifierSet) -> str | None:
     """Return the local label that a specifier demands, such as cu121."""
     for clause in specifier:
-        version = version_of(clause.version) if "+" in clause.version else None
+        version = parse_version(clause.version) if "+" in clause.version else None
         if clause.operator in ("==", "===") and version:
             return version.local
     return None
 
 
-def specifier_of(line: Wanted) -> SpecifierSet:
+def specifier_of(line: RequirementLine) -> SpecifierSet:
     """Return what a line says about the version, counting a wheel's file name."""
     if line.url and line.url.filename.endswith(".whl"):
         try:
@@ -60,20 +60,20 @@ def specifier_of(line: Wanted) -> SpecifierSet:
     return line.specifier
 
 
-def loosened(specifier: SpecifierSet, upward: bool = False) -> SpecifierSet:
+def relaxed(specifier: SpecifierSet, upward: bool = False) -> SpecifierSet:
     """Drop the pins and caps, but no minimum: that is a real need. `upward` keeps a pin as one."""
     clauses = [str(c) for c in specifier if c.operator in (">", ">=", "!=")]
     pins = [c for c in specifier if c.operator in ("==", "===", "~=") and upward]
     return SpecifierSet(",".join([*clauses, *(f">={v}" for c in pins if (v := _named(c)))]))
 
 
-def aim_of(specifier: SpecifierSet) -> Version | None:
+def named_version(specifier: SpecifierSet) -> Version | None:
     """Return the version that a pin or a cap names, without its label."""
     return min(filter(None, (_named(c) for c in specifier if c.operator[0] in "=~<")), default=None)
 
 
 def _named(clause: Specifier) -> Version | None:
-    return version_of(clause.version.removesuffix(".*").partition("+")[0])
+    return parse_version(clause.version.removesuffix(".*").partition("+")[0])
 
 
 def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:
@@ -89,28 +89,28 @@ def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:
 
 def unlabelled(specifier: SpecifierSet) -> SpecifierSet:
     """Return a specifier for any build of the same releases."""
-    clauses = (c for c in specifier if c.operator != "===" or version_of(c.version))
+    clauses = (c for c in specifier if c.operator != "===" or parse_version(c.version))
     return SpecifierSet(",".join(str(c).partition("+")[0].replace("===", "==") for c in clauses))
 
 
-def could_meet(specifier: SpecifierSet, release: str) -> bool:
+def could_satisfy(specifier: SpecifierSet, release: str) -> bool:
     """Whether some build of a row's entry would meet a specifier, labels aside."""
     plain = unlabelled(specifier)
     if release.endswith(".*"):
         return not (plain & f"=={release}").is_unsatisfiable()
-    named = [version_of(clause.version) for clause in plain if clause.operator.startswith("==")]
-    builds = [first_of(release), *(v for v in named if v and in_release(release, v))]
+    named = [parse_version(clause.version) for clause in plain if clause.operator.startswith("==")]
+    builds = [lowest_version(release), *(v for v in named if v and in_release(release, v))]
     return any(admits(plain, version) for version in builds)
 
 
-def first_of(release: str) -> Version:
+def lowest_version(release: str) -> Version:
     """Return the lowest version that a row's entry stands for."""
     return Version(release.removesuffix(".*"))
 
 
 def in_release(release: str, version: Version, exact: bool = False) -> bool:
     """Whether a version is what a row's entry means: `2.9.*`, `2.9.1` or `2.7.1.post8`."""
-    listed = first_of(release)
+    listed = lowest_version(release)
     if release.endswith(".*"):
         return (*version.release, 0, 0)[: len(listed.release)] == listed.release
     if exact or listed.is_prerelease or listed.is_postrelease:

@@ -8,13 +8,13 @@ from enum import Enum
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.model.findings import Code, Finding, Remedy, Way, warning
-from accelpin.model.metadata import spelled
-from accelpin.model.rules import ROW, Row
-from accelpin.model.target import Standing
-from accelpin.model.values import frozen
-from accelpin.policy.rewrite import overriding
-from accelpin.policy.versions import aim_of
+from accelpin.models.findings import Code, Finding, Fix, FixKind, warning
+from accelpin.models.metadata import format_requirement
+from accelpin.models.rules import ROW, Row
+from accelpin.models.target import Provenance
+from accelpin.models.values import frozen
+from accelpin.policy.rejections import overriding
+from accelpin.policy.versions import named_version
 from accelpin.resolution.problem import Problem
 
 
@@ -37,14 +37,17 @@ class Bounds:
     def __init__(self, problem: Problem, row: Row | None) -> None:
         self._bounds: dict[NormalizedName, list[Bound]] = {}
         self.overridden: dict[NormalizedName, Finding] = {}
-        for lines, verb in ((problem.wanted, "asks for"), (problem.constraints, "allows only")):
+        for lines, verb in (
+            (problem.requirements, "asks for"),
+            (problem.constraints, "allows only"),
+        ):
             for line in lines:
                 if line.name and line.specifier:
                     text = f"{line.origin} {verb} {line.text}"
                     self._add(line.name, Bound(line.specifier, Cause.USER, text))
         if row:
             self._add_limits(problem, row)
-        if not problem.borrowed_stack:
+        if not problem.for_build:
             self._add_kept(problem)
 
     def of(self, name: NormalizedName) -> list[Bound]:
@@ -66,7 +69,10 @@ class Bounds:
                 name, what = canonicalize_name(limit.name), f"the row {row.id} limits {limit}"
                 self.overridden[name] = overriding(what, new, rule, name)
         for limit in problem.policy.limits(row):
-            name, text = canonicalize_name(limit.name), f"the row {row.id} limits {spelled(limit)}"
+            name, text = (
+                canonicalize_name(limit.name),
+                f"the row {row.id} limits {format_requirement(limit)}",
+            )
             against = [
                 b for b in self.of(name) if (b.specifier & limit.specifier).is_unsatisfiable()
             ]
@@ -74,9 +80,9 @@ class Bounds:
                 message = f"{against[0].text}, which wins although {text}"
                 hint = "the stack may fail with that release; remove the pin to stay in the limit"
                 found = warning(Code.LIMIT_OVERRIDDEN, message, package=name, hint=hint)
-                remedy = Remedy(Way.LOOSEN, "--adapt loosens that line", name, text)
-                pinned = any(aim_of(bound.specifier) for bound in against)
-                self.overridden[name] = replace(found, remedy=remedy) if pinned else found
+                fix = Fix(FixKind.RELAX, "--adapt loosens that line", name, text)
+                pinned = any(named_version(bound.specifier) for bound in against)
+                self.overridden[name] = replace(found, fix=fix) if pinned else found
             else:
                 self._add(name, Bound(limit.specifier, Cause.LIMIT, text))
 
@@ -86,17 +92,19 @@ class Bounds:
         for name, member in environment.stack.items():
             if not environment.kept(name):
                 continue
-            for need in problem.policy.needs(member.installed.metadata):
-                needed = canonicalize_name(need.name)
-                present = environment.own(needed)
+            for dependency in problem.policy.dependencies(member.installed.metadata):
+                needed = canonicalize_name(dependency.name)
+                present = environment.usable(needed)
                 # An image often runs on other versions than its packages declare.
-                holds = present and need.specifier.contains(present.version, prereleases=True)
-                trusted = member.standing is Standing.VERIFIED and not environment.kept(needed)
+                holds = present and dependency.specifier.contains(present.version, prereleases=True)
+                trusted = member.provenance is Provenance.VERIFIED and not environment.kept(needed)
                 limited = any(
-                    (bound.specifier & need.specifier).is_unsatisfiable()
+                    (bound.specifier & dependency.specifier).is_unsatisfiable()
                     for bound in self.of(needed)
                     if bound.cause is not Cause.USER
                 )
-                if need.specifier and (holds or trusted) and not limited:
-                    text = f"the installed {member.installed} needs {spelled(need)}"
-                    self._add(needed, Bound(need.specifier, Cause.KEPT, text))
+                if dependency.specifier and (holds or trusted) and not limited:
+                    text = (
+                        f"the installed {member.installed} needs {format_requirement(dependency)}"
+                    )
+                    self._add(needed, Bound(dependency.specifier, Cause.KEPT, text))

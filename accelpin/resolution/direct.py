@@ -7,69 +7,75 @@ from dataclasses import replace
 
 from packaging.utils import NormalizedName
 
-from accelpin.model.errors import BadInput
-from accelpin.model.files import IndexFile
-from accelpin.model.findings import Code
-from accelpin.model.requirements import Wanted, missing_path
-from accelpin.model.target import Installed
-from accelpin.model.urls import SafeUrl
-from accelpin.policy.rewrite import Refusal, foreign_address, wrong_source
+from accelpin.models.errors import UsageError
+from accelpin.models.files import IndexFile
+from accelpin.models.findings import Code
+from accelpin.models.requirements import RequirementLine, missing_path
+from accelpin.models.target import InstalledPackage
+from accelpin.models.urls import SafeUrl
+from accelpin.policy.rejections import Rejection, foreign_address, wrong_source
+from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.problem import Problem
-from accelpin.resolution.shelf import Shelf
 
 
-def name_all(problem: Problem, lines: Sequence[Wanted]) -> tuple[Wanted, ...]:
+def name_all(problem: Problem, lines: Sequence[RequirementLine]) -> tuple[RequirementLine, ...]:
     """Learn the names of bare folders and archives, after checking that every path exists."""
     missing = list(filter(None, map(missing_path, lines)))
     if missing:
-        raise BadInput(*missing)
+        raise UsageError(*missing)
     return tuple(
-        line if line.name else replace(line, name=problem.catalog.locate(line).name)
+        line if line.name else replace(line, name=problem.repository.locate(line).name)
         for line in lines
     )
 
 
-def is_from(installed: Installed, url: SafeUrl) -> bool:
+def is_from(installed: InstalledPackage, url: SafeUrl) -> bool:
     """Whether a package was installed from this very place."""
     recorded = (installed.direct_url or {}).get("url")
-    return str(url) in (recorded, installed.receipt.url if installed.receipt else None)
+    return str(url) in (recorded, installed.record.url if installed.record else None)
 
 
-def check_place(shelf: Shelf, name: NormalizedName, url: SafeUrl, own: bool) -> Refusal | None:
+def check_place(
+    candidates: CandidateEvaluator, name: NormalizedName, url: SafeUrl, own: bool
+) -> Rejection | None:
     """Refuse a location for a pinned or kept package. `own` means the user's line names it."""
-    kept = shelf.problem.environment.kept(name)
+    kept = candidates.problem.environment.kept(name)
     if kept:
         return protected(kept)
-    return foreign_address(shelf.problem.policy, name, url) or check_source(shelf, name, url, own)
+    return foreign_address(candidates.problem.policy, name, url) or check_source(
+        candidates, name, url, own
+    )
 
 
-def protected(kept: Installed) -> Refusal:
+def protected(kept: InstalledPackage) -> Rejection:
     reason = f"it would replace the installed {kept}, which is part of the stack"
-    return Refusal(Code.STACK_PROTECTED, reason, "if that is intended, pass --upgrade-stack")
+    return Rejection(Code.STACK_PROTECTED, reason, "if that is intended, pass --upgrade-stack")
 
 
-def check_source(shelf: Shelf, name: NormalizedName, url: SafeUrl, own: bool) -> Refusal | None:
+def check_source(
+    candidates: CandidateEvaluator, name: NormalizedName, url: SafeUrl, own: bool
+) -> Rejection | None:
     """A local file is a place that the user names. A remote one must be the source's."""
-    pin = shelf.problem.policy.pin(name)
-    if pin is None or (own and url.is_local):
+    binding = candidates.problem.policy.binding(name)
+    if binding is None or (own and url.is_local):
         return None
-    source = shelf.source(name)
-    if any(place.url.holds(url) for place in source.places):
+    source = candidates.source(name)
+    if any(location.url.holds(url) for location in source.locations):
         return None
-    if not url.is_local and any(file.url.holds(url) for file in shelf.listing(name).files):
+    if not url.is_local and any(file.url.holds(url) for file in candidates.listing(name).files):
         return None
-    return wrong_source(name, source, pin, url)
+    return wrong_source(name, source, binding, url)
 
 
-def check_file(shelf: Shelf, file: IndexFile) -> Refusal | None:
+def check_file(candidates: CandidateEvaluator, file: IndexFile) -> Rejection | None:
     """Refuse a located file that the shelf would not have offered."""
-    sdk = shelf.lineup.other_sdk(file.name, file.version)
-    if sdk and shelf.problem.policy.pin(file.name):
-        reason = f"{file.filename} is for SDK {sdk}, not {shelf.lineup.sdk}"
-        return Refusal(Code.FOREIGN_BUILD, reason, "use the build for this SDK, or check --sdk")
-    if shelf.vet(file):
+    sdk = candidates.selected.other_sdk(file.name, file.version)
+    if sdk and candidates.problem.policy.binding(file.name):
+        reason = f"{file.filename} is for SDK {sdk}, not {candidates.selected.sdk}"
+        return Rejection(Code.FOREIGN_BUILD, reason, "use the build for this SDK, or check --sdk")
+    if candidates.is_usable(file):
         return None
-    rejection = shelf.rejected[file]
-    pinned = shelf.problem.policy.pin(file.name)
+    rejection = candidates.rejected[file]
+    pinned = candidates.problem.policy.binding(file.name)
     hint = f"ask for plain {file.name}" if pinned else "use another build of it"
-    return Refusal(rejection.code, f"{file.filename} {rejection.reason}", hint)
+    return Rejection(rejection.code, f"{file.filename} {rejection.reason}", hint)

@@ -10,15 +10,15 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
-from accelpin.model.files import Contents, CoreMetadata, IndexFile, Listing, Source
-from accelpin.model.requirements import Hash, Selection, Wanted
-from accelpin.model.target import Environment
-from accelpin.model.values import frozen
+from accelpin.models.files import Contents, CoreMetadata, IndexFile, Listing, Source
+from accelpin.models.requirements import Hash, RequirementLine, SelectionPreferences
+from accelpin.models.target import Environment
+from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
 
-class Catalog(Protocol):
+class Repository(Protocol):
     """Answers are remembered. All but `locate`, and `metadata` of a project, are thread-safe."""
 
     def listing(self, name: NormalizedName, source: Source) -> Listing: ...
@@ -28,10 +28,10 @@ class Catalog(Protocol):
 
     def contents(self, file: IndexFile) -> Contents: ...
 
-    def locate(self, wanted: Wanted) -> IndexFile:
+    def locate(self, wanted: RequirementLine) -> IndexFile:
         """Return what a URL or path stands for."""
 
-    def ahead(self, task: Callable[[], object]) -> None:
+    def prefetch(self, task: Callable[[], object]) -> None:
         """Run a task in the background, for its effect on later answers."""
 
 
@@ -47,22 +47,22 @@ class Preference:
 @frozen
 class Problem:
     policy: Policy
-    catalog: Catalog
+    repository: Repository
     environment: Environment
     python: Version
     sdk: str | None
     public: Source  # every place that may serve an unpinned name
     primary: Source  # the public index alone, for `--source NAME=public`
-    wanted: tuple[Wanted, ...]
-    constraints: tuple[Wanted, ...]
-    selection: Selection
+    requirements: tuple[RequirementLine, ...]
+    constraints: tuple[RequirementLine, ...]
+    selection: SelectionPreferences
     # In a build environment the kept stack is only lent, together with what it needs.
-    borrowed_stack: bool = False
+    for_build: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
-    taken_as_given: frozenset[NormalizedName] = frozenset()  # neither chosen nor looked into
+    assumed_present: frozenset[NormalizedName] = frozenset()  # neither chosen nor looked into
 
     def admits(self, name: NormalizedName, specifier: SpecifierSet, version: Version) -> bool:
         """Whether a release meets a specifier. A stack member counts as its base release."""
-        if self.policy.pin(name) or name in self.environment.stack:
+        if self.policy.binding(name) or name in self.environment.stack:
             return admits(specifier, version)
         return specifier.contains(version, prereleases=True)

@@ -12,24 +12,26 @@ from resolvelib import AbstractProvider, BaseReporter
 from resolvelib.resolvers import Resolution
 from resolvelib.structs import RequirementInformation
 
-from accelpin.resolution.edges import Edges
-from accelpin.resolution.finder import Finder
-from accelpin.resolution.ledger import Ledger
-from accelpin.resolution.nodes import Candidate, Key, Need
+from accelpin.resolution.dependencies import DependencyGraph
+from accelpin.resolution.finder import CandidateFinder
+from accelpin.resolution.graph import Candidate, Dependency, Key
+from accelpin.resolution.incompatibilities import IncompatibilityStore
 
-Cause = RequirementInformation[Need, Candidate]
+Cause = RequirementInformation[Dependency, Candidate]
 
 UNUSABLE = NormalizedName("(unusable)")  # the one need of a file that was rejected; never met
 _PROMOTION = 5
 
 
-class Rounds(Resolution[Need, Candidate, Key]):
+class Rounds(Resolution[Dependency, Candidate, Key]):
     """resolvelib asks about every name in every round. It is told the last answer if that holds.
 
     These two methods are private: should they be renamed, the search is only slower.
     """
 
-    def __init__(self, provider: Provider, reporter: BaseReporter[Need, Candidate, Key]) -> None:
+    def __init__(
+        self, provider: Provider, reporter: BaseReporter[Dependency, Candidate, Key]
+    ) -> None:
         super().__init__(provider, reporter)
         self._conflicts = provider.conflicts
         # A criterion is replaced, never changed, when a name's needs change.
@@ -54,19 +56,23 @@ class Rounds(Resolution[Need, Candidate, Key]):
         return known[2]
 
 
-class Provider(AbstractProvider[Need, Candidate, Key]):
+class Provider(AbstractProvider[Dependency, Candidate, Key]):
     def __init__(
-        self, finder: Finder, edges: Edges, ledger: Ledger, excluded: frozenset[Candidate]
+        self,
+        finder: CandidateFinder,
+        graph: DependencyGraph,
+        incompatibilities: IncompatibilityStore,
+        excluded: frozenset[Candidate],
     ) -> None:
         self._finder = finder
-        self._edges = edges
-        self._ledger = ledger
+        self._graph = graph
+        self._incompatibilities = incompatibilities
         self._excluded = excluded
         self.conflicts: Counter[Key] = Counter()
-        lines = reversed(list(enumerate(finder.problem.wanted)))
+        lines = reversed(list(enumerate(finder.problem.requirements)))
         self._order = {line.name: position for position, line in lines}
 
-    def identify(self, requirement_or_candidate: Need | Candidate) -> Key:
+    def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.key
 
     def narrow_requirement_selection(
@@ -94,12 +100,17 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
         information: Mapping[Key, Iterator[Cause]],
         backtrack_causes: Sequence[Cause],
     ) -> Any:
-        needs = [cause.requirement for cause in information[identifier]]
-        clauses = [(c.operator, "*" in c.version) for need in needs for c in need.specifier]
+        dependencies = [cause.requirement for cause in information[identifier]]
+        clauses = [
+            (c.operator, "*" in c.version)
+            for dependency in dependencies
+            for c in dependency.specifier
+        ]
         return (
-            self._finder.problem.policy.pin(identifier[0]) is None,  # the stack has least choice
+            self._finder.problem.policy.binding(identifier[0])
+            is None,  # the stack has least choice
             self.conflicts[identifier] < _PROMOTION,
-            not any(need.exact for need in needs),
+            not any(dependency.exact for dependency in dependencies),
             not any(operator[:2] == "==" and not series for operator, series in clauses),
             not any(op in ("<", "<=", "~=") or (op == "==" and series) for op, series in clauses),
             self._order.get(identifier[0], math.inf),
@@ -110,27 +121,27 @@ class Provider(AbstractProvider[Need, Candidate, Key]):
     def find_matches(
         self,
         identifier: Key,
-        requirements: Mapping[Key, Iterator[Need]],
+        requirements: Mapping[Key, Iterator[Dependency]],
         incompatibilities: Mapping[Key, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
         """Return a callable, or resolvelib would list it all. Its arguments are live views."""
         name, extra = identifier
-        needs = list(requirements[identifier])
+        dependencies = list(requirements[identifier])
         if extra and (name, "") in requirements:
-            needs += requirements[name, ""]
+            dependencies += requirements[name, ""]
         banned = self._excluded.union(incompatibilities[identifier])
 
         def matches() -> Iterator[Candidate]:
-            for what in () if name == UNUSABLE else self._finder.find(name, needs):
+            for what in () if name == UNUSABLE else self._finder.find(name, dependencies):
                 candidate = self._finder.candidate(what, extra)
-                if candidate not in banned and self._ledger.is_live(what, extra):
+                if candidate not in banned and self._incompatibilities.is_viable(what, extra):
                     yield candidate
 
         return matches
 
-    def is_satisfied_by(self, requirement: Need, candidate: Candidate) -> bool:
-        return self._finder.satisfies(requirement, candidate.what)
+    def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
+        return self._finder.satisfies(requirement, candidate.distribution)
 
-    def get_dependencies(self, candidate: Candidate) -> list[Need]:
-        out = self._edges.of(candidate)
-        return [Need(UNUSABLE, "", candidate)] if out is None else out.needs
+    def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
+        out = self._graph.of(candidate)
+        return [Dependency(UNUSABLE, "", candidate)] if out is None else out.dependencies

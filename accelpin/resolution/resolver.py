@@ -8,53 +8,67 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from accelpin.model.errors import BadInput, Refused
-from accelpin.model.findings import Code, Finding, error, note, some, warning
-from accelpin.model.metadata import applies
-from accelpin.model.plan import Resolution
-from accelpin.model.requirements import Wanted
-from accelpin.model.values import frozen
-from accelpin.policy.rewrite import judge
-from accelpin.policy.rows import Lineup, Rows
+from accelpin.models.errors import PolicyError, UsageError
+from accelpin.models.findings import Code, Finding, error, join_first, note, warning
+from accelpin.models.metadata import marker_applies
+from accelpin.models.plan import Resolution
+from accelpin.models.requirements import RequirementLine
+from accelpin.models.values import frozen
+from accelpin.policy.rejections import judge
+from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.versions import nearest_first, same_sdk
-from accelpin.resolution import direct, explain
-from accelpin.resolution.edges import AnchorNeeded
+from accelpin.resolution import conflicts, direct
+from accelpin.resolution.dependencies import AnchorNeeded
 from accelpin.resolution.problem import Problem
-from accelpin.resolution.review import Review, idle_overrides
-from accelpin.resolution.solver import Deadlock, Solution, Solver
+from accelpin.resolution.result import ResultBuilder, idle_overrides
+from accelpin.resolution.solver import Conflict, Solution, Solver
 
 
 @frozen
 class _Attempt:
     solver: Solver
-    outcome: Solution | Deadlock
+    outcome: Solution | Conflict
 
     @property
-    def violations(self) -> list[bool]:
+    def rejected(self) -> list[bool]:
         """For each refused edge, whether another row could cure it."""
         reached = self.outcome.reached if isinstance(self.outcome, Solution) else ()
-        outs = (self.solver.roots, *(self.solver.edges.known[c] for c in reached))
-        return [violation.row_specific for out in outs for violation in out.violations]
+        outs = (self.solver.roots, *(self.solver.graph.known[c] for c in reached))
+        return [
+            rejected_dependency.row_specific for out in outs for rejected_dependency in out.rejected
+        ]
 
     @property
     def is_stuck(self) -> bool:
-        return isinstance(self.outcome, Deadlock) or bool(self.solver.hopeless)
+        return isinstance(self.outcome, Conflict) or bool(self.solver.unsatisfiable)
 
     @property
     def blames_row(self) -> bool:
         """Whether the row had any part in a failure."""
         solver, policy = self.solver, self.solver.problem.policy
-        names = {need.name for need in (*solver.hopeless, *solver.ledger.dead.values())}
+        names = {
+            dependency.name
+            for dependency in (
+                *solver.unsatisfiable,
+                *solver.incompatibilities.incompatible.values(),
+            )
+        }
         limited = {limit.name for row in policy.rules.rows for limit in row.limits}
-        stacked = any(policy.pin(n) or n in limited for n in names | solver.ledger.contested)
-        return any(self.violations) or (self.is_stuck and stacked)
+        stacked = any(
+            policy.binding(n) or n in limited for n in names | solver.incompatibilities.contested
+        )
+        return any(self.rejected) or (self.is_stuck and stacked)
 
     @property
     def misses(self) -> int:
         """Count the user's own lines that the row cannot meet."""
         policy, roots = self.solver.problem.policy, self.solver.roots
-        hopeless = sum(policy.pin(need.name) is not None for need in self.solver.hopeless)
-        return hopeless + sum(violation.row_specific for violation in roots.violations)
+        unsatisfiable = sum(
+            policy.binding(dependency.name) is not None for dependency in self.solver.unsatisfiable
+        )
+        return unsatisfiable + sum(
+            rejected_dependency.row_specific for rejected_dependency in roots.rejected
+        )
 
 
 def resolve(problem: Problem) -> Resolution:
@@ -77,7 +91,7 @@ class Search:
                 attempts = _try(problem, listed, limits=False, stack_known=False)
         self._attempts = attempts or _with_anchor(problem, self._rows, listed[0])
         self._best = self._attempts[-1]
-        self.is_solved = not self._best.is_stuck and not self._best.violations
+        self.is_solved = not self._best.is_stuck and not self._best.rejected
         if not self.is_solved:
             self._best = min(self._attempts, key=lambda a: (a.blames_row, a.misses))
         self.solver, self.outcome = self._best.solver, self._best.outcome
@@ -86,28 +100,28 @@ class Search:
     def conclude(self) -> Resolution:
         """Return the result. Raises Refused with every reason if there is none."""
         if self.is_solved and isinstance(self.outcome, Solution):
-            resolution = Review(self.solver, self.outcome).resolution()
+            resolution = ResultBuilder(self.solver, self.outcome).resolution()
             if errors := [finding for finding in resolution.findings if finding.is_error]:
-                raise Refused(*errors)
+                raise PolicyError(*errors)
             early = (*_about_sdk(self._rows, resolution), *self._findings)
             return replace(resolution, findings=(*early, *resolution.findings))
-        errors, row = explain.errors(self.solver, self.outcome), self.solver.lineup.row.id
-        others = list(dict.fromkeys(attempt.solver.lineup.row.id for attempt in self._attempts))
+        errors, row = conflicts.errors(self.solver, self.outcome), self.solver.selected.row.id
+        others = list(dict.fromkeys(attempt.solver.selected.row.id for attempt in self._attempts))
         others.remove(row)
         if others and self._best.blames_row:
-            message = f"that is with the row {row}; {some(others, 3)} failed too"
+            message = f"that is with the row {row}; {join_first(others, 3)} failed too"
             errors.append(note(Code.NO_SOLUTION, message))
-        raise Refused(*errors, *self._findings)
+        raise PolicyError(*errors, *self._findings)
 
 
 def prepared(problem: Problem) -> Problem:
     """Keep the lines that apply to the target, and give each a name."""
     problems: list[Finding] = []
 
-    def applying(lines: Iterable[Wanted]) -> Iterator[Wanted]:
+    def applying(lines: Iterable[RequirementLine]) -> Iterator[RequirementLine]:
         for line in lines:
             try:
-                if applies(line.marker, problem.policy.markers):
+                if marker_applies(line.marker, problem.policy.markers):
                     yield line
             except ValueError as cause:
                 message, hint = f"cannot use {line.text!r}: {cause}", "correct the marker"
@@ -115,10 +129,10 @@ def prepared(problem: Problem) -> Problem:
                     error(Code.INVALID_REQUIREMENT, message, origin=line.origin, hint=hint)
                 )
 
-    wanted, constraints = list(applying(problem.wanted)), tuple(applying(problem.constraints))
+    wanted, constraints = list(applying(problem.requirements)), tuple(applying(problem.constraints))
     if problems:
-        raise BadInput(*problems)
-    return replace(problem, wanted=direct.name_all(problem, wanted), constraints=constraints)
+        raise UsageError(*problems)
+    return replace(problem, requirements=direct.name_all(problem, wanted), constraints=constraints)
 
 
 def _sdk(problem: Problem) -> tuple[str | None, list[Finding]]:
@@ -137,26 +151,26 @@ def _sdk(problem: Problem) -> tuple[str | None, list[Finding]]:
 
 
 def _try(
-    problem: Problem, lineups: Iterable[Lineup], limits: bool, stack_known: bool
+    problem: Problem, selected_stacks: Iterable[SelectedStack], limits: bool, stack_known: bool
 ) -> list[_Attempt]:
     attempts = []
-    for lineup in lineups:
-        solver = Solver(problem, lineup, limits, stack_known)
+    for selected in selected_stacks:
+        solver = Solver(problem, selected, limits, stack_known)
         attempts.append(_Attempt(solver, solver.solve()))
         if not attempts[-1].blames_row:
             break
     return attempts
 
 
-def _with_anchor(problem: Problem, rows: Rows, first: Lineup) -> list[_Attempt]:
-    attempts = _try(problem, _lineups(problem, rows), limits=True, stack_known=True)
+def _with_anchor(problem: Problem, rows: Rows, first: SelectedStack) -> list[_Attempt]:
+    attempts = _try(problem, _selected_stacks(problem, rows), limits=True, stack_known=True)
     # With no build of the anchor to go by, a search without a row words the failure.
     attempts = attempts or _try(problem, [rows.bare()], limits=False, stack_known=True)
     last, anchor = attempts[-1], problem.policy.anchor
     assert anchor
     if (
         _lacks_anchor(last)
-        and last.solver.lineup.row.limits
+        and last.solver.selected.row.limits
         and not problem.environment.kept(anchor)
     ):
         # Only a release that lost needed the stack, so its limits do not bind.
@@ -166,12 +180,12 @@ def _with_anchor(problem: Problem, rows: Rows, first: Lineup) -> list[_Attempt]:
 
 
 def _lacks_anchor(attempt: _Attempt) -> bool:
-    if not isinstance(attempt.outcome, Solution) or attempt.is_stuck or attempt.violations:
+    if not isinstance(attempt.outcome, Solution) or attempt.is_stuck or attempt.rejected:
         return False
     return all(c.name != attempt.solver.problem.policy.anchor for c in attempt.outcome.reached)
 
 
-def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
+def _selected_stacks(problem: Problem, rows: Rows) -> Iterator[SelectedStack]:
     """Yield the rows whose anchor can be had and fits the user's lines: the installed first."""
     anchor, environment = problem.policy.anchor, problem.environment
     assert anchor
@@ -185,11 +199,11 @@ def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
         assert present
         if environment.kept(anchor) or survey.finder.within_bounds(anchor, present.version):
             yield from sorted(rows.holding([present.version]), key=lambda x: _misfits(problem, x))
-    lines = [line for line in problem.wanted if line.name == anchor]
+    lines = [line for line in problem.requirements if line.name == anchor]
     if environment.kept(anchor) or environment.blocker(anchor) or _all_refused(survey, lines):
         return
-    survey.edges.look_ahead()
-    listed = {file.version for file in survey.shelf.files(anchor)}
+    survey.graph.look_ahead()
+    listed = {file.version for file in survey.candidates.files(anchor)}
     versions = [version for version in listed if survey.finder.within_bounds(anchor, version)]
     finals = [version for version in versions if not version.is_prerelease]
     asked = problem.selection.prereleases.side(anchor)
@@ -201,38 +215,38 @@ def _lineups(problem: Problem, rows: Rows) -> Iterator[Lineup]:
     elif preference and preference.version in versions:
         groups.insert(0, [preference.version])
     for group in groups:
-        for lineup in rows.holding(group):
-            finder = Solver(problem, lineup, limits=False, stack_known=True).finder
+        for selected in rows.holding(group):
+            finder = Solver(problem, selected, limits=False, stack_known=True).finder
             if next(finder.find(anchor, []), None):
-                yield lineup
+                yield selected
 
 
-def _all_refused(survey: Solver, lines: list[Wanted]) -> bool:
+def _all_refused(survey: Solver, lines: list[RequirementLine]) -> bool:
     """A vendor's source is not asked for the sake of lines that are refused anyway."""
     environment = survey.problem.environment
     return bool(lines) and all(
         line.name
-        and judge(survey.lineup, environment, line.name, line.specifier, line.extras, None)
+        and judge(survey.selected, environment, line.name, line.specifier, line.extras, None)
         for line in lines
     )
 
 
 def _located_anchor(problem: Problem, survey: Solver) -> Version | None:
     anchor = problem.policy.anchor
-    if not any(w.url and w.name == anchor for w in (*problem.wanted, *problem.constraints)):
+    if not any(w.url and w.name == anchor for w in (*problem.requirements, *problem.constraints)):
         return None
-    survey.edges.roots()
+    survey.graph.roots()
     file = survey.finder.direct.get(anchor) if anchor else None
     return file.version if file else None
 
 
-def _misfits(problem: Problem, lineup: Lineup) -> int:
-    members = (problem.environment.own(name) for name in problem.policy.row_members)
-    return sum(lineup.rank(m.name, m.version) is None for m in members if m)
+def _misfits(problem: Problem, selected: SelectedStack) -> int:
+    members = (problem.environment.usable(name) for name in problem.policy.row_members)
+    return sum(selected.rank(m.name, m.version) is None for m in members if m)
 
 
 def _about_sdk(rows: Rows, resolution: Resolution) -> Iterator[Finding]:
-    pins = resolution.pins
+    pins = resolution.packages
     if resolution.row is None or not any(pins[n].file for n in resolution.row.members if n in pins):
         return
     if rows.sdk is None and resolution.sdk:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from accelpin.cli.usage import COMMANDS
+from accelpin.config.commands import COMMANDS
 from tests.support.world import FAKE_TORCH, GUARD, PLUGIN, ROOT, TORCH
 
 PAGES = [*ROOT.glob("README*.md"), *sorted(ROOT.glob("docs/*.md")), ROOT / "examples/README.md"]

@@ -5,8 +5,8 @@ import re
 import pytest
 import tomli
 
-from accelpin.cli.options import Given
-from accelpin.cli.settings import load_layers
+from accelpin.config.pip_options import Given
+from accelpin.config.platforms import load_layers
 from tests.support.world import MUSA, PLUGIN, ROOT, TORCH
 
 CPU = "torch 2.11.0+cpu"

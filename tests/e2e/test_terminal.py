@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from accelpin.cli.usage import COMMANDS
+from accelpin.config.commands import COMMANDS
 from tests.support.world import MUSA
 
 COLOUR = re.compile(r"\x1b\[(?:\d;)?3[1-7]m")

@@ -9,10 +9,10 @@ from packaging.markers import default_environment
 from packaging.tags import sys_tags
 from packaging.utils import canonicalize_name
 
-from accelpin.cli.usage import COMMANDS
-from accelpin.host.installed import scan
-from accelpin.host.interpreter import find_target
-from accelpin.host.pipconfig import default_index, pip_settings
+from accelpin.config.commands import COMMANDS
+from accelpin.environment.installed import scan
+from accelpin.environment.interpreter import find_target
+from accelpin.environment.pip_config import default_index, pip_settings
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from accelpin.model.metadata import fields_of
-from accelpin.model.values import entity, frozen
+from accelpin.models.metadata import fields_of
+from accelpin.models.values import entity, frozen
 
 PIECES = [
     *("Name: a", "name:b", "Version:  1.0 ", "Requires-Dist: x ; extra == 'y'", "Summary:"),

@@ -7,18 +7,18 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from accelpin.model.errors import Refused
-from accelpin.model.files import Contents, CoreMetadata, IndexFile, Kind, Listing, Source
-from accelpin.model.findings import Code, Origin
-from accelpin.model.requirements import Selection, Wanted
-from accelpin.model.rules import Layer
-from accelpin.model.target import Environment
-from accelpin.model.urls import SafeUrl
-from accelpin.policy.adapt import Changes
-from accelpin.policy.layers import Layers
+from accelpin.adapt.offline import Changes
+from accelpin.adapt.resolving import adapt
+from accelpin.config.layers import Layers
+from accelpin.config.schema import read_document
+from accelpin.models.errors import PolicyError
+from accelpin.models.files import Contents, CoreMetadata, FileKind, IndexFile, Listing, Source
+from accelpin.models.findings import Code, Origin
+from accelpin.models.requirements import RequirementLine, SelectionPreferences
+from accelpin.models.rules import Layer
+from accelpin.models.target import Environment
+from accelpin.models.urls import SafeUrl
 from accelpin.policy.rules import Policy
-from accelpin.policy.schema import read_document
-from accelpin.resolution.adapt import adapt
 from accelpin.resolution.problem import Problem
 from accelpin.resolution.resolver import resolve
 
@@ -63,7 +63,7 @@ class Case:
         self.asked.add((source.name, name))
         keys = [key for key in self.needs if key[:2] == (source.name, name)]
         files = (
-            IndexFile(name, Version(str(v)), SafeUrl(f"http://x/{name}"), s, Kind.WHEEL)
+            IndexFile(name, Version(str(v)), SafeUrl(f"http://x/{name}"), s, FileKind.WHEEL)
             for s, _, v in keys
         )
         files = sorted(files, key=lambda file: file.version, reverse=True)
@@ -79,7 +79,7 @@ class Case:
     def contents(self, file):
         return Contents((), {})
 
-    def ahead(self, task):
+    def prefetch(self, task):
         task()
 
     def problem(self):
@@ -93,11 +93,21 @@ class Case:
         """
         policy = Policy(Layers([read_document(text, "", Layer.BUILT_IN)]).rules("p"), MARKERS)
         lines = tuple(
-            Wanted(r.name, str(r), Origin("r", n), r.specifier) for n, r in enumerate(self.roots)
+            RequirementLine(r.name, str(r), Origin("r", n), r.specifier)
+            for n, r in enumerate(self.roots)
         )
         public, python = Source("public", ()), Version("3.11")
         return Problem(
-            policy, self, Environment({}, {}), python, None, public, public, lines, (), Selection()
+            policy,
+            self,
+            Environment({}, {}),
+            python,
+            None,
+            public,
+            public,
+            lines,
+            (),
+            SelectionPreferences(),
         )
 
     def holds(self, pins, overlook=()):
@@ -124,7 +134,7 @@ class Case:
     def is_safe(self, resolution):
         return all(
             n not in self.denied and p.file.source == self.home(n)
-            for n, p in resolution.pins.items()
+            for n, p in resolution.packages.items()
         )
 
 
@@ -135,7 +145,7 @@ def test_the_resolver_agrees_with_brute_force(batch):
         case = Case(seed)
         try:
             resolution = resolve(case.problem())
-        except Refused as refused:
+        except PolicyError as refused:
             # By design it does not slide back to an old release to dodge a denied package,
             # or one that its source lacks altogether.
             codes = {finding.code for finding in refused.findings if finding.is_error}
@@ -149,7 +159,7 @@ def test_the_resolver_agrees_with_brute_force(batch):
             assert dodges or not case.is_solvable(), seed
             outcomes.add("refused")
         else:
-            assert case.holds({n: p.version.major for n, p in resolution.pins.items()}), seed
+            assert case.holds({n: p.version.major for n, p in resolution.packages.items()}), seed
             assert case.is_safe(resolution), seed
             outcomes.add("solved")
         assert all(source == case.home(n) and n not in case.denied for source, n in case.asked), (
@@ -163,7 +173,7 @@ def test_adapting_ends_and_lets_nothing_in():
     for case in map(Case, range(1000)):
         try:
             resolution, changes = adapt(case.problem(), Changes())
-        except Refused:
+        except PolicyError:
             continue
         assert case.is_safe(resolution)
         adapted += bool(changes)

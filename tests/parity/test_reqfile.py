@@ -63,7 +63,7 @@ def by_pip(path):
 
 
 def by_accelpin(request):
-    for constraint, lines in ((False, request.wanted), (True, request.constraints)):
+    for constraint, lines in ((False, request.requirements), (True, request.constraints)):
         for line in lines:
             yield (
                 constraint,
@@ -101,7 +101,7 @@ def test_what_pip_rejects_is_located(folder, line):
     assert [(f.is_error, str(f.origin), bool(f.hint)) for f in request.findings] == [
         (True, "r.txt:2", True)
     ]
-    assert [wanted.name for wanted in request.wanted] == ["first", "last"]
+    assert [wanted.name for wanted in request.requirements] == ["first", "last"]
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_where_accelpin_does_better(folder, data, names, warns):
 
     request = read("r.txt")
 
-    assert [wanted.name for wanted in request.wanted] == names
+    assert [wanted.name for wanted in request.requirements] == names
     assert [finding.is_error for finding in request.findings] == [False] * warns
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import tomli
 
-from accelpin.cli.options import Given
-from accelpin.cli.settings import load_layers
+from accelpin.config.pip_options import Given
+from accelpin.config.platforms import load_layers
 from accelpin.policy.rules import Policy
 
 KEYS = {"why", "on", "args", "requires", "public", "vendor", "installed", "rules"}
@@ -61,5 +61,7 @@ def test_scenario(world, scenario):
 def assert_nothing_strayed(world, platform):
     rules, _ = load_layers(Given([]), world.environ).effective(platform)
     policy = Policy(rules, {})
-    assert not [name for name in world.public.asked() if policy.pin(name) or policy.denial(name)]
-    assert all(policy.pin(name) for name in world.vendor.asked() if name)
+    assert not [
+        name for name in world.public.asked() if policy.binding(name) or policy.denial(name)
+    ]
+    assert all(policy.binding(name) for name in world.vendor.asked() if name)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from accelpin.model.requirements import Selection
+from accelpin.models.requirements import SelectionPreferences
 from accelpin.policy.indexes import Indexes
 from tests.support.archives import write_tree
 from tests.support.reading import address, read
@@ -79,7 +79,7 @@ def described(line):
 
 def settings(request):
     options = [option for option in request.options if not option.inline]
-    indexes, selection = Indexes().then(options, resets=True), Selection.of(request)
+    indexes, selection = Indexes().then(options, resets=True), SelectionPreferences.of(request)
 
     def values(name):
         return [option.value for option in options if option.name == name]
@@ -120,7 +120,7 @@ def test_case(case, tmp_path, monkeypatch):
     expected, errors = local(case["expected"]), [f for f in request.findings if f.is_error]
     if case["name"] in BETTER:
         _, names, options = BETTER[case["name"]]
-        assert (errors, [line.name for line in request.wanted]) == ([], names)
+        assert (errors, [line.name for line in request.requirements]) == ([], names)
         assert settings(request) == local(options)
     elif "error" in expected:
         code = ERRORS.get(case["name"]) or ERRORS.get(expected["error"], "invalid-requirement")
@@ -128,6 +128,6 @@ def test_case(case, tmp_path, monkeypatch):
         assert errors[0].origin.line and errors[0].hint
     else:
         assert errors == []
-        assert [described(line) for line in request.wanted] == expected["requirements"]
+        assert [described(line) for line in request.requirements] == expected["requirements"]
         assert [described(line) for line in request.constraints] == expected["constraints"]
         assert settings(request) == expected["options"]

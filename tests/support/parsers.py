@@ -9,24 +9,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-from accelpin.formats import gate
-from accelpin.host import rulefiles
-from accelpin.host.foreign import assumed_target
-from accelpin.index.digest import listing_of, may_be_stored
-from accelpin.index.pages import Digester, NotAnIndex
+from accelpin.adapt.offline import Adapter
+from accelpin.config import rule_files
+from accelpin.config.layers import Layers
+from accelpin.config.schema import read_document
+from accelpin.environment.cross_target import assumed_target
+from accelpin.index.pages import NotAnIndex, PageParser
+from accelpin.index.parsed_page import listing_of, may_be_stored
 from accelpin.inputs.anyfile import parts_of
-from accelpin.inputs.lockfile import LockFile
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.model.errors import AccelpinError
-from accelpin.model.requirements import missing_path
-from accelpin.model.rules import Layer
-from accelpin.model.target import Environment
-from accelpin.model.urls import SafeUrl
-from accelpin.policy.adapt import Adapter
-from accelpin.policy.layers import Layers
-from accelpin.policy.lint import Lint
+from accelpin.lockfile.reader import LockFile
+from accelpin.models.errors import AccelpinError
+from accelpin.models.requirements import missing_path
+from accelpin.models.rules import Layer
+from accelpin.models.target import Environment
+from accelpin.models.urls import SafeUrl
+from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.rules import Policy
-from accelpin.policy.schema import read_document
+from accelpin.reporting import findings as gate
 
 DIGEST = "ab" * 32
 TERMS = """[tool.accelpin]\nformat = 1\naccel = "musa"\nsdk = "5.2.0"\nenvironment = "os_name == 'posix'"
@@ -62,7 +62,7 @@ TARGET = assumed_target()
 
 @functools.cache
 def built_in():
-    return [read_document(f.text, f.name, Layer.BUILT_IN) for f in rulefiles.built_in()]
+    return [read_document(f.text, f.name, Layer.BUILT_IN) for f in rule_files.built_in()]
 
 
 @functools.cache
@@ -75,27 +75,34 @@ def parse(path, data):
     path.write_bytes(data)
     with contextlib.suppress(AccelpinError, NotAnIndex):
         if path.stem == "page":
-            digester = Digester(TARGET.tags[-9:])
+            digester = PageParser(TARGET.tags[-9:])
             digest = digester.page(data, path.suffix, SafeUrl("https://h/a/"), "a")
-            assert listing_of("a", "public", [digest], digester.fit).files is not None
+            assert listing_of("a", "public", [digest], digester.tag_priority).files is not None
             may_be_stored(digest)
         elif path.stem == "rules":
-            document = read_document(rulefiles.read(str(path)).text, "rules", Layer.PROJECT)
+            document = read_document(rule_files.read(str(path)).text, "rules", Layer.PROJECT)
             rules, _ = Layers([*built_in(), document]).effective("musa")
             list(
-                Lint(Policy(rules, TARGET.markers), "5.2.0").request(
+                RequirementChecker(Policy(rules, TARGET.markers), "5.2.0").request(
                     requests(path.with_name("r.txt"), SEEDS["r.txt"])[0]
                 )
             )
         elif "lock" in path.stem:
             for target in (None, TARGET):
                 gate.sarif_text(
-                    list(Lint(policy(), None).lock(LockFile(str(path), {}).read(target)))
+                    list(
+                        RequirementChecker(policy(), None).lock(
+                            LockFile(str(path), {}).read(target)
+                        )
+                    )
                 )
         else:
             for request in requests(path):
-                findings = [*request.findings, *Lint(policy(), "5.2.0").request(request)]
-                gate.sarif_text([*findings, *filter(None, map(missing_path, request.wanted))])
+                findings = [
+                    *request.findings,
+                    *RequirementChecker(policy(), "5.2.0").request(request),
+                ]
+                gate.sarif_text([*findings, *filter(None, map(missing_path, request.requirements))])
                 adapter = Adapter(policy(), "5.2.0", Environment({}, {}))
                 adapter.to_rows(adapter.request(request), move=True)
         return True

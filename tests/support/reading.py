@@ -11,5 +11,5 @@ def read(path, variables=None, encoding="utf-8"):
 
 def address(url):
     """Put a URL together again."""
-    text = url.address.replace("://", f"://{url.login}@", 1) if url.login else url.address
+    text = url.address.replace("://", f"://{url.userinfo}@", 1) if url.userinfo else url.address
     return f"{text}#{url.fragment}" if url.fragment else text

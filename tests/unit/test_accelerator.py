@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 from packaging.version import Version
 
-from accelpin.cli.options import Given
-from accelpin.cli.settings import choose_platform, load_layers
-from accelpin.host.accelerator import Machine
-from accelpin.model.errors import BadInput
+from accelpin.config.pip_options import Given
+from accelpin.config.platforms import choose_platform, load_layers
+from accelpin.environment.hardware import Machine
+from accelpin.models.errors import UsageError
 from tests.support.archives import write_tree
 
 VERSION_JSON = (
@@ -37,7 +37,7 @@ def detect(world):
             program.chmod(0o755)
         machine = Machine({"PATH": str(root / "bin"), **environ}, root)
         packages = {
-            name: SimpleNamespace(version=Version(f"1+{label}" if label else "1"), receipt=None)
+            name: SimpleNamespace(version=Version(f"1+{label}" if label else "1"), record=None)
             for name, label in dict(installed).items()
         }
         name = choose_platform(layers, machine, lambda: packages).name
@@ -111,7 +111,7 @@ def test_the_installed_stack_decides_when_the_machine_does_not(detect, installed
 
 
 def test_conflicting_signs(detect):
-    with pytest.raises(BadInput) as caught:
+    with pytest.raises(UsageError) as caught:
         detect({"dev/nvidia0": "", "dev/mtgpu0": ""})
 
     assert caught.value.findings[0].hint == "pass --accel cuda or --accel musa"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from accelpin.install.entry import Entry
 from accelpin.install.journal import Journal
+from accelpin.install.journal_entry import JournalEntry
 from tests.support.archives import write_tree
 from tests.support.guard import faults
 from tests.support.world import snapshot
@@ -36,7 +36,9 @@ def swap(top):
     journal = Journal(top / "lib")
     tree = write_tree(journal.begin(), NEW)
     outgoing = {"a": [str(top / path) for path in OLD]}
-    journal.swap(tree, top, outgoing, lambda *paths: Entry(*paths, {}, {}, True), lambda: None)
+    journal.swap(
+        tree, top, outgoing, lambda *paths: JournalEntry(*paths, {}, {}, True), lambda: None
+    )
     journal.recover()
 
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from accelpin.index.digest import as_lines, from_lines, listing_of, may_be_stored
-from accelpin.index.pages import Digester, NotAnIndex
-from accelpin.model.errors import Failed
-from accelpin.model.urls import SafeUrl
+from accelpin.index.pages import NotAnIndex, PageParser
+from accelpin.index.parsed_page import as_lines, from_lines, listing_of, may_be_stored
+from accelpin.models.errors import OperationError
+from accelpin.models.urls import SafeUrl
 
 TAGS = ["cp311-cp311-linux_x86_64", "py3-none-any"]
 ENDINGS = [*(f"-{tag}.whl" for tag in TAGS), "-cp38-cp38-win32.whl", "-7-py3-none-any.whl", ".zip"]
@@ -27,14 +27,14 @@ def compact(files, before=(), **more):
 
 
 def digest_of(text):
-    return Digester(TAGS).page(text.encode(), "json", SafeUrl("https://h/simple/a/"), "a")
+    return PageParser(TAGS).page(text.encode(), "json", SafeUrl("https://h/simple/a/"), "a")
 
 
 def read(text):
     """Also by way of the cache's spelling."""
     digest = from_lines("\n".join(as_lines(digest_of(text))).split("\n"))
-    listing = listing_of("a", "public", [digest], Digester(TAGS).fit)
-    files = [(f.url.address, f.fit, f.build, f.yanked, f.hash) for f in listing.files]
+    listing = listing_of("a", "public", [digest], PageParser(TAGS).tag_priority)
+    files = [(f.url.address, f.tag_priority, f.build, f.yanked, f.hash) for f in listing.files]
     return files, listing.unfit_versions, listing.unfit_tags
 
 
@@ -68,7 +68,7 @@ def test_a_page_that_is_cut_off_is_no_shorter_list():
 def test_a_malformed_entry_is_not_passed_over(damage):
     text = compact([{"url": f"a-{n}.zip", "size": n} for n in range(5)]).replace('"size":2', damage)
 
-    with pytest.raises(Failed, match="its entry for a 2 is malformed"):
+    with pytest.raises(OperationError, match="its entry for a 2 is malformed"):
         read(text)
 
 

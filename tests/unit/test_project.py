@@ -6,33 +6,27 @@ import re
 
 import pytest
 
-from accelpin.cli.options import Given
-from accelpin.cli.settings import load_layers
-from accelpin.model.findings import Code
-from accelpin.model.rules import Layer
-from accelpin.policy.keys import KINDS
-from accelpin.policy.schema import read_document
+from accelpin.config.keys import KINDS
+from accelpin.config.pip_options import Given
+from accelpin.config.platforms import load_layers
+from accelpin.config.schema import read_document
+from accelpin.models.findings import Code
+from accelpin.models.rules import Layer
 from tests.support.world import ROOT
 
 MAY_IMPORT = {
-    "model": set(),
-    "policy": {"model"},
-    "inputs": {"model"},
-    "wheels": {"model"},
-    "formats": {"model"},
-    "host": {"model", "wheels"},
-    "index": {"model", "wheels"},
-    "resolution": {"model", "policy"},
-    "doctor": {"model", "policy", "host", "wheels"},
-    "api": {"model", "formats", "cli"},
-    "guard": {"model", "install"},
-    "install": {"model", "policy", "host", "wheels", "index"},
+    "models": set(),
+    "policy": {"models"},
+    "inputs": {"models"},
+    "wheel": {"models"},
+    "reporting": {"models"},
+    "resolution": {"models", "policy"},
 }
 SOLE_USER = {
-    "httpx": "index/",
+    "httpx": "network/",
     "resolvelib": "resolution/",
-    "pip_api": "host/",
-    "elftools": "wheels/elf.py",
+    "pip_api": "environment/",
+    "elftools": "wheel/elf.py",
 }
 
 

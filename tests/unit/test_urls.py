@@ -1,6 +1,6 @@
 import pytest
 
-from accelpin.model.urls import SafeUrl, redact
+from accelpin.models.urls import SafeUrl, redact
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,7 @@ def test_redact(text, expected):
 def test_a_url_shows_no_secret(login):
     url = SafeUrl.parse(f"https://{login}@host/a?token=secret&secret")
 
-    assert url.login == login
+    assert url.userinfo == login
     assert "secret" not in f"{url} {url!r}"
 
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 from accelpin.cli.call import Call
 from accelpin.cli.gate import Gate
-from accelpin.formats import gate as reports
-from accelpin.formats.text import count
-from accelpin.model.errors import Refused
-from accelpin.model.findings import Finding, Remedy, Severity, Way
-from accelpin.policy.layers import COMMON
+from accelpin.config.layers import COMMON
+from accelpin.models.errors import PolicyError
+from accelpin.models.findings import Finding, Fix, FixKind, Severity
+from accelpin.reporting import findings as reports
+from accelpin.reporting.text import count
 
 if TYPE_CHECKING:
-    from accelpin.cli.fixing import Fix
+    from accelpin.adapt.files import FileEdit
 
 _ROUNDS = 5
 _WRITERS = {"json": reports.json_text, "sarif": reports.sarif_text, "github": reports.github_text}
@@ -34,7 +34,7 @@ def run(call: Call) -> int:
         left = [f for f in findings if not any(fix.mends(f) for fix in fixes)]
         console.tell(*reports.merged(_for_a_person(left)))
         console.say(_summary(gate, findings))
-        return _status(call, gate, findings) or (Refused.status if diff else 0)
+        return _status(call, gate, findings) or (PolicyError.status if diff else 0)
     if call.given.has("fix"):
         gate, findings = _fix(call, gate, findings)
     if writer := _WRITERS.get(call.given.last("format") or "text"):
@@ -45,15 +45,15 @@ def run(call: Call) -> int:
     return _status(call, gate, findings)
 
 
-def _fixes(gate: Gate) -> list[Fix]:
-    from accelpin.cli.fixing import fixes  # not needed for a plain check
+def _fixes(gate: Gate) -> list[FileEdit]:
+    from accelpin.adapt.files import fixes  # not needed for a plain check
 
     return list(fixes(gate.changes))
 
 
 def _fix(call: Call, gate: Gate, findings: list[Finding]) -> tuple[Gate, list[Finding]]:
     """Write and check again until nothing changes: one platform's fix may not suit the next."""
-    from accelpin.install.files import write
+    from accelpin.filesystem import write
 
     for _ in range(_ROUNDS):
         if not (fixes := _fixes(gate)):
@@ -67,14 +67,14 @@ def _fix(call: Call, gate: Gate, findings: list[Finding]) -> tuple[Gate, list[Fi
 
 
 def _for_a_person(findings: Sequence[Finding]) -> list[Finding]:
-    person = Remedy(Way.NONE, "--fix cannot mend this: it needs a person")
-    return [replace(f, remedy=person) if f.is_error else f for f in findings]
+    person = Fix(FixKind.NONE, "--fix cannot mend this: it needs a person")
+    return [replace(f, fix=person) if f.is_error else f for f in findings]
 
 
 def _status(call: Call, gate: Gate, findings: Sequence[Finding]) -> int:
     failing = [Severity.ERROR, *([Severity.WARNING] if call.given.has("strict") else [])]
     failed = any(finding.severity in failing for finding in findings)
-    return gate.trouble or (Refused.status if failed else 0)
+    return gate.trouble or (PolicyError.status if failed else 0)
 
 
 def _summary(gate: Gate, findings: Sequence[Finding]) -> str:

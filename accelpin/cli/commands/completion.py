@@ -8,11 +8,11 @@ from typing import Any
 import shtab
 
 from accelpin.cli.call import Call
-from accelpin.cli.options import Spec
-from accelpin.cli.settings import load_layers
-from accelpin.cli.usage import COMMANDS, Command
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import Code, error
+from accelpin.config.commands import COMMANDS, Command
+from accelpin.config.pip_options import OptionSpec
+from accelpin.config.platforms import load_layers
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import Code, error
 
 _PATHS = {"FILE": shtab.FILE, "PATH": shtab.FILE, "WHERE": shtab.FILE, "DIR": shtab.DIRECTORY}
 
@@ -20,7 +20,7 @@ _PATHS = {"FILE": shtab.FILE, "PATH": shtab.FILE, "WHERE": shtab.FILE, "DIR": sh
 def run(call: Call) -> int:
     shell, shells = " ".join(call.arguments), COMMANDS["completion"].actions
     if shell not in shells:
-        raise BadInput(error(Code.USAGE, "name a shell", hint=f"choose from {', '.join(shells)}"))
+        raise UsageError(error(Code.USAGE, "name a shell", hint=f"choose from {', '.join(shells)}"))
     platforms = tuple(load_layers(call.given, call.environ).platforms)
     top = argparse.ArgumentParser("accelpin")
     top.add_argument("-V", "--version", action="store_true", help="show the version")
@@ -43,7 +43,7 @@ def _describe(
         _add(parser, spec, platforms if spec.names[0] == "accel" else spec.choices)
 
 
-def _add(parser: argparse.ArgumentParser, spec: Spec, choices: tuple[str, ...]) -> None:
+def _add(parser: argparse.ArgumentParser, spec: OptionSpec, choices: tuple[str, ...]) -> None:
     flags, about = spec.flags.split(), spec.help.replace("`", "")  # a shell would run `this`
     if not spec.value:
         parser.add_argument(*flags, action="store_true", help=about)

@@ -16,23 +16,24 @@ from accelpin.cli.call import Call
 from accelpin.cli.commands.install import Installation
 from accelpin.cli.job import Job, solve
 from accelpin.cli.site import configured
+from accelpin.concurrency import in_background
 from accelpin.doctor import device, packages
 from accelpin.doctor.machine import MachineAudit
 from accelpin.doctor.stack import StackAudit
-from accelpin.formats import health, text
-from accelpin.guard import placing
-from accelpin.host.accelerator import Machine
-from accelpin.host.pipview import pips_view
-from accelpin.index.tasks import in_background
+from accelpin.environment.hardware import Machine
+from accelpin.environment.pip_list import pips_view
+from accelpin.guard import install as placing
 from accelpin.inputs.documents import read_text
-from accelpin.inputs.specs import parse_wanted
-from accelpin.model.errors import BadInput, Refused
-from accelpin.model.findings import Code, Origin, error
-from accelpin.model.health import ERROR, OK, WARNING, Result
-from accelpin.model.metadata import spelled
-from accelpin.model.plan import Plan
-from accelpin.model.requirements import Request
-from accelpin.model.target import Member, Standing
+from accelpin.inputs.specs import parse_requirement
+from accelpin.models.errors import PolicyError, UsageError
+from accelpin.models.findings import Code, Origin, error
+from accelpin.models.health import ERROR, OK, WARNING, CheckResult
+from accelpin.models.metadata import format_requirement
+from accelpin.models.plan import Plan
+from accelpin.models.requirements import Request
+from accelpin.models.target import Provenance, StackPackage
+from accelpin.reporting import doctor as health
+from accelpin.reporting import text
 
 _PATIENCE = 120  # seconds for all the probes
 
@@ -42,7 +43,7 @@ def run(call: Call) -> int:
     if given.has("fix"):
         with ExitStack() as cleanup:  # the audit that follows needs no lock
             if not _repair(replace(call, cleanup=cleanup)):
-                return Refused.status
+                return PolicyError.status
     job = Job(call, (), silent=True)
     context = job.context
     if path := given.last("explain"):
@@ -77,10 +78,10 @@ def run(call: Call) -> int:
         console.data([*head, *health.table_lines(results)])
     tally = Counter(result.status for result in results)
     console.say(f"{text.count(tally[ERROR], 'error')}, {text.count(tally[WARNING], 'warning')}")
-    return Refused.status if tally[ERROR] else 0
+    return PolicyError.status if tally[ERROR] else 0
 
 
-def _audit(call: Call, job: Job) -> list[Result]:
+def _audit(call: Call, job: Job) -> list[CheckResult]:
     context = job.context
     policy, environment, target = context.policy, context.environment, context.target
     view = in_background(lambda: pips_view(target.search_path))
@@ -96,16 +97,16 @@ def _audit(call: Call, job: Job) -> list[Result]:
     ]
 
 
-def _guard(site: Path) -> Iterator[Result]:
+def _guard(site: Path) -> Iterator[CheckResult]:
     try:
         guard = placing.status(site)
         fault = guard.fault if guard else None
-    except BadInput as problem:
-        guard, fault = None, problem.findings[0].message
+    except UsageError as exc:
+        guard, fault = None, exc.findings[0].message
     if fault:
-        yield Result("guard", ERROR, "`pip install` fails", fault, "accelpin guard on")
+        yield CheckResult("guard", ERROR, "`pip install` fails", fault, "accelpin guard on")
     elif guard:
-        yield Result("guard", OK, "it is on")
+        yield CheckResult("guard", OK, "it is on")
 
 
 def _repair(call: Call) -> bool:
@@ -119,8 +120,8 @@ def _repair(call: Call) -> bool:
     ]
     problems = [result for result in found if result.status == ERROR]
     damaged = {
-        NormalizedName(name): Member(
-            environment.installed[NormalizedName(name)], Standing.FOREIGN, result.cause, True
+        NormalizedName(name): StackPackage(
+            environment.installed[NormalizedName(name)], Provenance.FOREIGN, result.cause, True
         )
         for result in problems
         for name in result.damaged
@@ -130,14 +131,16 @@ def _repair(call: Call) -> bool:
     warehouse, resolution = solve(call, context, _request(texts))
     # The audit knew no row while the anchor was another platform's.
     limits = policy.limits(resolution.row) if resolution.row else []
-    present = set(environment.installed) - set(resolution.pins)
-    if more := [spelled(limit) for limit in limits if canonicalize_name(limit.name) in present]:
+    present = set(environment.installed) - set(resolution.packages)
+    if more := [
+        format_requirement(limit) for limit in limits if canonicalize_name(limit.name) in present
+    ]:
         warehouse, resolution = solve(call, context, _request([*texts, *more]))
     names = (NormalizedName(name) for result in problems for name in result.remove)
     remove = [
         environment.installed[n]
         for n in names
-        if n not in resolution.pins and not environment.blocker(n)
+        if n not in resolution.packages and not environment.blocker(n)
     ]
     plan = installation.plan(
         warehouse, resolution, list(filter(installation.job.site.destination.holds, remove))
@@ -157,7 +160,7 @@ def _repair(call: Call) -> bool:
 
 def _request(texts: Sequence[str]) -> Request:
     origin = Origin("the repair")
-    return Request(tuple(parse_wanted(line, line, origin) for line in dict.fromkeys(texts)))
+    return Request(tuple(parse_requirement(line, line, origin) for line in dict.fromkeys(texts)))
 
 
 def _agreed(call: Call, plan: Plan) -> bool:
@@ -166,7 +169,7 @@ def _agreed(call: Call, plan: Plan) -> bool:
     if call.given.has("yes"):
         return True
     if not sys.stdin.isatty():
-        raise BadInput(error(Code.USAGE, "there is no terminal to ask at", hint="pass --yes"))
+        raise UsageError(error(Code.USAGE, "there is no terminal to ask at", hint="pass --yes"))
     sys.stderr.write("Go on? [y/N] ")
     sys.stderr.flush()
     agreed = sys.stdin.readline().strip().lower() in ("y", "yes")

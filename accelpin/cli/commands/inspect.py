@@ -12,20 +12,19 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from accelpin.cli.call import Call
 from accelpin.cli.context import Context
 from accelpin.cli.job import Job
-from accelpin.formats.report import as_json
-from accelpin.host.installed import InstalledFiles, wheel_tags
+from accelpin.environment.installed import InstalledFiles, wheel_tags
 from accelpin.index.links import hash_in
 from accelpin.index.metadata import damaged
-from accelpin.model.errors import BadInput, BadMetadata, Refused
-from accelpin.model.files import Contents, CoreMetadata, Library
-from accelpin.model.findings import Code, error, some
-from accelpin.model.metadata import parse_metadata
-from accelpin.model.requirements import Request
-from accelpin.model.urls import SafeUrl, is_url, redact
-from accelpin.policy import verdict
-from accelpin.policy.keys import suggest
+from accelpin.models.errors import InvalidMetadataError, PolicyError, UsageError
+from accelpin.models.files import Contents, CoreMetadata, Library
+from accelpin.models.findings import Code, error, join_first, suggest
+from accelpin.models.metadata import parse_metadata
+from accelpin.models.requirements import Request
+from accelpin.models.urls import SafeUrl, is_url, redact
+from accelpin.policy import evidence as evidence_rules
 from accelpin.policy.rules import Policy
-from accelpin.wheels.archive import BadArchive, open_wheel
+from accelpin.reporting.install_report import as_json
+from accelpin.wheel.archive import InvalidArchiveError, open_wheel
 
 JSON_FORMAT = 1
 
@@ -33,7 +32,7 @@ JSON_FORMAT = 1
 def run(call: Call) -> int:
     if not call.arguments:
         hint = "give a wheel's path or URL, or an installed package's name"
-        raise BadInput(error(Code.USAGE, "there is nothing to inspect", hint=hint))
+        raise UsageError(error(Code.USAGE, "there is nothing to inspect", hint=hint))
     context = Job(call, ()).context
     with call.console.busy("Inspecting"):
         reports = [_inspect(context, text) for text in call.arguments]
@@ -41,7 +40,7 @@ def run(call: Call) -> int:
         call.console.document(as_json({"version": JSON_FORMAT, "wheels": reports}))
     else:
         call.console.data(line for report in reports for line in _lines(report))
-    return Refused.status if any(report["verdict"] == "refused" for report in reports) else 0
+    return PolicyError.status if any(report["verdict"] == "refused" for report in reports) else 0
 
 
 def _inspect(context: Context, text: str) -> dict[str, Any]:
@@ -52,18 +51,18 @@ def _inspect(context: Context, text: str) -> dict[str, Any]:
             hint = (
                 suggest(text, installed) if 0 < len(installed) < 9 else "give a wheel's path or URL"
             )
-            raise BadInput(error(Code.USAGE, f"{text} is not installed in the target", hint=hint))
-        disk, place = InstalledFiles(), str(package.info.parent)
+            raise UsageError(error(Code.USAGE, f"{text} is not installed in the target", hint=hint))
+        disk, location = InstalledFiles(), str(package.info.parent)
         facts = package.metadata, disk.contents(package), disk.libraries(package)
-        return _report(context, place, wheel_tags(package), *facts)
-    url = SafeUrl.of_place(text)
+        return _report(context, location, wheel_tags(package), *facts)
+    url = SafeUrl.from_location(text)
     try:
         name, version, _, tags = parse_wheel_filename(url.filename)
-    except ValueError as problem:
-        raise BadInput(error(Code.USAGE, f"{url.shown}: {problem}", hint="name a wheel")) from None
+    except ValueError as exc:
+        raise UsageError(error(Code.USAGE, f"{url.display}: {exc}", hint="name a wheel")) from None
     if url.is_local and not url.path.is_file():
-        raise BadInput(
-            error(Code.MISSING_PATH, f"{url.shown} does not exist", hint="check the path")
+        raise UsageError(
+            error(Code.MISSING_PATH, f"{url.display} does not exist", hint="check the path")
         )
     download = context.warehouse(Request()).downloads.get(url, hash_in(url.fragment))
     try:
@@ -71,21 +70,21 @@ def _inspect(context: Context, text: str) -> dict[str, Any]:
             metadata = parse_metadata(wheel.headers(name))
             metadata = replace(metadata, version=version) if version.local else metadata
             facts = metadata, wheel.contents(), wheel.libraries(context.scratch)
-    except (BadArchive, BadMetadata) as problem:
-        raise damaged(url, problem) from None
-    return _report(context, url.shown, sorted(map(str, tags)), *facts)
+    except (InvalidArchiveError, InvalidMetadataError) as exc:
+        raise damaged(url, exc) from None
+    return _report(context, url.display, sorted(map(str, tags)), *facts)
 
 
 def _report(
     context: Context,
-    place: str,
+    location: str,
     tags: Sequence[str],
     metadata: CoreMetadata,
     contents: Contents,
     libraries: Sequence[Library],
 ) -> dict[str, Any]:
     policy = context.policy
-    signs = verdict.identify(policy, contents)
+    signs = evidence_rules.identify(policy, contents)
     build = policy.build_of(metadata.version.local) or (signs.build if signs else None)
     evidence = list(_evidence(policy, metadata, contents, libraries))
     outcome = (
@@ -94,12 +93,12 @@ def _report(
     return {
         "name": metadata.name,
         "version": str(metadata.version),
-        "place": redact(place),
+        "place": redact(location),
         "tags": list(tags),
         "fits": not tags or not set(tags).isdisjoint(context.target.tags),
         "build": build.title if build else None,
         "libraries": len(libraries),
-        "links": verdict.families(policy, libraries),
+        "links": evidence_rules.families(policy, libraries),
         "accel": policy.platform,
         "verdict": outcome,
         "evidence": [text for _, text in evidence],
@@ -116,10 +115,10 @@ def _evidence(
         yield True, f"name: denied by {denial}: {denial.reason}"
     if build := policy.foreign_label(name, version.local):
         yield True, f"label: +{version.local} is that of a {build.title} build"
-    needed = (canonicalize_name(need.name) for need in policy.needs(metadata))
+    needed = (canonicalize_name(dependency.name) for dependency in policy.dependencies(metadata))
     if denied := [n for n in needed if policy.denial(n) and not policy.optional(name, n)]:
-        yield True, f"metadata: it requires {some(denied, 3)}"
-    if found := verdict.of_wheel(policy, name, version, contents, lambda: libraries):
+        yield True, f"metadata: it requires {join_first(denied, 3)}"
+    if found := evidence_rules.of_wheel(policy, name, version, contents, lambda: libraries):
         doubt = "" if found.conclusive else ", probably optional"
         yield found.conclusive, f"files: {found.build.title} code{doubt}: {found.reason}"
 

@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from accelpin.cli.call import Call
-from accelpin.cli.catalog import Warehouse
 from accelpin.cli.job import Job
-from accelpin.formats import text
-from accelpin.formats.report import report
-from accelpin.host.installed import scan
-from accelpin.install.apply import Order, Transaction
+from accelpin.environment.installed import scan
+from accelpin.environment.pip_runner import ProcessGroup
 from accelpin.install.collisions import check_overlaps, check_search_path
 from accelpin.install.ownership import Ownership
-from accelpin.install.pip import Children
 from accelpin.install.planner import make_plan, restoring, surplus
-from accelpin.install.provenance import direct_url
-from accelpin.install.stage import Staged
-from accelpin.model.errors import AccelpinError, BadInput
-from accelpin.model.files import PUBLIC, IndexFile, Kind
-from accelpin.model.findings import Code, Finding, error, size
-from accelpin.model.plan import Plan, Resolution
-from accelpin.model.target import Installed
+from accelpin.install.prepare import PreparedWheel
+from accelpin.install.records import direct_url
+from accelpin.install.transaction import Order, Transaction
+from accelpin.models.errors import AccelpinError, UsageError
+from accelpin.models.files import PUBLIC, FileKind, IndexFile
+from accelpin.models.findings import Code, Finding, error, format_size
+from accelpin.models.plan import Plan, Resolution
+from accelpin.models.target import InstalledPackage
+from accelpin.reporting import text
+from accelpin.reporting.install_report import report
+from accelpin.repository import IndexRepository
 
 _WORTH_A_WORD = 1_000_000  # bytes kept for undo
 
@@ -51,7 +51,7 @@ class Installation:
         self._check_report_path()
         self.carry_out(*self.prepare())
 
-    def prepare(self) -> tuple[Plan, Warehouse]:
+    def prepare(self) -> tuple[Plan, IndexRepository]:
         warehouse, resolution = self.job.solve(self.job.request())
         policy, environment = self._context.policy, self._context.environment
         remove = (
@@ -60,7 +60,7 @@ class Installation:
         return self.plan(warehouse, resolution, remove), warehouse
 
     def plan(
-        self, warehouse: Warehouse, resolution: Resolution, remove: Sequence[Installed]
+        self, warehouse: IndexRepository, resolution: Resolution, remove: Sequence[InstalledPackage]
     ) -> Plan:
         policy, environment = self._context.policy, self._context.environment
         plan = make_plan(
@@ -73,7 +73,7 @@ class Installation:
         found = check_search_path(policy, plan, environment, self._destination)
         return replace(plan, findings=(*plan.findings, *found))
 
-    def carry_out(self, plan: Plan, warehouse: Warehouse, listed: bool = True) -> None:
+    def carry_out(self, plan: Plan, warehouse: IndexRepository, listed: bool = True) -> None:
         """Without `listed`, stdout is left to the caller."""
         try:
             staged = self._stage(plan, warehouse)
@@ -88,7 +88,9 @@ class Installation:
         changes = any(step.is_change for step in plan.steps) and not self._dry_run
         if changes:
             direct = {
-                str(pin.name): origins[pin.name] for pin, file in plan.incoming if file.direct
+                str(package.name): origins[package.name]
+                for package, file in plan.incoming
+                if file.direct
             }
             findings += self._apply(plan, staged, direct)
         if listed and self._console.verbosity >= 0 and self._given.last("report") != "-":
@@ -96,12 +98,13 @@ class Installation:
         self._summarise(plan, len(staged))
         if changes and (kept := sum(self.job.site.journal.kept().values())) >= _WORTH_A_WORD:
             self._console.say(
-                f"  {size(kept)} is kept for `accelpin undo`; `accelpin undo --forget` frees it"
+                f"  {format_size(kept)} is kept for `accelpin undo`;"
+                " `accelpin undo --forget` frees it"
             )
         self._console.tell(*findings)
 
     def _apply(
-        self, plan: Plan, staged: Sequence[Staged], origins: Mapping[str, Mapping[str, Any]]
+        self, plan: Plan, staged: Sequence[PreparedWheel], origins: Mapping[str, Mapping[str, Any]]
     ) -> list[Finding]:
         context, console, site = self._context, self._console, self.job.site
         order = Order(
@@ -113,8 +116,8 @@ class Installation:
             keep_for_undo=not context.layers.value("no-undo"),
         )
         assert site.hold
-        children = Children(site.hold.descriptor)
-        transaction = Transaction(order, context.policy, self._destination, context.pip, children)
+        processes = ProcessGroup(site.hold.descriptor)
+        transaction = Transaction(order, context.policy, self._destination, context.pip, processes)
         try:
             with console.busy(f"Installing {text.count(len(staged), 'package')}"):
                 transaction.run(console.shield)
@@ -132,22 +135,26 @@ class Installation:
             os.path.isdir(path or ".") or not os.access(os.path.dirname(path or "") or ".", os.W_OK)
         ):
             hint = "name a file in a folder that exists"
-            raise BadInput(error(Code.USAGE, f"cannot write the report to {path!r}", hint=hint))
+            raise UsageError(error(Code.USAGE, f"cannot write the report to {path!r}", hint=hint))
 
-    def _unchanged(self, warehouse: Warehouse, file: IndexFile, old: Installed) -> bool:
+    def _unchanged(
+        self, warehouse: IndexRepository, file: IndexFile, old: InstalledPackage
+    ) -> bool:
         """Whether a URL or path still stands for what was installed from it."""
         if self._given.all("force-reinstall", "ignore-installed") or old.direct_url is None:
             return False
-        if file.kind is Kind.GIT:
+        if file.kind is FileKind.GIT:
             return bool(old.direct_url == direct_url(file, None))
         digest = warehouse.downloads.get(file.url, file.hash).sha256
         return bool(old.direct_url == direct_url(file, digest))
 
-    def _stage(self, plan: Plan, warehouse: Warehouse) -> list[Staged]:
+    def _stage(self, plan: Plan, warehouse: IndexRepository) -> list[PreparedWheel]:
         """A dry run downloads and builds nothing, but does inspect the wheels that are here."""
         context, pins = self._context, plan.incoming
         if self._dry_run:
-            pins = [(pin, f) for pin, f in pins if f.kind is Kind.WHEEL and f.url.is_local]
+            pins = [
+                (package, f) for package, f in pins if f.kind is FileKind.WHEEL and f.url.is_local
+            ]
         elif pins:
             context.pip.home()
         staged = warehouse.stage(pins, plan.resolution) if pins else []
@@ -156,14 +163,14 @@ class Installation:
         return staged
 
     def _origins(
-        self, plan: Plan, staged: Sequence[Staged], warehouse: Warehouse
+        self, plan: Plan, staged: Sequence[PreparedWheel], warehouse: IndexRepository
     ) -> dict[str, dict[str, Any]]:
         digests = {item.file: item.origin_sha256 for item in staged}
         origins: dict[str, dict[str, Any]] = {}
-        for pin, file in plan.incoming:
+        for package, file in plan.incoming:
             editable = file.direct is not None and file.direct.editable
-            folder = warehouse.workshop.checkout(file).project.folder if editable else None
-            origins[pin.name] = direct_url(file, digests.get(file), folder)
+            directory = warehouse.workshop.checkout(file).project.directory if editable else None
+            origins[package.name] = direct_url(file, digests.get(file), directory)
         return origins
 
     def _write_report(
@@ -171,7 +178,7 @@ class Installation:
         plan: Plan,
         findings: Sequence[Finding],
         origins: Mapping[str, Mapping[str, Any]],
-        staged: Sequence[Staged],
+        staged: Sequence[PreparedWheel],
     ) -> None:
         path, context = self._given.last("report"), self._context
         if path is None:
@@ -180,7 +187,7 @@ class Installation:
         versions = (str(p.version) for name, p in scan([home]).items() if name == "pip")
         pip_version = next(versions, None) or "".join(home.name.split("-")[1:2])
         accel, markers = context.platform.name, context.target.markers
-        headers = {str(item.pin.name): item.metadata.headers for item in staged}
+        headers = {str(item.package.name): item.metadata.headers for item in staged}
         document = report(
             plan, findings, origins, context.environment, accel, markers, headers, pip_version
         )
@@ -192,11 +199,11 @@ class Installation:
     def _summarise(self, plan: Plan, inspected: int) -> None:
         context, console = self._context, self._console
         policy, sources, sdk = context.policy, context.sources, plan.resolution.sdk
-        pinned = (policy.source(pin, sdk, sources.primary) for pin in policy.rules.pinned)
-        places = {source.name: str(source) for source in pinned} | {PUBLIC: str(sources.public)}
+        pinned = (policy.source(binding, sdk, sources.primary) for binding in policy.rules.pinned)
+        locations = {source.name: str(source) for source in pinned} | {PUBLIC: str(sources.public)}
         console.say(
             *text.summary_lines(
-                plan, context.platform, context.environment, places, not self._dry_run
+                plan, context.platform, context.environment, locations, not self._dry_run
             )
         )
         if unseen := len(plan.incoming) - inspected:

@@ -9,26 +9,26 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from accelpin.cli import job, locking
+from accelpin.cli import job
 from accelpin.cli.call import Call
 from accelpin.cli.context import Context
-from accelpin.cli.settings import choose_platform, each_platform, load_layers, with_sdk
-from accelpin.formats import text
-from accelpin.formats.lock import NO_DEPS, hashed_text, pylock_text
-from accelpin.formats.places import Places
-from accelpin.host.accelerator import Machine
-from accelpin.host.installed import scan
-from accelpin.host.interpreter import find_target
+from accelpin.config.layers import Layers
+from accelpin.config.platforms import choose_platform, each_platform, load_layers, with_sdk
+from accelpin.environment.hardware import Machine
+from accelpin.environment.installed import scan
+from accelpin.environment.interpreter import find_target
+from accelpin.filesystem import write
 from accelpin.inputs.documents import Format, format_of
-from accelpin.install.files import write
-from accelpin.model.errors import AccelpinError, BadInput, Refused
-from accelpin.model.files import Kind
-from accelpin.model.findings import Code, Finding, Origin, error, note, warning
-from accelpin.model.lock import Lock, Locked
-from accelpin.model.requirements import Request
-from accelpin.model.urls import SafeUrl
-from accelpin.policy.keys import suggest
-from accelpin.policy.layers import Layers
+from accelpin.lockfile import create as locking
+from accelpin.lockfile.urls import UrlFormatter
+from accelpin.lockfile.writer import NO_DEPS, hashed_text, pylock_text
+from accelpin.models.errors import AccelpinError, PolicyError, UsageError
+from accelpin.models.files import FileKind
+from accelpin.models.findings import Code, Finding, Origin, error, note, suggest, warning
+from accelpin.models.lock import Lock, LockedPackage
+from accelpin.models.requirements import Request
+from accelpin.models.urls import SafeUrl
+from accelpin.reporting import text
 
 STDOUT = "-"
 
@@ -49,9 +49,9 @@ def run(call: Call) -> int:
     for locker in lockers:
         try:
             locker.prepare()
-        except AccelpinError as problem:
-            status = max(status, problem.status)
-            call.console.fail(problem)
+        except AccelpinError as exc:
+            status = max(status, exc.status)
+            call.console.fail(exc)
     if status and not call.given.has("check"):
         call.console.say("No lock was written.", level=-1)
     for locker in () if status else lockers:
@@ -68,8 +68,8 @@ def _path(output: str, accel: str | None) -> str:
     return f"{stem}{joint}{accel}{suffix}" if accel else output
 
 
-def _usage(message: str, hint: str) -> BadInput:
-    return BadInput(error(Code.USAGE, message, hint=hint))
+def _usage(message: str, hint: str) -> UsageError:
+    return UsageError(error(Code.USAGE, message, hint=hint))
 
 
 def _left_out(what: str) -> Finding:
@@ -110,18 +110,18 @@ class _Locker:
             or not os.path.getsize(self._path)
         ):
             return None
-        from accelpin.inputs.lockfile import LockFile  # slow to import
+        from accelpin.lockfile.reader import LockFile  # slow to import
 
         try:
             return LockFile(self._path, self._call.environ).read(None)
-        except BadInput as problem:
+        except UsageError as exc:
             if self._call.given.has("upgrade") and self._accel and not self._checking:
                 return None
             hint = "mend it; or write over it with -U, stating --accel, --sdk and the target again"
-            raise BadInput(
+            raise UsageError(
                 *(
                     replace(f, hint=f.hint if "upgrade" in str(f.hint) else hint)
-                    for f in problem.findings
+                    for f in exc.findings
                 )
             ) from None
 
@@ -149,7 +149,7 @@ class _Locker:
         call, console, old = self._call, self._call.console, self._old
         if self._checking and old is None:
             hint = "run the same command without --check"
-            raise Refused(error(Code.STALE_LOCK, f"{self._path} does not exist", hint=hint))
+            raise PolicyError(error(Code.STALE_LOCK, f"{self._path} does not exist", hint=hint))
         context = self._context()
         request, kept = context.read_request(call.arguments), self._kept()
         self._check_inputs(request)
@@ -166,29 +166,31 @@ class _Locker:
                 message = "this lock no longer fits the inputs and the rules"
                 hint = "run the same command without --check"
                 origin = Origin(self._path)
-                raise Refused(error(Code.STALE_LOCK, message, *changes, origin=origin, hint=hint))
+                raise PolicyError(
+                    error(Code.STALE_LOCK, message, *changes, origin=origin, hint=hint)
+                )
             self._summary = [f"{self._path} fits the inputs and the rules"]
             return
-        folder = Path(os.path.abspath(self._path)).parent
-        places = Places(folder, Path.cwd(), request.variables)
-        findings += self._about(lock, places)
+        directory = Path(os.path.abspath(self._path)).parent
+        locations = UrlFormatter(directory, Path.cwd(), request.variables)
+        findings += self._about(lock, locations)
         if self._path.endswith(".txt"):
             for option in context.sources.stated:
-                if places.loses_secret(SafeUrl.of_place(option.value)):
+                if locations.loses_secret(SafeUrl.from_location(option.value)):
                     findings.append(_left_out(f"--{option.name}"))
-            self._text = hashed_text(lock, places, context.sources.stated)
+            self._text = hashed_text(lock, locations, context.sources.stated)
         else:
-            self._text = pylock_text(lock, places)
+            self._text = pylock_text(lock, locations)
         console.tell(*resolution.findings, *findings)
         self._summary = [*text.lock_lines(lock), *(f"  {line}" for line in changes if old)]
         self._summary += [f"  {NO_DEPS}"] if terms.needs_no_deps else []
 
     def _check_inputs(self, request: Request) -> None:
-        for line in (*request.wanted, *request.constraints):
+        for line in (*request.requirements, *request.constraints):
             if os.path.realpath(line.origin.file) == os.path.realpath(self._path):
                 raise _usage(f"{self._path} is an input too", "name another file with -o")
 
-    def _kept(self) -> list[Locked]:
+    def _kept(self) -> list[LockedPackage]:
         given, old = self._call.given, self._old
         names = {
             canonicalize_name(n) for v in given.values("upgrade-package") for n in v.split(",")
@@ -203,12 +205,12 @@ class _Locker:
             raise _usage(f"--upgrade-package: {self._path} does not list {name}", hint)
         return [entry for entry in old.packages if entry.name not in names]
 
-    def _about(self, lock: Lock, places: Places) -> Iterator[Finding]:
+    def _about(self, lock: Lock, locations: UrlFormatter) -> Iterator[Finding]:
         for entry in lock.packages:
-            if self._path.endswith(".txt") and entry.kind in (Kind.FOLDER, Kind.GIT):
+            if self._path.endswith(".txt") and entry.kind in (FileKind.DIRECTORY, FileKind.GIT):
                 message = f"{entry.name} is a folder or a repository, which has no hash"
-                raise Refused(error(Code.UNLOCKABLE, message, hint="write pylock.toml instead"))
-            if entry.url and places.loses_secret(entry.url) and not entry.signed:
+                raise PolicyError(error(Code.UNLOCKABLE, message, hint="write pylock.toml instead"))
+            if entry.url and locations.loses_secret(entry.url) and not entry.signed:
                 yield _left_out(entry.name)
         name = os.path.basename(self._path)
         if name.endswith(".toml") and not (name.startswith("pylock.") and name.count(".") < 3):
@@ -226,7 +228,7 @@ class _Locker:
         self._call.console.say(*self._summary)
 
 
-def _carry_over(lock: Lock, old: Lock | None, kept: Sequence[Locked]) -> Lock:
+def _carry_over(lock: Lock, old: Lock | None, kept: Sequence[LockedPackage]) -> Lock:
     """A kept version keeps the word on why it was chosen, whatever was released since."""
     if not (old and old.terms and lock.terms):
         return lock

@@ -5,15 +5,15 @@ from __future__ import annotations
 from datetime import date
 
 from accelpin.cli.call import Call
-from accelpin.cli.settings import choose_platform, load_layers
-from accelpin.formats.rules import live_lines, rules_lines
-from accelpin.formats.text import platform_line
-from accelpin.host.accelerator import Machine
-from accelpin.host.installed import scan
-from accelpin.host.interpreter import find_target
-from accelpin.model.requirements import Request
+from accelpin.config.platforms import choose_platform, load_layers
+from accelpin.environment.hardware import Machine
+from accelpin.environment.installed import scan
+from accelpin.environment.interpreter import find_target
+from accelpin.models.requirements import Request
 from accelpin.policy.rows import Rows
 from accelpin.policy.rules import Policy, url_for
+from accelpin.reporting.rules import live_lines, rules_lines
+from accelpin.reporting.text import platform_line
 
 
 def run(call: Call) -> int:
@@ -28,15 +28,15 @@ def run(call: Call) -> int:
     rules, remarks = layers.effective(platform.name)
     console.data([platform_line(platform), f"Known platforms: {', '.join(layers.platforms)}"])
     console.tell(*remarks)
-    places = {source.id: url_for(source, platform.sdk) for source in rules.sources}
-    rows = [lineup.row for lineup in Rows(Policy(rules, {}), platform.sdk).listed()]
-    console.data(rules_lines(rules, places, rows, verbose=console.verbosity > 0))
+    locations = {source.id: url_for(source, platform.sdk) for source in rules.sources}
+    rows = [selected.row for selected in Rows(Policy(rules, {}), platform.sdk).listed()]
+    console.data(rules_lines(rules, locations, rows, verbose=console.verbosity > 0))
     return 0
 
 
 def _live(call: Call) -> int:
     from accelpin.cli.job import Job  # slow to import
-    from accelpin.resolution.survey import survey
+    from accelpin.resolution.available_rows import survey
 
     context = Job(call, (), sees_installed=False).context
     with call.console.busy("Asking the sources"):

@@ -10,19 +10,19 @@ from accelpin.cli.context import Context
 from accelpin.cli.guarding import after_guard, remembered
 from accelpin.cli.job import Job
 from accelpin.doctor.stack import StackAudit
-from accelpin.formats.health import table_lines
-from accelpin.guard.placing import for_children
-from accelpin.host.installed import scan
-from accelpin.model.errors import BadInput, Refused
-from accelpin.model.findings import Code, error
-from accelpin.model.health import ERROR, WARNING, Result
+from accelpin.environment.installed import scan
+from accelpin.guard.install import for_children
+from accelpin.models.errors import PolicyError, UsageError
+from accelpin.models.findings import Code, error
+from accelpin.models.health import ERROR, WARNING, CheckResult
+from accelpin.reporting.doctor import table_lines
 
 
 def run(call: Call) -> int:
     """The status is the command's; or 1, if that succeeds but leaves damage."""
     if not call.arguments:
         hint = "as in: accelpin run -- python install.py"
-        raise BadInput(error(Code.USAGE, "no command was given", hint=hint))
+        raise UsageError(error(Code.USAGE, "no command was given", hint=hint))
     call = after_guard(call)
     context = Job(call, ()).context
     before = _faults(context)
@@ -33,13 +33,13 @@ def run(call: Call) -> int:
     context.see(scan(context.target.search_path))
     damage = [result for result in _faults(context) if result not in before]
     for name in (name for name in stack if name not in context.environment.installed):
-        damage.append(Result(name, ERROR, "it was removed", fix=f"accelpin install {name}"))
+        damage.append(CheckResult(name, ERROR, "it was removed", fix=f"accelpin install {name}"))
     if damage:
         call.console.say("The command has damaged the environment:", *table_lines(damage), level=-2)
-    return status or (Refused.status if damage else 0)
+    return status or (PolicyError.status if damage else 0)
 
 
-def _faults(context: Context) -> list[Result]:
+def _faults(context: Context) -> list[CheckResult]:
     audit = StackAudit(context.policy, context.environment, context.target, context.platform.sdk)
     stack = context.environment.stack
     return [
@@ -52,9 +52,9 @@ def _faults(context: Context) -> list[Result]:
 def _wait(command: Sequence[str], environ: Mapping[str, str]) -> int:
     try:
         process = subprocess.Popen(command, env=environ)
-    except OSError as problem:
-        message = f"cannot run {command[0]}: {problem.strerror}"
-        raise BadInput(error(Code.USAGE, message, hint="check its name and PATH")) from None
+    except OSError as exc:
+        message = f"cannot run {command[0]}: {exc.strerror}"
+        raise UsageError(error(Code.USAGE, message, hint="check its name and PATH")) from None
     try:
         process.wait()
     except KeyboardInterrupt:

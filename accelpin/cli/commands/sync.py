@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from accelpin.cli.call import Call
 from accelpin.cli.commands.install import Installation
-from accelpin.cli.options import Given
-from accelpin.cli.settings import choose_platform, load_layers
-from accelpin.host.accelerator import Machine
-from accelpin.host.installed import scan
-from accelpin.host.interpreter import find_target
+from accelpin.config.pip_options import Given
+from accelpin.config.platforms import choose_platform, load_layers
+from accelpin.environment.hardware import Machine
+from accelpin.environment.installed import scan
+from accelpin.environment.interpreter import find_target
 from accelpin.inputs.documents import Format, format_of, read_text
-from accelpin.model.errors import BadInput
-from accelpin.model.findings import COMMAND_LINE, Code, error
-from accelpin.model.requirements import Option
+from accelpin.models.errors import UsageError
+from accelpin.models.findings import COMMAND_LINE, Code, error
+from accelpin.models.requirements import Option
 
 
 def _default(call: Call) -> str:
@@ -32,11 +32,11 @@ def _default(call: Call) -> str:
 def run(call: Call) -> int:
     path, *others = call.arguments or [_default(call)]
     if others:
-        raise BadInput(error(Code.USAGE, "sync takes one lock", hint="lock the files together"))
+        raise UsageError(error(Code.USAGE, "sync takes one lock", hint="lock the files together"))
     if format_of(path) not in (Format.PYLOCK, Format.HASHED_LOCK):
         read_text(path)  # if it is missing, that is the thing to say
         hint = f"make one with `accelpin lock -r {path}`, or use `accelpin install -r {path}`"
-        raise BadInput(error(Code.INVALID_LOCK, f"{path} is not a lock", hint=hint))
+        raise UsageError(error(Code.INVALID_LOCK, f"{path} is not a lock", hint=hint))
     options = [*call.given.options, Option("requirement", path, COMMAND_LINE)]
     call = replace(call, given=Given(options))
     Installation(call, (), exact=True).run()

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from accelpin.cli.call import Call
-from accelpin.cli.settings import load_layers
 from accelpin.cli.site import Site
-from accelpin.host.interpreter import find_target
+from accelpin.config.platforms import load_layers
+from accelpin.environment.interpreter import find_target
 from accelpin.install.undo import broken_by_undo, changes_since
-from accelpin.model.errors import Refused
-from accelpin.model.findings import Code, error, size
+from accelpin.models.errors import PolicyError
+from accelpin.models.findings import Code, error, format_size
 
 
 def run(call: Call) -> int:
@@ -19,25 +19,25 @@ def run(call: Call) -> int:
     if site.was_restored:
         return 0  # the install that was cut off is the last one, and that is undone now
     journal = site.journal
-    kept = size(sum(journal.kept().values()))
+    kept = format_size(sum(journal.kept().values()))
     if call.given.has("forget"):
         if not dry_run:
             journal.forget()
         console.say(f"{'Would free' if dry_run else 'Freed'} {kept}")
         return 0
-    reversal = journal.last()
-    if reversal is None:
+    rollback = journal.last()
+    if rollback is None:
         hint = "only the last install can be undone, once, and not after --no-undo or --forget"
-        raise Refused(error(Code.CANNOT_UNDO, "there is nothing to undo", hint=hint))
-    if changes := list(changes_since(reversal, site.destination)):
+        raise PolicyError(error(Code.CANNOT_UNDO, "there is nothing to undo", hint=hint))
+    if changes := list(changes_since(rollback, site.destination)):
         message = "something else has changed the packages of the last install"
         hint = f"install the versions that you want; `accelpin undo --forget` frees {kept}"
-        raise Refused(error(Code.CANNOT_UNDO, message, *changes[:8], hint=hint))
-    if obstacles := reversal.obstacles():
+        raise PolicyError(error(Code.CANNOT_UNDO, message, *changes[:8], hint=hint))
+    if obstacles := rollback.obstacles():
         message = "the old files cannot be put back"
         hint = "move those files aside (make a folder writable), and run `accelpin undo` again"
-        raise Refused(error(Code.CANNOT_UNDO, message, *obstacles[:8], hint=hint))
-    entry, broken = reversal.entry, list(broken_by_undo(reversal, site.destination))
+        raise PolicyError(error(Code.CANNOT_UNDO, message, *obstacles[:8], hint=hint))
+    entry, broken = rollback.entry, list(broken_by_undo(rollback, site.destination))
     if not dry_run:
         console.state = "The undo was cut off; the next run finishes it."
         with console.shield():

@@ -1,0 +1,1 @@
+"""`--adapt` and `check --fix`: rewrite requirements that were written for another platform."""

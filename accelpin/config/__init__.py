@@ -1,0 +1,1 @@
+"""Options, settings and rule files, and the platform that they select."""

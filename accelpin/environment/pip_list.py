@@ -1,0 +1,22 @@
+"""What pip itself sees installed, through pip-api."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+
+def pips_view(directories: Iterable[Path]) -> dict[str, str] | None:
+    """Return each name with its version, or None if pip fails. It takes two processes."""
+    try:
+        import pip_api  # importing it runs pip
+
+        paths: list[Any] = [directory for directory in directories if directory.is_dir()]
+        seen = pip_api.installed_distributions(paths=paths)  # type: ignore[attr-defined]
+    except (subprocess.SubprocessError, OSError, ValueError):
+        return None
+    return {canonicalize_name(name): str(found.version) for name, found in seen.items()}

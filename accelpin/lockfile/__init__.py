@@ -1,0 +1,1 @@
+"""Creating, writing, reading and verifying locks."""

@@ -1,0 +1,1 @@
+"""HTTP requests and downloads. No other package imports httpx."""

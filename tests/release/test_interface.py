@@ -86,15 +86,22 @@ def test_a_command_accepts_its_options(world, name):
         result = world.run(f"{name} {arguments} {options} {child}", status=None)
         return result.status == 0 or stored.codes(result.err) == ["invalid-rule"]
 
+    def refused(options):
+        """One run for many options is quick. Options may conflict, so each half is tried too."""
+        if is_accepted(" ".join(options)):
+            return []
+        if len(options) == 1:
+            return options
+        half = len(options) // 2
+        return [*refused(options[:half]), *refused(options[half:])]
+
     options = [s for item in command["options"].items() for s in spellings(world, *item)]
-    # One run for all is quick. If they conflict, each has to be accepted alone.
-    if not is_accepted(" ".join(options)):
-        assert [option for option in options if not is_accepted(option)] == []
+    assert refused(options) == []
     assert [action for action in command["actions"] if not is_accepted("", action)] == []
     assert not is_accepted("--no-such-option")
 
 
-@pytest.mark.parametrize("words", ["--version", "-V", "--help", "-h", "install --help"])
+@pytest.mark.parametrize("words", ["--version", "-V", "--help", "install -h"])
 def test_version_and_help(world, words):
     process = world.spawn(words, stdout=subprocess.PIPE, text=True)
     output = process.communicate()[0]

@@ -1,22 +1,31 @@
 """The console script, and `python -m accelpin`."""
 
+import os
+import sys
+
+# The guard runs this file by its path, and Python then puts this directory first on sys.path.
+# There, a subpackage such as `wheel` or `build` would hide the top-level module of the same name.
+if __name__ == "__main__":
+    _directory = os.path.dirname(os.path.realpath(__file__))
+    if os.path.realpath(sys.path[0]) == _directory:  # not so with -m, -P or -I
+        del sys.path[0]
+
 import contextlib
 import gc
 import io
-import os
 import signal
-import sys
 
-from accelpin import interrupts as hangup
+from accelpin import interrupts
 
 INTERRUPTED = 130
 _M_ARENA_MAX = -8
 
 
 def _tune_memory() -> None:
-    # A run makes many objects, and few that are garbage in cycles.
+    # A run creates many objects, but few reference cycles for the collector to find.
     gc.set_threshold(200_000, 50, 50)
-    # glibc would give each thread a heap of its own, which stays as large as its largest page.
+    # glibc gives each thread its own heap, which stays as large as the largest index page that
+    # the thread has parsed. One shared heap needs much less memory.
     with contextlib.suppress(ImportError, OSError, AttributeError, TypeError):
         import ctypes
 
@@ -24,9 +33,10 @@ def _tune_memory() -> None:
 
 
 def run() -> None:
+    """Set up the process, run the command line and exit with its status."""
     _tune_memory()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to end builds and tidy up
-    hangup.treat_as_sigterm()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # to stop builds and clean up
+    interrupts.treat_as_sigterm()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -34,12 +44,12 @@ def run() -> None:
         from accelpin.cli.main import main  # here, so that an early Ctrl-C has no traceback
 
         arguments = sys.argv[1:]
-        if handed_over := os.environ.pop("ACCELPIN_HANDOVER", None):  # by the guard
+        if guard_arguments := os.environ.pop("ACCELPIN_HANDOVER", None):  # set by the guard
             import json
 
-            arguments = json.loads(handed_over)
+            arguments = json.loads(guard_arguments)
         status = main(arguments, os.environ)
-        gc.freeze()  # or the exit would walk through all of them
+        gc.freeze()  # otherwise the collector visits every object at exit
         sys.exit(status)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

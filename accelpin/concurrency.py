@@ -1,8 +1,7 @@
-"""Work that is done once, by whichever thread gets to it first."""
+"""Threads that never delay Ctrl-C or the exit, and results that threads share."""
 
 from __future__ import annotations
 
-import contextlib
 import queue
 import threading
 from collections.abc import Callable, Hashable
@@ -13,22 +12,23 @@ T = TypeVar("T")
 
 
 class Once(Generic[T]):
-    """Remembers each key's result, or its exception."""
+    """Computes the result for each key only once, and remembers it or its exception."""
 
     def __init__(self) -> None:
         self._futures: dict[Hashable, Future[T]] = {}
 
     def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Return the key's result. The first thread to ask computes it, and the others wait."""
         future = self._futures.get(key)
         if future is None:
-            mine: Future[T] = Future()
-            future = self._futures.setdefault(key, mine)
-            if future is mine:
-                _fulfil(mine, compute)
+            new_future: Future[T] = Future()
+            future = self._futures.setdefault(key, new_future)
+            if future is new_future:
+                _run_into(new_future, compute)
         return future.result()
 
 
-def _fulfil(future: Future[T], compute: Callable[[], T]) -> None:
+def _run_into(future: Future[T], compute: Callable[[], T]) -> None:
     try:
         future.set_result(compute())
     except BaseException as exc:  # raised again by result(), in each thread that asks
@@ -36,20 +36,20 @@ def _fulfil(future: Future[T], compute: Callable[[], T]) -> None:
 
 
 def in_background(compute: Callable[[], T]) -> Future[T]:
-    """Start one task on a thread of its own or, where threads are rationed, do it now."""
+    """Run a task on a new thread. If the system allows no more threads, run it on this one."""
     future: Future[T] = Future()
     try:
-        threading.Thread(target=_fulfil, args=(future, compute), daemon=True).start()
+        threading.Thread(target=_run_into, args=(future, compute), daemon=True).start()
     except RuntimeError:
-        _fulfil(future, compute)
+        _run_into(future, compute)
     return future
 
 
 class Workers:
-    """A thread pool that, unlike the standard one, never holds up Ctrl-C or the exit."""
+    """A thread pool that, unlike the standard one, never delays Ctrl-C or the exit."""
 
-    def __init__(self, most: int) -> None:
-        self._most = most
+    def __init__(self, max_threads: int) -> None:
+        self._max_threads = max_threads
         self._submitted = 0
         self._started = 0
         self._closed = False
@@ -57,29 +57,36 @@ class Workers:
         self._queue: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
 
     def submit(self, task: Callable[[], T]) -> Future[T]:
+        """Queue a task, and start another thread if the limit allows it."""
         future: Future[T] = Future()
-        self._queue.put(lambda: _fulfil(future, task))
+        self._queue.put(lambda: _run_into(future, task))
         self._submitted += 1
-        self.grow(self._most)
+        self.grow(self._max_threads)
         return future
 
-    def grow(self, most: int) -> None:
-        """Allow that many threads. With none, the tasks wait."""
-        self._most = max(self._most, most)
-        while self._started < min(most, self._submitted) and not self._closed:
+    def grow(self, max_threads: int) -> None:
+        """Raise the limit on threads. While the limit is 0, tasks only wait in the queue."""
+        self._max_threads = max(self._max_threads, max_threads)
+        while self._started < min(max_threads, self._submitted) and not self._closed:
             with self._lock:
                 self._started += 1
-            # Where threads are rationed, those that have started do the work.
-            with contextlib.suppress(*([RuntimeError] if self._started > 1 else [])):
+            try:
                 threading.Thread(target=self._work, daemon=True).start()
+            except RuntimeError:
+                # The system allows no more threads. Those that have started do the work.
+                if self._started == 1:
+                    raise
 
     def close(self) -> None:
-        """Drop what has not started."""
+        """Drop the tasks that have not started, and let the threads end."""
         with self._lock:
             self._closed = True
             for _ in range(self._started):
                 self._queue.put(None)
 
     def _work(self) -> None:
-        while (task := self._queue.get()) and not self._closed:
+        while True:
+            task = self._queue.get()
+            if task is None or self._closed:
+                return
             task()

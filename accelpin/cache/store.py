@@ -1,79 +1,119 @@
-"""The disk cache. Entries appear atomically, and a damaged one is a miss."""
+"""The disk cache. Entries are written atomically, and a damaged entry counts as missing."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
+
+from accelpin.models.secrets import Secrets
 
 _VERSION = "v1"
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 class Cache:
-    def __init__(self, root: Path) -> None:
-        """Raises OSError if the folder cannot be used."""
+    """Stores JSON values by area and key, and files by hash. It stores none of the `secrets`."""
+
+    def __init__(self, root: Path, secrets: Secrets | None = None) -> None:
+        """Create the directory. Raise OSError if it cannot be used."""
+        self.secrets = Secrets() if secrets is None else secrets
         self._root = root / _VERSION
         self._incoming = self._root / "incoming"
         self._incoming.mkdir(parents=True, exist_ok=True)
         if not os.access(self._incoming, os.W_OK):
-            raise PermissionError(13, "Permission denied")
+            raise PermissionError(errno.EACCES, "Permission denied")
 
     def load(self, area: str, key: str) -> Any:
-        """Return what was stored, or None."""
-        return self.load_with_lines(area, key)[0]
+        """Return the stored value, or None."""
+        value, _ = self.load_with_lines(area, key)
+        return value
 
     def load_with_lines(self, area: str, key: str) -> tuple[Any, list[str]]:
+        """Return the stored value and lines, or None and no lines."""
         try:
-            with open(self._entry(area, key), "rb") as stream:
-                checksum, body = stream.readline(), stream.read()
+            with open(self._entry_path(area, key), "rb") as stream:
+                checksum = stream.readline()
+                body = stream.read()
         except OSError:
             return None, []
         if checksum != _checksum(body):
             return None, []
-        head, *lines = body.decode().split("\n")
-        return json.loads(head), lines
+        value, *lines = body.decode().split("\n")
+        return json.loads(value), lines
 
     def store(self, area: str, key: str, value: Any, lines: Iterable[str] = ()) -> None:
-        """Keep a JSON value, and lines that are not parsed. The key must hold no credentials."""
-        body = "\n".join((json.dumps(value), *lines)).encode()
-        draft = self.draft()
-        with contextlib.suppress(OSError):  # a full disk costs time, not the run
+        """Store a JSON value and lines of text, unless they or the key contain a secret.
+
+        Only the run's secrets are detected. The caller must leave out the credentials of URLs.
+        """
+        text = "\n".join((json.dumps(value), *lines))
+        path = self._entry_path(area, key)
+        with contextlib.suppress(OSError):  # with a full disk the run is slower, but succeeds
+            if self.has_secret(key) or self.has_secret(text):
+                path.unlink(missing_ok=True)  # an earlier value is outdated
+                return
+            body = text.encode()
+            draft = self.draft()
             try:
                 draft.write_bytes(_checksum(body) + body)
-                self.publish(draft, self._entry(area, key))
+                self.publish(draft, path)
             finally:
                 draft.unlink(missing_ok=True)
 
+    def has_secret(self, text: str) -> bool:
+        """Return whether a text contains a secret, also with JSON escapes or percent-encoding."""
+        unescaped = text
+        if "\\" in text:
+            unescaped = _JSON_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
+        return any(map(self.secrets.occur_in, (text, unescaped, unquote(unescaped))))
+
     def file(self, sha256: str, filename: str) -> Path:
-        """Return where a download belongs. It keeps its name, which pip needs."""
+        """Return the path for a complete file. The file keeps its name, which pip needs."""
         return self._root / "files" / sha256[:2] / sha256 / filename
 
     def draft(self) -> Path:
-        """Return a fresh name on the cache's file system."""
+        """Return an unused path on the cache's file system."""
         return self._incoming / os.urandom(16).hex()
 
-    def partial(self, key: str) -> Path:
-        """Return where an unfinished download waits for the next run."""
+    @contextlib.contextmanager
+    def temporary_directory(self) -> Iterator[Path]:
+        """Yield a private directory on the cache's file system, and remove it afterwards."""
+        path = self.draft()
+        path.mkdir(mode=0o700)
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def partial(self, key: str) -> Path | None:
+        """Return the path for a download that can be resumed; None if the key has a secret."""
         self._incoming.mkdir(parents=True, exist_ok=True)
-        return self._entry("incoming", key)
+        if self.has_secret(key):
+            return None
+        return self._entry_path("incoming", key)
 
     def publish(self, draft: Path, path: Path) -> None:
+        """Move a complete file to its path, atomically."""
         path.parent.mkdir(parents=True, exist_ok=True)
         os.replace(draft, path)
 
-    def _entry(self, area: str, key: str) -> Path:
+    def _entry_path(self, area: str, key: str) -> Path:
         name = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:40]
         return self._root.joinpath(f"{area}/{name}")
 
 
 def _checksum(body: bytes) -> bytes:
-    """Against damage: whoever can write to the cache could forge any other sum too."""
+    """Detect damage only: anyone who can write to the cache could forge a stronger hash too."""
     return b"%d %d\n" % (len(body), zlib.crc32(body))
 
 
@@ -82,13 +122,13 @@ def usage(root: Path) -> dict[str, list[int]]:
     areas: dict[str, list[int]] = {}
     for area in sorted((root / _VERSION).glob("*")):
         for path in area.rglob("*"):
-            with contextlib.suppress(OSError):  # another run may be at work
+            with contextlib.suppress(OSError):  # another run may have removed the file
                 if path.is_file():
                     areas.setdefault(area.name, []).append(path.stat().st_size)
     return areas
 
 
 def clean(root: Path) -> None:
-    """Remove what accelpin has put there, and nothing else: the folder may be the user's own."""
+    """Remove only what accelpin has stored: the directory may have the user's own files too."""
     if (root / _VERSION / "incoming").is_dir():
         shutil.rmtree(root / _VERSION)

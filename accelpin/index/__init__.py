@@ -1,1 +1,1 @@
-"""Remote and local sources of files."""
+"""Index pages, directories of files, and the metadata of the wheels that they list."""

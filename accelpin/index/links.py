@@ -1,11 +1,10 @@
-"""One entry of an index page → the file that it links to."""
+"""Turn one entry of an index page into the file that it links to."""
 
 from __future__ import annotations
 
-import html
 import re
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urljoin
 
@@ -15,14 +14,19 @@ from accelpin.models.filenames import best_hash, parse_version, split_filename
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.urls import SafeUrl
 
-Fit = Callable[[str], "int | None"]  # a wheel's tags → their best position among the target's
+# Returns the best position of a wheel's tags among the target's; None if it is incompatible.
+TagPriority = Callable[[str], "int | None"]
 
-_SDIST_FIT = 1 << 20
-_ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
-_AFTER_PATH = re.compile(r"([?#])")
+# An entry from an HTML page has only "url" and this key, with the other attributes of its <a>.
+HTML_ATTRIBUTES = "html-attributes"
+
+_SDIST_PRIORITY = 1 << 20  # after every wheel
+_END_OF_PATH = re.compile(r"[?#]|\Z")
+_BUILD_TAG = re.compile(r"(\d{1,18})(.*)")
 
 
 def filename_in(href: str) -> str:
+    """Return the decoded file name in a link."""
     if "#" in href or "?" in href:
         href = href.partition("#")[0].partition("?")[0]
     filename = href.rpartition("/")[2]
@@ -31,79 +35,110 @@ def filename_in(href: str) -> str:
 
 def hash_in(fragment: str) -> tuple[str, str] | None:
     """Return the best hash that a URL's fragment gives."""
-    return best_hash(dict(part.partition("=")[::2] for part in fragment.split("&")))
+    parameters = (parameter.partition("=") for parameter in fragment.split("&"))
+    return best_hash({key: value for key, _, value in parameters})
 
 
 def absolute(base: str, href: str) -> str:
-    """Return where a page's link leads; empty if it cannot be used."""
+    """Return the absolute URL of a link, or an empty string if the link cannot be used."""
     if href.startswith(("https://", "http://")):
         return href
-    path, mark, rest = _AFTER_PATH.split(href + "#", maxsplit=1)
-    directory, slash, filename = path.rpartition("/")
-    joined = _directory(base, directory + slash)
-    return joined and f"{joined}{filename}{mark}{rest}"[:-1]
+    path = _END_OF_PATH.split(href, maxsplit=1)[0]
+    filename_start = path.rfind("/") + 1
+    directory = _directory_url(base, href[:filename_start])
+    if not directory:
+        return ""
+    return directory + href[filename_start:]
 
 
-@cache  # joining URLs is slow
-def _directory(base: str, directory: str) -> str:
-    # A remote page may not point into this machine.
-    schemes = ("http", "file:") if base.startswith("file:") or not base else ("http",)
+@lru_cache(maxsize=1024)  # urljoin is slow, and the links of a page often share their directory
+def _directory_url(base: str, directory: str) -> str:
     try:
-        joined = urljoin(base, f"{directory}x")[:-1]
+        # With a file name, so that an empty `directory` also drops the last part of `base`.
+        url = urljoin(base, f"{directory}x")[:-1]
     except ValueError:
         return ""
-    return joined if joined.startswith(schemes) else ""
+    # A remote page must not link to a file on this machine.
+    is_local_page = not base or base.startswith("file:")
+    if url.startswith("http") or (is_local_page and url.startswith("file:")):
+        return url
+    return ""
 
 
 def file_of(
-    name: NormalizedName, source: str, base: str, entry: Mapping[str, Any], tag_priority: Fit
+    entry: Mapping[str, Any],
+    *,
+    name: NormalizedName,
+    source: str,
+    base: str,
+    tag_priority: TagPriority,
 ) -> IndexFile | None:
-    """Read a PEP 691 entry, or one with the `anchor` of an HTML page in place of the details."""
-    url, _, fragment = absolute(base, str(entry["url"])).partition("#")
+    """Read an entry from a JSON or HTML page. Return None if its link cannot be used."""
+    url, _, fragment = absolute(base, entry["url"]).partition("#")
     if not url:
         return None
-    project, spelt, build, tags = split_filename(filename_in(url)) or ("", "", "", "")
-    version, position = parse_version(spelt), tag_priority(tags) if tags else _SDIST_FIT
-    if project != name or version is None or position is None:
+    project, version_text, build, tags = split_filename(filename_in(url)) or ("", "", "", "")
+    version = parse_version(version_text)
+    priority = tag_priority(tags) if tags else _SDIST_PRIORITY
+    if project != name or version is None or priority is None:
         raise ValueError(url)
-    details = _from_anchor(entry["anchor"], fragment) if "anchor" in entry else entry
-    metadata_file = details.get("core-metadata", details.get("dist-info-metadata"))
-    yanked, size, python = (details.get(key) for key in ("yanked", "size", "requires-python"))
+    if HTML_ATTRIBUTES in entry:
+        entry = _as_json_entry(entry[HTML_ATTRIBUTES], fragment)
+    requires_python = entry.get("requires-python")
+    size = entry.get("size")
+    upload_time = entry.get("upload-time")
     return IndexFile(
-        name,
-        version,
-        SafeUrl.parse(url),
-        source,
-        FileKind.WHEEL if tags else FileKind.SDIST,
-        position,
-        _build_tag(build),
-        python if isinstance(python, str) else None,
-        (yanked if isinstance(yanked, str) else "") if yanked else None,
-        best_hash(details.get("hashes") or {}),
-        size if isinstance(size, int) else None,
-        (str(metadata_file.get("sha256", "")) if isinstance(metadata_file, dict) else "")
-        if metadata_file
-        else None,
-        str(details.get("upload-time") or "")[:19] or None,
+        name=name,
+        version=version,
+        url=SafeUrl.parse(url),
+        source=source,
+        kind=FileKind.WHEEL if tags else FileKind.SDIST,
+        tag_priority=priority,
+        build=_build_tag(build),
+        requires_python=requires_python if isinstance(requires_python, str) else None,
+        yanked=_yank_reason(entry),
+        hash=best_hash(entry.get("hashes") or {}),
+        size=size if isinstance(size, int) else None,
+        metadata_file=_metadata_hash(entry),
+        uploaded=str(upload_time)[:19] if upload_time else None,  # to the second
     )
 
 
-def _from_anchor(attributes: str, fragment: str) -> dict[str, Any]:
-    found = {
-        name.lower(): html.unescape("".join(value))
-        for name, *value in _ATTRIBUTE.findall(attributes)
+def _as_json_entry(attributes: Mapping[str, str | None], fragment: str) -> dict[str, Any]:
+    """Translate the attributes of an <a> to the keys of PEP 691. One without a value is None."""
+    entry: dict[str, Any] = {
+        "requires-python": attributes.get("data-requires-python"),
+        "upload-time": attributes.get("data-upload-time"),
     }
-    metadata_file = found.get("data-core-metadata", found.get("data-dist-info-metadata", "false"))
-    return {
-        "hashes": dict(filter(None, [hash_in(fragment)])),
-        "core-metadata": metadata_file != "false"
-        and {"sha256": metadata_file.partition("sha256=")[2]},
-        "requires-python": found.get("data-requires-python"),
-        "yanked": found.get("data-yanked") or "data-yanked" in found,
-        "upload-time": found.get("data-upload-time"),
-    }
+    if file_hash := hash_in(fragment):
+        entry["hashes"] = dict([file_hash])
+    if "data-yanked" in attributes:
+        entry["yanked"] = attributes["data-yanked"] or True
+    old_attribute = attributes.get("data-dist-info-metadata", "false")
+    metadata = attributes.get("data-core-metadata", old_attribute) or ""
+    if metadata != "false":
+        entry["core-metadata"] = {"sha256": metadata.partition("sha256=")[2]}
+    return entry
+
+
+def _yank_reason(entry: Mapping[str, Any]) -> str | None:
+    """Return None if the file is not yanked, and an empty string if no reason is given."""
+    yanked = entry.get("yanked")
+    if not yanked:
+        return None
+    return yanked if isinstance(yanked, str) else ""
+
+
+def _metadata_hash(entry: Mapping[str, Any]) -> str | None:
+    """Return None if there is no PEP 658 file, and an empty string if it has no sha256."""
+    metadata = entry.get("core-metadata", entry.get("dist-info-metadata"))
+    if not metadata:
+        return None
+    return str(metadata.get("sha256", "")) if isinstance(metadata, dict) else ""
 
 
 def _build_tag(text: str) -> BuildTag:
-    match = re.fullmatch(r"(\d{1,18})(.*)", text) if text else None
-    return (int(match[1]), match[2]) if match else ()
+    match = _BUILD_TAG.fullmatch(text)
+    if match is None:
+        return ()
+    return int(match[1]), match[2]

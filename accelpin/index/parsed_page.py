@@ -1,6 +1,7 @@
-"""What is kept of an index page, and the way from that to a Listing.
+"""What is kept of an index page, and how it becomes a Listing.
 
-Each release is one line of JSON, which is read only if the resolver gets as far as that release.
+The files of each version are one line of JSON, which is decoded only if the resolver looks at that
+version.
 """
 
 from __future__ import annotations
@@ -14,137 +15,160 @@ from typing import Any, NamedTuple, TypeVar
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
-from accelpin.index.links import Fit, absolute, file_of
+from accelpin.index.links import TagPriority, absolute, file_of
 from accelpin.models.errors import OperationError
 from accelpin.models.filenames import parse_version
 from accelpin.models.files import IndexFile, Listing
 from accelpin.models.findings import Code, error
-from accelpin.models.urls import may_be_secret, redact
+from accelpin.models.urls import redact
 
 T = TypeVar("T")
 
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+# Part of each page's cache key. Increase it when the content of the lines changes.
+CACHE_FORMAT = 2
+
+_MALFORMED_ENTRY = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
 class ProjectFiles(NamedTuple):
-    """One project's part of a page."""
+    """One project's part of a page. "Unfit" wheels are incompatible with the target."""
 
-    lines: Sequence[str]
+    lines: Sequence[str]  # for each version, a JSON list of entries
     versions: Sequence[str]  # of those lines, newest first
-    base: str  # of relative links
+    base: str  # relative links start from here
     unfit_versions: Sequence[str]
     unfit_tags: Sequence[str]
     invalid_versions: Sequence[str]
 
     @classmethod
     def of(
-        cls, base: str, fitting: Mapping[str, list[str]], unfit: Iterable[str], tags: Iterable[str]
+        cls,
+        *,
+        base: str,
+        entries: Mapping[str, list[str]],
+        unfit_versions: Iterable[str],
+        unfit_tags: Iterable[str],
     ) -> ProjectFiles:
-        """`fitting` has each version's entries, as JSON objects without their braces."""
-        releases = _by_version(
-            (text, found) for text, found in fitting.items() if parse_version(text)
+        """Sort the entries, which are JSON objects, by version, and drop repeated ones."""
+        groups = _merge_by_version(group for group in entries.items() if parse_version(group[0]))
+        # The HTML standard repeats an <a> that is not closed in the elements that follow it.
+        lines = ["[" + ",".join(dict.fromkeys(objects)) + "]" for _, objects in groups]
+        return cls(
+            lines=lines,
+            versions=[version for version, _ in groups],
+            base=base,
+            unfit_versions=list(unfit_versions),
+            unfit_tags=list(unfit_tags),
+            invalid_versions=[version for version in entries if parse_version(version) is None],
         )
-        invalid = [text for text in fitting if parse_version(text) is None]
-        lines = ["[{" + "},{".join(found) + "}]" for _, found in releases]
-        return cls(lines, [text for text, _ in releases], base, list(unfit), list(tags), invalid)
 
 
-ParsedPage = Mapping[str, ProjectFiles]
+ParsedPage = Mapping[str, ProjectFiles]  # by normalized project name
 
 
-def as_lines(digest: ParsedPage) -> Iterator[str]:
-    """Spell a digest for the cache."""
-    yield json.dumps({name: share[1:] for name, share in digest.items()})
-    for share in digest.values():
-        yield from share.lines
+def as_lines(page: ParsedPage) -> Iterator[str]:
+    """Serialize a page for the cache: a header with the other fields, then each project's lines."""
+    yield json.dumps({name: project[1:] for name, project in page.items()})
+    for project in page.values():
+        yield from project.lines
 
 
 def from_lines(lines: Sequence[str]) -> ParsedPage:
-    rest = iter(lines[1:])
-    heads: dict[str, Any] = json.loads(lines[0])
-    return {
-        name: ProjectFiles(list(islice(rest, len(head[0]))), *head) for name, head in heads.items()
-    }
+    """Read what `as_lines` wrote."""
+    header: dict[str, Any] = json.loads(lines[0])
+    remaining = iter(lines[1:])
+    page = {}
+    for name, (versions, *other_fields) in header.items():
+        project_lines = list(islice(remaining, len(versions)))
+        page[name] = ProjectFiles(project_lines, versions, *other_fields)
+    return page
 
 
-def may_be_stored(digest: ParsedPage) -> bool:
-    """Whether no link holds a secret."""
+def may_be_stored(page: ParsedPage) -> bool:
+    """Return whether no link has credentials or a query, which may hold a token."""
     try:
-        links = " ".join(link for share in digest.values() for link in _suspect_links(share))
-    except _DAMAGE:
+        urls = " ".join(url for project in page.values() for url in _urls_to_check(project))
+    except _MALFORMED_ENTRY:
         return False
-    return redact(links) == links
+    return redact(urls) == urls
 
 
-def _suspect_links(share: ProjectFiles) -> Iterator[str]:
-    yield share.base
-    for line in share.lines:
-        if may_be_secret(line) or "\\" in line:
+def _urls_to_check(project: ProjectFiles) -> Iterator[str]:
+    yield project.base
+    for line in project.lines:
+        # Decoding every line would be slow. A JSON escape can stand for either character.
+        if "@" in line or "?" in line or "\\" in line:
             for entry in json.loads(line):
-                yield absolute(share.base, entry["url"]) or entry["url"]
+                yield absolute(project.base, entry["url"]) or entry["url"]
 
 
 def listing_of(
-    name: NormalizedName, source: str, digests: Iterable[ParsedPage], tag_priority: Fit
+    name: NormalizedName, source: str, pages: Iterable[ParsedPage], tag_priority: TagPriority
 ) -> Listing:
-    """Turn what several pages say about one project into values."""
-    shares = [digest[name] for digest in digests if name in digest]
-    if len(shares) == 1:
-        versions, merged = shares[0].versions, None
+    """Merge what several pages list for one project."""
+    projects = [page[name] for page in pages if name in page]
+    if len(projects) == 1:
+        merged = None  # already sorted, so no version has to be parsed
+        versions = projects[0].versions
     else:
-        merged = _by_version(
-            (text, [(share, position)])
-            for share in shares
-            for position, text in enumerate(share.versions)
+        merged = _merge_by_version(
+            (version, [(project, line_number)])
+            for project in projects
+            for line_number, version in enumerate(project.versions)
         )
-        versions = [text for text, _ in merged]
-    made: dict[int, list[IndexFile]] = {}
+        versions = [version for version, _ in merged]
+    decoded: dict[int, list[IndexFile]] = {}
 
-    def release(position: int) -> list[IndexFile]:
-        if position not in made:
-            parts = merged[position][1] if merged else [(shares[0], position)]
-            files = [file for part in parts for file in _files(name, source, *part, tag_priority)]
-            made.setdefault(position, files)  # of two threads, the first wins
-        return made[position]
+    def decode_line(project: ProjectFiles, line_number: int) -> Iterator[IndexFile]:
+        try:
+            for entry in json.loads(project.lines[line_number]):
+                file = file_of(
+                    entry, name=name, source=source, base=project.base, tag_priority=tag_priority
+                )
+                if file is not None:
+                    yield file
+        except _MALFORMED_ENTRY:
+            raise _malformed(project.base, name, project.versions[line_number]) from None
 
+    def files_at(position: int) -> list[IndexFile]:
+        if position not in decoded:
+            lines = merged[position][1] if merged else [(projects[0], position)]
+            files = [file for project, number in lines for file in decode_line(project, number)]
+            decoded.setdefault(position, files)  # if two threads get here, the first one wins
+        return decoded[position]
+
+    unfit_versions = (version for project in projects for version in project.unfit_versions)
+    unfit_tags = (tag for project in projects for tag in project.unfit_tags)
+    invalid_versions = (version for project in projects for version in project.invalid_versions)
     return Listing(
         versions,
-        partial(map, _version, versions),
-        release,
-        tuple(dict.fromkeys(text for share in shares for text in share.unfit_versions)),
-        tuple(dict.fromkeys(tag for share in shares for tag in share.unfit_tags)),
-        tuple(text for share in shares for text in share.invalid_versions),
+        partial(map, _valid_version, versions),
+        files_at,
+        unfit_versions=tuple(dict.fromkeys(unfit_versions)),
+        unfit_tags=tuple(dict.fromkeys(unfit_tags)),
+        invalid_versions=tuple(invalid_versions),
     )
 
 
-def _files(
-    name: NormalizedName, source: str, share: ProjectFiles, position: int, tag_priority: Fit
-) -> list[IndexFile]:
-    try:
-        entries = json.loads(share.lines[position])
-        return list(
-            filter(None, (file_of(name, source, share.base, e, tag_priority) for e in entries))
-        )
-    except _DAMAGE:
-        release = f"{name} {share.versions[position]}"
-        message = f"cannot read {redact(share.base)}: its entry for {release} is malformed"
-        hint = "pin another release, or have the index mended"
-        raise OperationError(error(Code.SOURCE_FAILED, message, hint=hint)) from None
+def _malformed(url: str, name: str, version: str) -> OperationError:
+    message = f"cannot read {redact(url)}: its entry for {name} {version} is malformed"
+    hint = "pin another version, or ask the maintainer of the index to fix the entry"
+    return OperationError(error(Code.SOURCE_FAILED, message, hint=hint))
 
 
-def _by_version(groups: Iterable[tuple[str, list[T]]]) -> list[tuple[str, list[T]]]:
-    """Join the groups of one version, however it is spelt, and put the newest first."""
-    ordered = sorted(groups, key=lambda group: _version(group[0]), reverse=True)
-    joined = ordered[:1]
-    for text, items in ordered[1:]:
-        if _version(text) == _version(joined[-1][0]):
-            joined[-1] = joined[-1][0], joined[-1][1] + items
+def _merge_by_version(groups: Iterable[tuple[str, list[T]]]) -> list[tuple[str, list[T]]]:
+    """Sort groups, newest first, and merge those with equal versions, such as 1.0 and 1.0.0."""
+    merged: list[tuple[str, list[T]]] = []
+    for version, items in sorted(groups, key=lambda group: _valid_version(group[0]), reverse=True):
+        if merged and _valid_version(version) == _valid_version(merged[-1][0]):
+            first_spelling, earlier_items = merged[-1]
+            merged[-1] = (first_spelling, earlier_items + items)
         else:
-            joined.append((text, items))
-    return joined
+            merged.append((version, items))
+    return merged
 
 
-def _version(text: str) -> Version:
+def _valid_version(text: str) -> Version:
     version = parse_version(text)
     assert version
     return version

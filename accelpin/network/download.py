@@ -1,11 +1,11 @@
-"""Whole files: into the cache, and verified each time that they are used."""
+"""Download whole files into the cache, and verify them each time that they are used."""
 
 from __future__ import annotations
 
 import hashlib
 import zlib
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,17 +16,18 @@ from accelpin.models.findings import Code, error
 from accelpin.models.requirements import Hash
 from accelpin.models.urls import SafeUrl
 from accelpin.models.values import frozen
-from accelpin.network.client import NetworkClient, revalidation, validators
-from accelpin.network.partial import PartialDownload, Progress, opened
+from accelpin.network.client import NetworkClient, conditional_headers, validators
+from accelpin.network.partial import PartialDownload, Progress, open_partial
 
 if TYPE_CHECKING:
-    from accelpin.network.http import Response
+    from accelpin.network.response import Response
 
-_GZIP = b"\x1f\x8b"
+_GZIP_MAGIC = b"\x1f\x8b"
+_SHOWN_HASHES = 3
 
 
-class _Spoilt(Exception):
-    """What has come is of no use. If part of it is from an earlier run, a fresh start may help."""
+class _UnusableData(Exception):
+    """The received bytes cannot be used. If some are from an earlier run, a restart may help."""
 
     def __init__(self, failure: OperationError) -> None:
         self.failure = failure
@@ -34,14 +35,18 @@ class _Spoilt(Exception):
 
 @frozen
 class Download:
+    """A complete file on disk."""
+
     path: Path
     sha256: str
 
     def digest(self, algorithm: str) -> str:
+        """Return the file's hash, in hex."""
         return self.sha256 if algorithm == "sha256" else digest_of(self.path, algorithm)
 
 
 def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    """Return a file's hash, in hex."""
     hasher = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as stream:
         while chunk := stream.read(1 << 20):
@@ -50,174 +55,236 @@ def digest_of(path: Path, algorithm: str = "sha256") -> str:
 
 
 def mismatch(url: SafeUrl, expected: Iterable[Hash], download: Download, by: str) -> OperationError:
-    """Word a wrong hash. `by` is who stated the expected one."""
-    wanted = sorted(expected)
+    """Return the error for a wrong hash. `by` names where the expected hashes come from."""
+    hashes = sorted(expected)
+    first_algorithm = hashes[0][0]
     return OperationError(
         error(
             Code.HASH_MISMATCH,
             f"{url.display} does not have the hash that {by} gives",
-            *(f"expected {algorithm}:{digest}" for algorithm, digest in wanted[:3]),
-            f"got      {wanted[0][0]}:{download.digest(wanted[0][0])}",
-            hint="the file is damaged or was replaced; if you trust it, have the hash corrected",
+            *(f"expected {algorithm}:{digest}" for algorithm, digest in hashes[:_SHOWN_HASHES]),
+            f"got      {first_algorithm}:{download.digest(first_algorithm)}",
+            hint="the file is damaged or was replaced; if you trust it, update the expected hash",
         )
     )
 
 
 class Downloads:
-    def __init__(self, session: NetworkClient) -> None:
-        self._session = session
-        self._done: Once[Download] = Once()
+    """Gets each file once in a run. `expected` is the hash that its index, URL or lock gives."""
 
-    def get(self, url: SafeUrl, stated: Hash | None, progress: Progress | None = None) -> Download:
-        """Return the file on disk. `stated` is the hash that its index or URL gives."""
-        return self._done.get((url, stated), lambda: self._get(url, stated, progress))
+    def __init__(self, client: NetworkClient) -> None:
+        self._client = client
+        self._cache = client.cache
+        self._finished: Once[Download] = Once()
 
-    def at_hand(self, url: SafeUrl, stated: Hash | None) -> bool:
-        """Whether `get` can do without a request."""
-        return url.is_local or self._expected_path(url, stated, self._memo(url)) is not None
+    def get(
+        self, url: SafeUrl, expected: Hash | None, progress: Progress | None = None
+    ) -> Download:
+        """Return the verified file on disk, and download it first if necessary."""
+        return self._finished.get((url, expected), lambda: self._get(url, expected, progress))
 
-    def keep(
-        self, response: Response, url: SafeUrl, stated: Hash | None, body: Iterable[bytes]
-    ) -> None:
-        """Keep a whole file that came in answer to a Range request."""
-        with self._partial(url, stated) as partial:
-            partial.clear()
-            try:
-                download = self._save(response, url, stated, partial, body, None)
-            except _Spoilt as spoilt:
-                raise spoilt.failure from None
-            finally:
-                response.advanced = False  # asking for that range again would not resume this
-        self._done.get((url, stated), lambda: download)
-
-    def _memo(self, url: SafeUrl) -> dict[str, Any]:
-        """What this URL gave the last time: for files whose index states no sha256."""
-        return (url.is_plain and self._session.cache.load("urls", str(url))) or {}
-
-    def _expected_path(
-        self, url: SafeUrl, stated: Hash | None, memo: dict[str, Any]
-    ) -> Path | None:
-        sha256 = stated[1] if stated and stated[0] == "sha256" else memo.get("sha256")
-        path = self._session.cache.file(sha256, _name(url)) if sha256 else None
-        return path if path and path.is_file() else None
-
-    def _get(self, url: SafeUrl, stated: Hash | None, progress: Progress | None) -> Download:
+    def is_on_disk(self, url: SafeUrl, expected: Hash | None) -> bool:
+        """Return whether the file is local or in the cache."""
         if url.is_local:
+            return True
+        return self._cached_path(url, expected, self._previous_response(url)) is not None
+
+    def save(
+        self, response: Response, body: Iterable[bytes], *, url: SafeUrl, expected: Hash | None
+    ) -> None:
+        """Keep a whole file that the server has sent in response to a Range request."""
+        with self._open_partial(url, expected) as partial:
+            partial.clear()
+            transfer = _Transfer(self._client, url=url, expected=expected, partial=partial)
             try:
-                return _checked(Download(url.path, digest_of(url.path)), url, stated)
-            except OSError as exc:
-                message = f"cannot read {url.display}: {exc.strerror}"
-                raise OperationError(
-                    error(Code.SOURCE_FAILED, message, hint="check the path")
-                ) from None
-        memo = self._memo(url)
-        path = self._expected_path(url, stated, memo)
-        cached = Download(path, digest_of(path)) if path else None
-        if cached and (
-            cached.sha256 != cached.path.parent.name
-            or (stated and cached.digest(stated[0]) != stated[1])
-        ):
-            cached = None  # damaged or outdated: fetch it again
-        if cached and (stated or self._session.network.offline):
+                download = transfer.receive(response, body)
+            except _UnusableData as exc:
+                raise exc.failure from None
+            finally:
+                response.made_progress = False  # a retry of that request would not resume this
+        self._finished.get((url, expected), lambda: download)
+
+    def _get(self, url: SafeUrl, expected: Hash | None, progress: Progress | None) -> Download:
+        if url.is_local:
+            return _local_file(url, expected)
+        previous = self._previous_response(url)
+        cached = self._cached_file(url, expected, previous)
+        if cached and (expected or self._client.network.offline):
             return cached
+        with self._open_partial(url, expected) as partial:
+            if cached:
+                partial.headers.update(conditional_headers(previous))
+            transfer = _Transfer(
+                self._client, url=url, expected=expected, partial=partial, progress=progress
+            )
+            return transfer.run(cached)
 
-        with self._partial(url, stated) as partial:
-            for resumed in (bool(partial.size), False):
-                try:
-                    return self._fetch(
-                        url, stated, partial, progress, (cached, memo) if cached else None
-                    )
-                except _Spoilt as spoilt:
-                    if not resumed:
-                        raise spoilt.failure from None
-        raise AssertionError("the second try never resumes")
+    def _previous_response(self, url: SafeUrl) -> dict[str, Any]:
+        """Return the sha256 and validators of the last download, if its index gave no sha256."""
+        if not url.is_plain:
+            return {}
+        return self._cache.load("urls", str(url)) or {}
 
-    def _fetch(
-        self,
-        url: SafeUrl,
-        stated: Hash | None,
-        partial: PartialDownload,
-        progress: Progress | None,
-        known: tuple[Download, dict[str, Any]] | None,
-    ) -> Download:
-        """`known` is what the URL gave the last time, which may still hold."""
-        partial.headers.update(revalidation(known[1]) if known else {})
+    def _cached_path(
+        self, url: SafeUrl, expected: Hash | None, previous: dict[str, Any]
+    ) -> Path | None:
+        sha256 = _sha256_in(expected) or previous.get("sha256")
+        if not sha256:
+            return None
+        path = self._cache.file(sha256, _safe_filename(url))
+        return path if path.is_file() else None
 
-        def consume(response: Response) -> Download:
-            if response.status == 304 and known:
-                return known[0]
-            if response.status == 416:
-                partial.clear()
-                raise _Spoilt(response.failure())
-            if response.status not in (200, 206):
-                raise response.failure()
-            return self._save(response, url, stated, partial, response.chunks(), progress)
+    def _cached_file(
+        self, url: SafeUrl, expected: Hash | None, previous: dict[str, Any]
+    ) -> Download | None:
+        """Return None if the file is not in the cache, or is damaged or outdated."""
+        path = self._cached_path(url, expected, previous)
+        if path is None:
+            return None
+        cached = Download(path, digest_of(path))
+        is_intact = cached.sha256 == path.parent.name
+        if not is_intact or (expected and not _has_hash(cached, expected)):
+            return None
+        return cached
 
-        try:
-            return self._session.get(url, partial.headers, consume)
-        except OperationError as exc:
-            if not partial.size or exc.findings[0].code is not Code.SOURCE_FAILED:
-                raise
-            total = f"{partial.total:,}" if partial.total else "its"
-            got = f"{partial.size:,} of {total} bytes have come; they are kept for the next run"
-            raise OperationError(replace(exc.findings[0], details=(got,))) from None
-
-    def _partial(
-        self, url: SafeUrl, stated: Hash | None
+    def _open_partial(
+        self, url: SafeUrl, expected: Hash | None
     ) -> AbstractContextManager[PartialDownload]:
-        return opened(self._session.cache, f"{url.bare} {stated}", is_hashed=stated is not None)
+        # Tokens are left out. The hash, or If-Range, detects a different file with the same key.
+        key = self._cache.secrets.mask(f"{url.bare} {expected}")
+        return open_partial(self._cache, key, has_hash=expected is not None)
 
-    def _save(
+
+class _Transfer:
+    """Receives one file, verifies it and moves it into the cache."""
+
+    def __init__(
         self,
-        response: Response,
+        client: NetworkClient,
+        *,
         url: SafeUrl,
-        stated: Hash | None,
+        expected: Hash | None,
         partial: PartialDownload,
-        body: Iterable[bytes],
-        progress: Progress | None,
-    ) -> Download:
-        cache = self._session.cache
+        progress: Progress | None = None,
+    ) -> None:
+        self._client = client
+        self._url = url
+        self._expected = expected
+        self._partial = partial
+        self._progress = progress
+
+    def run(self, cached: Download | None) -> Download:
+        """Download the file, or return `cached` if the server says that it has not changed."""
+        if self._partial.size:
+            # If the bytes of the earlier run turn out to be wrong, start from the beginning.
+            with suppress(_UnusableData):
+                return self._request(cached)
         try:
-            if not partial.take(response, body, progress):
-                raise _Spoilt(response.failure())
+            return self._request(cached)
+        except _UnusableData as exc:
+            raise exc.failure from None
+
+    def receive(self, response: Response, body: Iterable[bytes]) -> Download:
+        """Add a body to the partial download, and finish the download."""
+        partial = self._partial
+        try:
+            if not partial.append(response, body, self._progress):
+                raise _UnusableData(response.failure())
             download = Download(partial.path, partial.sha256)
-            if "gzip" in response.headers.get("content-encoding", "") and _is_wrapped(
-                download, url, stated
-            ):
-                partial.unwrap()
+            if self._is_gzip_encoded(response, download):
+                partial.decompress()
                 download = Download(partial.path, digest_of(partial.path))
             try:
-                path = cache.file(_checked(download, url, stated).sha256, _name(url))
+                _verify(download, self._url, self._expected)
             except OperationError as exc:
                 partial.clear()
-                raise _Spoilt(exc) from None
-            cache.publish(download.path, path)
+                raise _UnusableData(exc) from None
+            return self._publish(download, response)
         except (OSError, EOFError, zlib.error) as exc:
             cause = getattr(exc, "strerror", None) or exc
-            message = f"cannot save {url.filename} in {partial.path.parent}: {cause}"
-            hint = "free some space, or move the cache with --cache-dir"
+            message = f"cannot save {self._url.filename} in {partial.path.parent}: {cause}"
+            hint = "free some disk space, or move the cache with --cache-dir"
             partial.clear()
             raise OperationError(error(Code.CACHE_UNUSABLE, message, hint=hint)) from None
-        if url.is_plain and not (stated and stated[0] == "sha256"):
-            cache.store("urls", str(url), {"sha256": download.sha256, **validators(response)})
+
+    def _request(self, cached: Download | None) -> Download:
+        partial = self._partial
+
+        def consume(response: Response) -> Download:
+            if response.status == 304 and cached:
+                return cached
+            if response.status == 416:  # the file is shorter than the part that we have
+                partial.clear()
+                raise _UnusableData(response.failure())
+            if response.status not in (200, 206):
+                raise response.failure()
+            return self.receive(response, response.chunks())
+
+        try:
+            return self._client.get(self._url, partial.headers, consume)
+        except OperationError as exc:
+            finding = exc.findings[0]
+            if not partial.is_kept or finding.code is not Code.SOURCE_FAILED:
+                raise
+            of_total = f" of {partial.total:,}" if partial.total else ""
+            detail = (
+                f"{partial.size:,}{of_total} bytes were downloaded and are kept for the next run"
+            )
+            raise OperationError(replace(finding, details=(detail,))) from None
+
+    def _publish(self, download: Download, response: Response) -> Download:
+        cache = self._client.cache
+        filename = _safe_filename(self._url)
+        if self._partial.has_secret or cache.has_secret(filename):
+            path = self._client.temporary_directory() / filename
+            cache.publish(download.path, path)
+            return Download(path, download.sha256)
+        path = cache.file(download.sha256, filename)
+        cache.publish(download.path, path)
+        if self._url.is_plain and not _sha256_in(self._expected):
+            cache.store("urls", str(self._url), {"sha256": download.sha256, **validators(response)})
         return Download(path, download.sha256)
 
+    def _is_gzip_encoded(self, response: Response, download: Download) -> bool:
+        """Return whether the server has compressed the file. Some send the header for any .gz."""
+        if "gzip" not in response.headers.get("content-encoding", ""):
+            return False
+        with download.path.open("rb") as stream:
+            head = stream.read(1024)
+        if not head.startswith(_GZIP_MAGIC):
+            return False
+        if self._expected and _has_hash(download, self._expected):
+            return False
+        inner_head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, len(_GZIP_MAGIC))
+        return inner_head == _GZIP_MAGIC or not self._url.filename.endswith((".gz", ".tgz"))
 
-def _is_wrapped(download: Download, url: SafeUrl, stated: Hash | None) -> bool:
-    """Whether "Content-Encoding: gzip" is true, and not just a label on a .tar.gz."""
-    with download.path.open("rb") as stream:
-        head = stream.read(1024)
-    if not head.startswith(_GZIP) or (stated and download.digest(stated[0]) == stated[1]):
-        return False
-    inner = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 2)
-    return inner == _GZIP or not url.filename.endswith((".gz", ".tgz"))
+
+def _local_file(url: SafeUrl, expected: Hash | None) -> Download:
+    try:
+        download = Download(url.path, digest_of(url.path))
+        _verify(download, url, expected)
+    except OSError as exc:
+        message = f"cannot read {url.display}: {exc.strerror}"
+        raise OperationError(error(Code.SOURCE_FAILED, message, hint="check the path")) from None
+    return download
 
 
-def _name(url: SafeUrl) -> str:
+def _safe_filename(url: SafeUrl) -> str:
     return url.filename.replace("/", "_").replace("\0", "_").lstrip(".") or "download"
 
 
-def _checked(download: Download, url: SafeUrl, stated: Hash | None) -> Download:
-    if stated and download.digest(stated[0]) != stated[1]:
-        raise mismatch(url, [stated], download, "its link or lock")
-    return download
+def _sha256_in(expected: Hash | None) -> str | None:
+    if expected is None:
+        return None
+    algorithm, digest = expected
+    return digest if algorithm == "sha256" else None
+
+
+def _has_hash(download: Download, expected: Hash) -> bool:
+    algorithm, digest = expected
+    return download.digest(algorithm) == digest
+
+
+def _verify(download: Download, url: SafeUrl, expected: Hash | None) -> None:
+    if expected and not _has_hash(download, expected):
+        raise mismatch(url, [expected], download, by="its link or lock")

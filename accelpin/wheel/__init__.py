@@ -1,1 +1,1 @@
-"""Archives and the libraries in them."""
+"""Wheel archives, and the shared libraries in them."""

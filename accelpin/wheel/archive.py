@@ -1,4 +1,4 @@
-"""A wheel, on disk or behind Range requests."""
+"""Read and validate a wheel, which may be on disk or remote."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ from accelpin.models.findings import format_size
 from accelpin.models.metadata import MAX_METADATA, headers_of
 from accelpin.wheel.contents import contents_of, is_library
 
-_METADATA = re.compile(r"([^/]+?)(?:-\d[^/]*)?\.dist-info/METADATA")
+_METADATA = re.compile(r"(?P<name>[^/]+?)(?:-\d[^/]*)?\.dist-info/METADATA")
 _DATA_PREFIX = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
-
-
 _SCRIPT_SECTIONS = ("[console_scripts]", "[gui_scripts]")
-_BOMB_SIZE, _BOMB_RATIO = 256_000_000, 200  # real libraries shrink by 20 at most
+_MAX_VERSION_FILE = 1 << 16
+_ALWAYS_ALLOWED_SIZE = 256_000_000
+_MAX_COMPRESSION_RATIO = 200  # real libraries have at most 20
 
 
 class InvalidArchiveError(Exception):
@@ -35,63 +35,62 @@ class InvalidArchiveError(Exception):
 
 
 def check_growth(packed: int, unpacked: int) -> None:
-    """Refuse a bomb."""
-    if unpacked > max(_BOMB_SIZE, _BOMB_RATIO * packed):
-        limit = f"{_BOMB_RATIO} times its size"
+    """Refuse a zip bomb: an archive that unpacks to far more than its own size."""
+    if unpacked > max(_ALWAYS_ALLOWED_SIZE, _MAX_COMPRESSION_RATIO * packed):
+        limit = f"{_MAX_COMPRESSION_RATIO} times its size"
         raise InvalidArchiveError(
             f"it unpacks to {format_size(unpacked)} or more, which is over the limit of {limit}"
         )
 
 
 class Wheel:
+    """An open wheel. Creating one checks the size and the paths of its members."""
+
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
         members = archive.infolist()
         self.size = sum(member.file_size for member in members)
-        # By the last offset: members that overlap would each count the same bytes.
-        check_growth(
-            max((m.header_offset + m.compress_size for m in members), default=0), self.size
-        )
+        # Not the sum of the compressed sizes, which counts overlapping members several times.
+        ends = (member.header_offset + member.compress_size for member in members)
+        check_growth(packed=max(ends, default=0), unpacked=self.size)
         self._members = {
             _DATA_PREFIX.sub("", member.filename): member
-            for member in archive.infolist()
+            for member in members
             if not member.filename.endswith("/")
         }
         for path in self._members:
             if path.startswith("/") or ".." in path.split("/"):
-                raise InvalidArchiveError(f"its member {path!r} would land outside the environment")
+                raise InvalidArchiveError(
+                    f"its file {path!r} would be installed outside the environment"
+                )
 
     def headers(self, name: str) -> str:
         """Return the headers of the wheel's METADATA."""
-        found = [match for path in self._members if (match := _METADATA.fullmatch(path))]
-        if len(found) != 1 or not canonicalize_name(found[0][1]).startswith(name):
+        matches = [match for match in map(_METADATA.fullmatch, self._members) if match]
+        if len(matches) != 1 or not canonicalize_name(matches[0]["name"]).startswith(name):
             raise InvalidMetadataError(
-                f"it does not have exactly one dist-info folder, named for {name}"
+                f"the wheel must have exactly one .dist-info directory, named for {name}"
             )
-        if self._members[found[0][0]].file_size > MAX_METADATA:
+        path = matches[0].string
+        if self._members[path].file_size > MAX_METADATA:
             raise InvalidMetadataError(f"its metadata is over the limit of {MAX_METADATA >> 20} MB")
-        return headers_of(self._read(found[0][0], MAX_METADATA))
+        return headers_of(self._read(path, MAX_METADATA))
 
     def check_scripts(self) -> None:
-        """pip writes a script wherever its name leads, and crashes on one that calls nothing."""
-        for path in (p for p in self._members if p.endswith(".dist-info/entry_points.txt")):
-            section = ""
-            for line in map(str.strip, self._read(path, MAX_METADATA).decode().splitlines()):
-                name, _, call = line.partition("=")
-                section = line if line.startswith("[") else section
-                is_script = section in _SCRIPT_SECTIONS and line[:1] not in ("", "[", "#", ";")
-                if is_script and (
-                    set(name) & set("/\\") or name.strip() in (".", "..") or ":" not in call
-                ):
-                    raise InvalidArchiveError(f"its entry point {line!r} is invalid")
+        """Refuse an entry point for a script that pip cannot install safely."""
+        for path in self._members:
+            if path.endswith(".dist-info/entry_points.txt"):
+                for line in _script_lines(self._read(path, MAX_METADATA).decode()):
+                    _check_script(line)
 
     def test(self) -> None:
-        """Read every member."""
+        """Verify the checksum of every member."""
         if name := self._archive.testzip():
-            raise InvalidArchiveError(f"its member {name} has a wrong checksum")
+            raise InvalidArchiveError(f"its file {name} has a wrong checksum")
 
     def contents(self) -> Contents:
-        return contents_of(self._members, lambda path: self._read(path, 1 << 16))
+        """Return the paths that the wheel installs, and the versions in its `version.py` files."""
+        return contents_of(self._members, lambda path: self._read(path, _MAX_VERSION_FILE))
 
     def libraries(self, scratch: Path) -> list[Library]:
         """Read each library from a copy: seeking inside a deflated member is 25 times slower."""
@@ -114,9 +113,26 @@ class Wheel:
             return member.read(limit)
 
 
+def _script_lines(entry_points: str) -> Iterator[str]:
+    section = ""
+    for line in map(str.strip, entry_points.splitlines()):
+        if line.startswith("["):
+            section = line
+        elif section in _SCRIPT_SECTIONS and line and not line.startswith(("#", ";")):
+            yield line
+
+
+def _check_script(line: str) -> None:
+    """pip writes a script to any path that its name gives, and crashes if it has no function."""
+    name, _, target = line.partition("=")
+    is_path = "/" in name or "\\" in name or name.strip() in (".", "..")
+    if is_path or ":" not in target:
+        raise InvalidArchiveError(f"its entry point {line!r} is invalid")
+
+
 @contextmanager
 def open_wheel(source: Path | IO[bytes]) -> Iterator[Wheel]:
-    """Open a wheel. Any damage that is met while it is open raises BadArchive."""
+    """Open a wheel. Damage that is found while it is open raises InvalidArchiveError."""
     try:
         with zipfile.ZipFile(source) as archive:
             yield Wheel(archive)
@@ -129,4 +145,4 @@ def open_wheel(source: Path | IO[bytes]) -> Iterator[Wheel]:
         lzma.LZMAError,
         struct.error,
     ) as exc:
-        raise InvalidArchiveError(f"it is not a sound zip file: {exc}") from None
+        raise InvalidArchiveError(f"it is not a valid zip file: {exc}") from None

@@ -1,4 +1,4 @@
-"""What a list of files tells, whether they are in a wheel or installed."""
+"""Find versions and shared libraries among a package's files, in a wheel or installed."""
 
 from __future__ import annotations
 
@@ -14,32 +14,34 @@ _VERSION = re.compile(rb"""^__version__(?:\s*:\s*str)?\s*=\s*['"]([^'"\n]+)['"]"
 
 
 def is_library(path: str) -> bool:
+    """Return whether a path has the name of a shared library."""
     return _LIBRARY.search(path) is not None
 
 
 def contents_of(paths: Iterable[str], read: Callable[[str], bytes]) -> Contents:
-    """Collect the paths, and match each package's `version.py` as text: it is never imported."""
+    """Collect the paths, and the version in each package's `version.py`, without importing it."""
     paths = tuple(paths)
-    matches = {path: _VERSION.search(read(path)) for path in paths if _VERSION_FILE.fullmatch(path)}
-    versions = {path: match[1].decode(errors="replace") for path, match in matches.items() if match}
+    versions = {}
+    for path in filter(_VERSION_FILE.fullmatch, paths):
+        if match := _VERSION.search(read(path)):
+            versions[path] = match[1].decode(errors="replace")
     return Contents(paths, versions)
 
 
 def libraries_in(directory: Path, paths: Iterable[str]) -> list[Library]:
-    """Read the shared libraries among the given files of a folder."""
+    """Read the shared libraries among the given files of a directory."""
     paths = list(filter(is_library, paths))
     if not paths:
         return []
     from accelpin.wheel.elf import read_library  # pyelftools is slow to import
 
-    return list(filter(None, (read_library(path, directory / path) for path in paths)))
+    libraries = (read_library(path, directory / path) for path in paths)
+    return [library for library in libraries if library]
 
 
 def libraries_of_project(directory: Path) -> list[Library]:
     """Read the libraries that were built in place, in a project's own packages."""
-    marks = (*directory.glob("*/__init__.py"), *directory.glob("src/*/__init__.py"))
-    files = (
-        *directory.glob("*.so"),
-        *(path for mark in marks for path in mark.parent.rglob("*.so*")),
-    )
+    files = list(directory.glob("*.so"))
+    for init_file in (*directory.glob("*/__init__.py"), *directory.glob("src/*/__init__.py")):
+        files.extend(init_file.parent.rglob("*.so*"))
     return libraries_in(directory, (path.relative_to(directory).as_posix() for path in files))

@@ -1,4 +1,4 @@
-"""What an ELF library links to."""
+"""Read the name, the dependencies and the sections of an ELF shared library."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ def read_library(name: str, path: Path) -> Library | None:
             return _describe(name, ELFFile(stream))
     except FileNotFoundError:
         return None
-    except Exception:  # pyelftools raises all kinds on a damaged file
+    except Exception:  # pyelftools raises many kinds of exception for a damaged file
         return Library(name, readable=False)
 
 
 def _describe(name: str, elf: Any) -> Library:
-    # From the segments, as the loader does: a stripped library may have no section table.
+    # Read the segments, as the loader does: a stripped library may have no section table.
     tags = [tag for segment in elf.iter_segments("PT_DYNAMIC") for tag in segment.iter_tags()]
     return Library(
         path=name,

@@ -18,7 +18,9 @@ from urllib.parse import unquote
 from accelpin.models.secrets import Secrets
 
 _VERSION = "v1"
-_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_JSON_ESCAPE = r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])'
+# A run of escapes, since two may be one character. `re` finds a literal first character quickly.
+_JSON_ESCAPES = re.compile(f"{_JSON_ESCAPE}(?:{_JSON_ESCAPE})*")
 
 
 class Cache:
@@ -72,9 +74,7 @@ class Cache:
 
     def has_secret(self, text: str) -> bool:
         """Return whether a text contains a secret, also with JSON escapes or percent-encoding."""
-        unescaped = text
-        if "\\" in text:
-            unescaped = _JSON_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
+        unescaped = _JSON_ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
         return any(map(self.secrets.occur_in, (text, unescaped, unquote(unescaped))))
 
     def file(self, sha256: str, filename: str) -> Path:

@@ -1,10 +1,36 @@
-"""A terminal that goes away, as when ssh is dropped."""
+"""Ctrl-C, SIGTERM, and a terminal that goes away."""
 
 from __future__ import annotations
 
 import os
 import select
 import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+INTERRUPTED = 130  # the exit status
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[Callable[[], None]]:
+    """Raise KeyboardInterrupt only when the block ends, or when the yielded function is called."""
+    received: list[int] = []
+
+    def raise_if_interrupted() -> None:
+        if received:
+            raise KeyboardInterrupt
+
+    previous = {}
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous[number] = signal.signal(number, lambda number, frame: received.append(number))
+    try:
+        yield raise_if_interrupted
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+    raise_if_interrupted()
 
 
 def treat_as_sigterm() -> None:

@@ -1,21 +1,26 @@
-"""The resolver's Catalog, and the way from its pins to checked wheels."""
+"""Where the resolver gets listings and metadata, and an install gets its wheels."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import NormalizedName, parse_wheel_filename
 
-from accelpin.build.preparer import Bench, SourcePreparer
-from accelpin.build.source_tree import kind_of
+from accelpin.build.source_tree import SourceTrees, kind_of, split_revision
 from accelpin.concurrency import Workers
+from accelpin.config.indexes import PublicSources, public_sources
 from accelpin.index.links import hash_in
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader, damaged
 from accelpin.index.pages import PageParser
-from accelpin.install.prepare import BuiltWheel, PreparedWheel, WheelPreparer
-from accelpin.models.errors import OperationError, PolicyError
+from accelpin.inputs.reqfile import RequestReader
+from accelpin.install.prepare import PreparedWheel, WheelPreparer
+from accelpin.models.distribution import BuiltWheel
+from accelpin.models.errors import OperationError, PolicyError, UsageError
 from accelpin.models.files import (
     DIRECT,
     Contents,
@@ -26,111 +31,311 @@ from accelpin.models.files import (
     Source,
 )
 from accelpin.models.findings import Code, error
+from accelpin.models.lock import LockedPackage
 from accelpin.models.plan import Resolution, ResolvedPackage
-from accelpin.models.requirements import RequirementLine
+from accelpin.models.requirements import Option, Request, RequirementLine, SelectionPreferences
 from accelpin.models.urls import SafeUrl
-from accelpin.models.values import frozen
-from accelpin.network.download import Downloads
-from accelpin.resolution.problem import Problem
+from accelpin.network.client import NetworkClient
+from accelpin.network.download import Download, Downloads
+from accelpin.network.settings import NetworkSettings
+from accelpin.policy.indexes import INDEX_OPTIONS
+from accelpin.resolution.problem import Preference, Problem
+from accelpin.session import Session
+
+if TYPE_CHECKING:
+    from accelpin.build.preparer import SourcePreparer
+    from accelpin.build.requirements import BuildPreferences, BuildRequirementResolver
+
+PREFETCH_THREADS = 32
 
 
-@frozen
-class Tools:
-    parser: PageParser
-    listings: Listings
-    downloads: Downloads
-    wheels: WheelReader
-    workers: Workers
-    stage: WheelPreparer
-    no_index: bool
-    bench: Bench
+def open_repository(
+    session: Session, request: Request, locked: Sequence[LockedPackage] = (), may_build: bool = True
+) -> IndexRepository:
+    """Return the repository for a request, whose files may add indexes to the session's.
+
+    Its `problem` prefers the `locked` versions. Without `may_build`, no project code is run.
+    """
+    options = session.options
+    given = [option for option in options.finder if option.name != "index-url"]
+    if index_url := session.layers.settings.index_url:
+        given.append(index_url)
+    sources = public_sources(
+        session.policy,
+        configured=options.configured_finder,
+        given=given,
+        in_files=request.options,
+        cache=session.cache,
+        environ=session.runtime.environ,
+    )
+    repository = IndexRepository(
+        session=session,
+        request=request,
+        sources=sources,
+        client=open_client(session, request.options),
+        locked=locked,
+        may_build=may_build,
+    )
+    session.cleanup.callback(repository.close)
+    return repository
+
+
+def open_client(session: Session, file_options: Sequence[Option] = ()) -> NetworkClient:
+    """Return a client with pip's network options, and the credentials in the index URLs."""
+    options = session.options.with_file_options(file_options)
+    network = options.network
+    finder = (*options.configured_finder, *options.finder, *file_options)
+    is_upgrade = any(option.name == "upgrade" for option in finder)
+    settings = NetworkSettings(
+        session.runtime.environ,
+        secrets=session.runtime.secrets,
+        offline=session.layers.settings.offline,
+        retries=5 if network.retries is None else int(network.retries),
+        timeout=network.timeout or 15,
+        proxy=network.proxy,
+        proxy_from_environment=not network.no_proxy_env,
+        cert=network.cert,
+        client_cert=network.client_cert,
+        trusted_hosts=network.trusted_hosts,
+        keyring=network.keyring_provider in ("import", "subprocess"),
+        refresh=frozenset([":all:"] if is_upgrade else network.refresh_packages),
+    )
+    client = NetworkClient(settings, session.cache, session.reporter.report)
+    for option in finder:
+        if option.name in INDEX_OPTIONS and not option.inline:
+            client.remember(SafeUrl.from_location(option.value))
+    session.cleanup.callback(client.close)
+    return client
+
+
+def new_reader(session: Session) -> RequestReader:
+    """Return a reader of requirements files that can follow a URL."""
+    return RequestReader(session.runtime.variables, open_client(session).read)
 
 
 class IndexRepository:
-    def __init__(self, tools: Tools, make_problem: Callable[[IndexRepository], Problem]) -> None:
-        self._tools = tools
+    """Implements the resolver's Repository with indexes, directories and source builds."""
+
+    def __init__(
+        self,
+        *,
+        session: Session,
+        request: Request,
+        sources: PublicSources,
+        client: NetworkClient,
+        locked: Sequence[LockedPackage],
+        may_build: bool,
+    ) -> None:
+        self._session = session
+        self._request = request
+        self._locked = locked
+        self._may_build = may_build
+        self._parser = PageParser(session.target.tags)
+        self._listings = Listings(client, self._parser)
         self._located: dict[SafeUrl, IndexFile] = {}
-        self.asked: set[NormalizedName] = set()
-        self.downloads = tools.downloads
-        self.problem = make_problem(self)
-        self.workshop = SourcePreparer(tools.bench, self.problem, self.stage)
+        self.sources = sources
+        self.downloads = Downloads(client)
+        self.listed: set[NormalizedName] = set()
+        self._wheels = WheelReader(client, self.downloads)
+        self._workers = Workers(0)
+        # While the cache answers, prefetching has no waiting time to fill.
+        client.on_connect(partial(self._workers.grow, PREFETCH_THREADS))
+        finder = (*session.options.configured_finder, *session.options.finder, *request.options)
+        self.problem = Problem(
+            policy=session.policy,
+            repository=self,
+            environment=session.environment,
+            python=session.target.version,
+            sdk=session.platform.sdk,
+            public=sources.public,
+            primary=sources.primary,
+            requirements=request.requirements,
+            constraints=request.constraints,
+            selection=SelectionPreferences.of(replace(request, options=finder)),
+            preferred={
+                package.name: Preference(package.version, package.hashes)
+                for package in locked
+                if package.version
+            },
+        )
+
+    def close(self) -> None:
+        self._workers.close()
 
     def listing(self, name: NormalizedName, source: Source) -> Listing:
-        self.asked.add(name)
-        remote = not all(location.url.is_local for location in source.locations)
-        if self._tools.no_index and remote and self.problem.policy.binding(name):
-            raise OperationError(
-                error(Code.SOURCE_FAILED, f"--no-index rules out the source {source}")
-            )
-        return self._tools.listings.of(name, source)
+        self.listed.add(name)
+        is_remote = not all(location.url.is_local for location in source.locations)
+        if self.sources.no_index and is_remote and self._session.policy.binding(name):
+            message = f"the source {source} cannot be used with --no-index"
+            raise OperationError(error(Code.SOURCE_FAILED, message))
+        return self._listings.of(name, source)
 
     def prefetch(self, task: Callable[[], object]) -> None:
-        self._tools.workers.submit(task)
+        self._workers.submit(task)
 
     def contents(self, file: IndexFile) -> Contents:
-        return self._tools.wheels.contents(file)
+        return self._wheels.contents(file)
 
     def metadata(self, file: IndexFile) -> CoreMetadata:
-        return (self._tools.wheels if file.kind is FileKind.WHEEL else self.workshop).metadata(file)
+        if file.kind is FileKind.WHEEL:
+            return self._wheels.metadata(file)
+        return self.source_preparer.metadata(file)
 
-    def locate(self, wanted: RequirementLine) -> IndexFile:
-        url = wanted.url
+    def locate(self, line: RequirementLine) -> IndexFile:
+        url = line.url
         assert url
-        if url not in self._located:
-            locate = self._locate_wheel if kind_of(url) is FileKind.WHEEL else self.workshop.locate
-            file = locate(wanted, url)
-            if wanted.name and wanted.name != file.name:
-                message = f"{url.display} is {file.name}, not {wanted.name}"
-                hint = f"write {file.name} @ URL"
-                raise PolicyError(
-                    error(Code.BAD_METADATA, message, origin=wanted.origin, hint=hint)
-                )
-            self._located[url] = file
-        return self._located[url]
+        if url in self._located:
+            return self._located[url]
+        if kind_of(url) is FileKind.WHEEL:
+            file = self._locate_wheel(line, url)
+        else:
+            file = self.source_preparer.locate(line, url)
+        if line.name and line.name != file.name:
+            message = f"{url.display} is {file.name}, not {line.name}"
+            hint = f"write {file.name} @ URL"
+            raise PolicyError(error(Code.BAD_METADATA, message, origin=line.origin, hint=hint))
+        self._located[url] = file
+        return file
 
-    def stage(
-        self, pins: Sequence[tuple[ResolvedPackage, IndexFile]], resolution: Resolution
+    def prepare(
+        self,
+        packages: Sequence[tuple[ResolvedPackage, IndexFile]],
+        resolution: Resolution,
+        problem: Problem | None = None,
     ) -> list[PreparedWheel]:
-        """Fetch, build and inspect."""
-        return self._tools.stage.wheels(pins, partial(self._build, resolution))
+        """Download, build and inspect some packages of a solution to `problem`, or to our own."""
+        if not packages:
+            return []
+        preparer = WheelPreparer(
+            evaluator=(problem or self.problem).evaluator_for(resolution),
+            downloads=self.downloads,
+            build=partial(self._build, resolution),
+            cache=self._session.cache,
+            scratch=self._session.scratch,
+            reporter=self._session.reporter,
+        )
+        return preparer.prepare(packages)
+
+    @cached_property
+    def source_preparer(self) -> SourcePreparer:
+        # Slow to import, and most runs build nothing.
+        from accelpin.build.backend import Builder
+        from accelpin.build.preparer import SourcePreparer
+
+        session = self._session
+        runtime = session.runtime
+        trees = SourceTrees(
+            self.downloads,
+            runtime.environ,
+            session.scratch,
+            offline=session.layers.settings.offline,
+            secrets=runtime.secrets,
+        )
+        for package in self._locked:
+            if package.url and package.commit:
+                repository_url, _ = split_revision(package.url)
+                trees.commits[repository_url, package.revision] = package.commit
+        builder = Builder(
+            target=session.interpreter,
+            pip=session.pip,
+            environ=runtime.environ,
+            scratch=session.scratch,
+            isolated=self._build_preferences.isolated,
+            cache=session.cache,
+            secrets=runtime.secrets,
+            reporter=session.reporter,
+        )
+        native = self
+        if session.is_cross and self._may_build:
+            native = open_repository(session.for_this_machine(), self._request)
+        return SourcePreparer(
+            problem=self.problem,
+            trees=trees,
+            builder=builder if self._may_build else None,
+            build_requirements=native._build_requirement_resolver(),
+            preferences=self._build_preferences,
+            editable_directory=self._editable_directory(),
+            is_cross=session.is_cross,
+            reporter=session.reporter,
+        )
+
+    def _build_requirement_resolver(self) -> BuildRequirementResolver:
+        from accelpin.build.requirements import BuildRequirementResolver
+
+        def fetch_wheels(problem: Problem, resolution: Resolution) -> list[Download]:
+            return [item.wheel for item in self.prepare(resolution.files, resolution, problem)]
+
+        return BuildRequirementResolver(
+            problem=self.problem,
+            preferences=self._build_preferences,
+            fetch_wheels=fetch_wheels,
+            reporter=self._session.reporter,
+        )
+
+    @cached_property
+    def _build_preferences(self) -> BuildPreferences:
+        from accelpin.build.requirements import BuildPreferences
+
+        options = self._session.options.build
+        reader = new_reader(self._session)
+        for file in options.constraints:
+            reader.add_file(file.value, constraints=True, origin=file.origin)
+        request = reader.request()
+        if any(finding.is_error for finding in request.findings):
+            raise UsageError(*request.findings)
+        return BuildPreferences(
+            config_settings=options.config_settings,
+            constraints=request.constraints,
+            isolated=not options.no_isolation,
+            check_dependencies=options.check_dependencies,
+        )
+
+    def _editable_directory(self) -> Path:
+        """The clone of an editable repository has to outlive only a run that installs it."""
+        session = self._session
+        if not session.will_change:
+            return session.scratch
+        default = session.target.prefix / "src" if session.target.is_virtual else Path("src")
+        return Path(session.options.build.source_directory or default).absolute()
 
     def _build(
         self, resolution: Resolution, package: ResolvedPackage, file: IndexFile
     ) -> BuiltWheel:
-        built = self.workshop.build(package, file, resolution)
-        if self._fit(built.wheel.name) is None:
+        built = self.source_preparer.build(package, file, resolution)
+        if self._tag_priority(built.wheel.name) is None:
             message = (
-                f"{package} has no wheel for the target, and here it builds {built.wheel.name}"
+                f"{package} has no wheel for the target; this machine builds {built.wheel.name}"
             )
-            hint = "take a release that has a wheel, or run this on a machine like the target"
+            hint = "use a version that has a wheel, or run this on a machine like the target"
             raise PolicyError(
                 error(Code.NO_SOLUTION, message, *package.chain, origin=package.origin, hint=hint)
             )
         return built
 
-    def _fit(self, wheel: str) -> int | None:
-        return self._tools.parser.tag_priority("-".join(wheel[:-4].split("-")[-3:]))
+    def _tag_priority(self, wheel_name: str) -> int | None:
+        tags = wheel_name.removesuffix(".whl").split("-")[-3:]
+        return self._parser.tag_priority("-".join(tags))
 
-    def _locate_wheel(self, wanted: RequirementLine, url: SafeUrl) -> IndexFile:
+    def _locate_wheel(self, line: RequirementLine, url: SafeUrl) -> IndexFile:
         try:
             name, version, build, _ = parse_wheel_filename(url.filename)
         except ValueError as exc:
             raise damaged(url, exc) from None
-        tag_priority = self._fit(url.filename)
+        tag_priority = self._tag_priority(url.filename)
         if tag_priority is None:
-            markers = self.problem.policy.markers
+            markers = self._session.target.markers
             target = f"Python {markers['python_version']} on {markers['platform_machine']}"
-            message, hint = f"{url.filename} is not a wheel for {target}", "use one whose tags fit"
-            raise PolicyError(error(Code.NO_SOLUTION, message, origin=wanted.origin, hint=hint))
-        stated = hash_in(url.fragment)
+            message = f"{url.filename} is not a wheel for {target}"
+            hint = "use a wheel with compatible tags"
+            raise PolicyError(error(Code.NO_SOLUTION, message, origin=line.origin, hint=hint))
         return IndexFile(
-            name,
-            version,
-            url,
-            DIRECT,
-            FileKind.WHEEL,
-            tag_priority,
-            build,
-            hash=stated,
-            direct=wanted,
+            name=name,
+            version=version,
+            url=url,
+            source=DIRECT,
+            kind=FileKind.WHEEL,
+            tag_priority=tag_priority,
+            build=build,
+            hash=hash_in(url.fragment),
+            direct=line,
         )

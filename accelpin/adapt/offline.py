@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name, is_normalized_name
 
+from accelpin.adapt.changes import Changes
 from accelpin.models.filenames import parse_version
 from accelpin.models.findings import COMMAND_LINE, Code
 from accelpin.models.metadata import marker_applies
@@ -36,72 +37,22 @@ from accelpin.policy.versions import (
     relaxed,
     specifier_of,
     unlabelled,
+    with_specifier,
 )
-
-_Key = tuple[object, ...]
-
-
-def with_specifier(
-    line: RequirementLine, specifier: SpecifierSet, name: str | None = None
-) -> RequirementLine:
-    """Return a line that asks an index for other releases, or another name. Hashes cannot stay."""
-    shown = name or (line.text[: len(line.name or "")] if _starts_with_name(line) else line.name)
-    extras = f"[{','.join(sorted(line.extras))}]" if line.extras else ""
-    return replace(
-        line,
-        name=canonicalize_name(shown or ""),
-        text=f"{shown}{extras}{specifier}",
-        specifier=specifier,
-        url=None,
-        editable=False,
-        hashes=frozenset(),
-    )
-
-
-def _starts_with_name(line: RequirementLine) -> bool:
-    return canonicalize_name(line.text[: len(line.name or "")]) == line.name
-
-
-class Changes:
-    """One entry for each line, from what the user wrote to what it has become by now."""
-
-    def __init__(self) -> None:
-        self._entries: dict[_Key, Change] = {}
-
-    def __iter__(self) -> Iterator[Change]:
-        return iter(
-            sorted(self._entries.values(), key=lambda c: (c.origin.file, c.origin.line or 0))
-        )
-
-    def copy(self) -> Changes:
-        other = Changes()
-        other._entries = dict(self._entries)
-        return other
-
-    def add(self, change: Change) -> None:
-        self._entries[change.origin, change.new or change.old, change.package] = change
-
-    def record(
-        self, old: RequirementLine, new: RequirementLine | None, why: str, lacks: str = ""
-    ) -> None:
-        earlier = self._entries.pop((old.origin, old.text, old.name), None)
-        text = earlier.old if earlier else old.text
-        # The first reason is the one to tell; later ones only follow from it.
-        follows = earlier and (why in earlier.why or old.relaxed)
-        why = earlier.why if earlier and follows else f"{earlier.why}; {why}" if earlier else why
-        name = new.name if new else old.name
-        lacks = lacks or (earlier.lacks if earlier else "")
-        self.add(Change(old.origin, name, text, new.text if new else None, why, lacks))
 
 
 class Adapter:
     def __init__(self, policy: Policy, sdk: str | None, environment: Environment) -> None:
         self._policy, self._sdk = policy, sdk
+        self._environment = environment
         self._lint = RequirementChecker(policy, sdk, environment)
         self.changes = Changes()
 
     def request(self, request: Request) -> Request:
         """Return the request without what can be refused unseen."""
+        self._lint = RequirementChecker(
+            self._policy, self._sdk, self._environment, request.requirements
+        )
         respelled = {item: self._respell(item) for item in request.malformed}
         for entry in request.conda:
             for finding in self._lint.request(Request(conda=(entry,))):
@@ -110,7 +61,7 @@ class Adapter:
                     self.changes.add(
                         Change(entry.origin, package, entry.text, None, finding.message)
                     )
-        mended = {(item.origin, f"cannot read the requirement {item.text!r}") for item in respelled}
+        fixed = {item.finding for item in respelled}
         # A line is read twice if two includes or extras lead to it, but it changes once.
         lines = list(dict.fromkeys((*request.requirements, *filter(None, respelled.values()))))
         named = {line.name for line in lines if self._applies(line)}
@@ -124,7 +75,7 @@ class Adapter:
             requirements=tuple(filter(None, wanted)),
             constraints=tuple(filter(None, constraints)),
             options=tuple(filter(self._keeps, request.options)),
-            findings=tuple(f for f in request.findings if (f.origin, f.message) not in mended),
+            findings=tuple(f for f in request.findings if f not in fixed),
             malformed=(),
         )
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.adapt.offline import Changes, with_specifier
+from accelpin.adapt.changes import Changes
 from accelpin.config.keys import override
 from accelpin.models.errors import AccelpinError, PolicyError
 from accelpin.models.findings import Finding, Fix, FixKind, Origin
@@ -17,7 +17,7 @@ from accelpin.models.requirements import Change, RequirementLine
 from accelpin.models.rules import ADAPT, Layer
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import named_version, relaxed
+from accelpin.policy.versions import named_version, relaxed, with_specifier
 from accelpin.resolution.problem import Preference, Problem
 from accelpin.resolution.resolver import prepared, resolve
 

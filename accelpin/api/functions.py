@@ -1,4 +1,4 @@
-"""The functions of the Python interface. Each is a command that prints and changes nothing."""
+"""The functions of the Python interface. They print nothing and change nothing."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ from dataclasses import replace
 from typing import Literal, Union
 
 from accelpin.api.values import Error, Finding, Package, Plan
-from accelpin.cli.call import Call
-from accelpin.cli.console import Console
-from accelpin.cli.gate import Gate
-from accelpin.cli.parsing import calling
-from accelpin.models import findings as inner
-from accelpin.models.errors import AccelpinError, UsageError
+from accelpin.config.arguments import Arguments, parse_arguments
+from accelpin.config.options import read_options, with_requirements
+from accelpin.models import findings as internal
+from accelpin.models.errors import AccelpinError, converting_system_errors, usage_error
 from accelpin.models.plan import Action, PlanStep, ResolvedPackage
-from accelpin.models.urls import redact
+from accelpin.models.requirements import Option
+from accelpin.models.secrets import Secrets
+from accelpin.operations import check as check_operation
 from accelpin.reporting.install_report import finding_json
+from accelpin.runtime import Runtime
 
 Path = Union[str, "os.PathLike[str]"]
 
-_ABOUT_OUTPUT = ("fix", "diff", "format", "strict", "report")
+_COMMAND_LINE_ONLY = ("fix", "diff", "format", "strict", "report")
 
 
 def check(
@@ -32,10 +33,16 @@ def check(
     environ: Mapping[str, str] | None = None,
 ) -> tuple[Finding, ...]:
     """Return what `accelpin check` finds in the files."""
-    releases = _pairs("sdk", sdk) if isinstance(sdk, Mapping) else sdk
-    words = [*_option("accel", accel), *_option("sdk", releases), *_words("options", options)]
-    with _silently("check", [*words, "--", *_words("files", files)], environ) as call:
-        return _findings(Gate(call).check(call.arguments))
+    sdks = _pairs("sdk", sdk) if isinstance(sdk, Mapping) else sdk
+    named = [*_named("accel", accel), *_named("sdk", sdks)]
+    with _running(environ) as runtime:
+        arguments = _arguments("check", named, options, _strings("files", files))
+        result = check_operation.check(
+            runtime,
+            read_options("check", arguments),
+            check_operation.CheckOptions.from_arguments(arguments),
+        )
+        return _findings(result.findings, None, runtime.secrets)
 
 
 def resolve(
@@ -49,8 +56,8 @@ def resolve(
     environ: Mapping[str, str] | None = None,
 ) -> Plan:
     """Return what an empty environment would get."""
-    words = [*_request(files, accel, sdk, sources, python), *_words("options", options), "--"]
-    return _dry_run([*words, *_requirements(requirements)], environ, sees_installed=False)
+    named = _install_options(files, accel, sdk, sources, python)
+    return _dry_run(requirements, named, options, environ, ignore_environment=True)
 
 
 def plan(
@@ -64,103 +71,126 @@ def plan(
     environ: Mapping[str, str] | None = None,
 ) -> Plan:
     """Return what `accelpin install` would do to the target, given what is installed there."""
-    words = [*_request(files, accel, sdk, sources, python), *_words("options", options), "--"]
-    return _dry_run([*words, *_requirements(requirements)], environ, sees_installed=True)
+    named = _install_options(files, accel, sdk, sources, python)
+    return _dry_run(requirements, named, options, environ, ignore_environment=False)
 
 
-def _request(
+def _dry_run(
+    requirements: Sequence[str],
+    named: Sequence[Option],
+    words: Sequence[str],
+    environ: Mapping[str, str] | None,
+    ignore_environment: bool,
+) -> Plan:
+    from accelpin.operations.install import install  # slow to import, and `check` does not need it
+
+    if not all(isinstance(text, str) for text in requirements):
+        raise TypeError("each requirement is one string; give a requirements file as files=")
+    with _running(environ) as runtime:
+        arguments = _arguments("install", named, words, requirements)
+        options = with_requirements(read_options("install", arguments), arguments.positional)
+        options = replace(options, install=replace(options.install, dry_run=True))
+        result = install(runtime, options, ignore_environment=ignore_environment)
+    resolution = result.plan.resolution
+    steps = sorted(result.plan.steps, key=lambda step: step.name)
+    return Plan(
+        accel=result.platform.name,
+        sdk=resolution.sdk,
+        row=resolution.row.id if resolution.row else None,
+        packages=tuple(
+            _package(step, step.package, runtime.secrets) for step in steps if step.package
+        ),
+        findings=_findings(result.findings, result.platform.name, runtime.secrets),
+    )
+
+
+@contextmanager
+def _running(environ: Mapping[str, str] | None) -> Iterator[Runtime]:
+    runtime = Runtime(dict(os.environ if environ is None else environ))
+    try:
+        with converting_system_errors():
+            yield runtime
+    except AccelpinError as exc:
+        raise Error(exc.status, _findings(exc.findings, exc.platform, runtime.secrets)) from None
+
+
+def _arguments(
+    command: str, named: Sequence[Option], words: Sequence[str], positional: Sequence[str]
+) -> Arguments:
+    """Join the keyword arguments with `options`, which holds words of the command line."""
+    parsed = parse_arguments(command, _strings("options", words))
+    unsupported = parsed.all(*_COMMAND_LINE_ONLY)
+    if unsupported:
+        raise usage_error(f"--{unsupported[0].name} is only for the command line", "remove it")
+    return Arguments([*named, *parsed.options], [*parsed.positional, *positional])
+
+
+def _install_options(
     files: Path | Sequence[Path],
     accel: str | None,
     sdk: str | None,
     sources: Mapping[str, Path] | None,
     python: Path | None,
-) -> Iterator[str]:
-    listed, moved = _words("files", files), _pairs("sources", sources or {})
-    named = {"requirement": listed, "accel": accel, "sdk": sdk, "source": moved, "python": python}
-    return (word for name, values in named.items() for word in _option(name, values))
+) -> list[Option]:
+    return [
+        *_named("requirement", _strings("files", files)),
+        *_named("accel", accel),
+        *_named("sdk", sdk),
+        *_named("source", _pairs("sources", sources or {})),
+        *_named("python", python),
+    ]
 
 
-def _option(name: str, values: Path | Sequence[Path] | None) -> list[str]:
-    return [] if values is None else [f"--{name}={word}" for word in _words(name, values)]
+def _named(name: str, values: Path | Sequence[Path] | None) -> list[Option]:
+    if values is None:
+        return []
+    return [Option(name, value, internal.COMMAND_LINE) for value in _strings(name, values)]
 
 
-def _words(argument: str, values: object) -> list[str]:
-    """A lone string is one word, not a sequence of letters."""
-    is_one, words = isinstance(values, (str, bytes, Mapping)), []
-    for value in values if isinstance(values, Iterable) and not is_one else [values]:
+def _strings(argument: str, values: object) -> list[str]:
+    """A single string is one item, not a sequence of letters."""
+    if isinstance(values, (str, bytes, Mapping)) or not isinstance(values, Iterable):
+        values = [values]
+    strings = []
+    for value in values:
         if not isinstance(value, (str, os.PathLike)):
             raise TypeError(f"{argument} takes strings or paths, not {type(value).__name__}")
-        words.append(os.fsdecode(value))
-    return words
+        strings.append(os.fsdecode(value))
+    return strings
 
 
 def _pairs(argument: str, table: object) -> list[str]:
     if not isinstance(table, Mapping):
         raise TypeError(f"{argument} takes a mapping, not {type(table).__name__}")
-    return [f"{name}={word}" for name, word in zip(table, _words(argument, table.values()))]
+    return [f"{name}={value}" for name, value in zip(table, _strings(argument, table.values()))]
 
 
-def _requirements(given: Sequence[str]) -> Sequence[str]:
-    if not all(isinstance(text, str) for text in given):
-        raise TypeError("each requirement is one string; give a requirements file as files=")
-    return given
-
-
-@contextmanager
-def _silently(command: str, words: list[str], environ: Mapping[str, str] | None) -> Iterator[Call]:
-    environ = dict(os.environ if environ is None else environ)
-    try:
-        with calling(command, words, environ, Console(environ, silent=True)) as call:
-            for option in call.given.all(*_ABOUT_OUTPUT):
-                message, hint = f"--{option.name} is for the command line", "leave it out"
-                raise UsageError(inner.error(inner.Code.USAGE, message, hint=hint))
-            yield call
-    except AccelpinError as exc:
-        raise Error(exc.status, _findings(exc.findings)) from None
-
-
-def _dry_run(words: list[str], environ: Mapping[str, str] | None, sees_installed: bool) -> Plan:
-    from accelpin.cli.commands.install import Installation  # slow to import, and check needs none
-
-    with _silently("install", ["--dry-run", *words], environ) as call:
-        installation = Installation(call, call.arguments, sees_installed=sees_installed)
-        accel = installation.job.context.platform.name
-        try:
-            made, warehouse = installation.prepare()
-            installation.carry_out(made, warehouse)
-        except AccelpinError as exc:
-            raise Error(exc.status, _findings(exc.findings, accel)) from None
-        row = made.resolution.row
-        return Plan(
-            accel,
-            made.resolution.sdk,
-            row.id if row else None,
-            tuple(
-                _package(s, s.package)
-                for s in sorted(made.steps, key=lambda s: s.name)
-                if s.package
-            ),
-            _findings(call.console.told, accel),
-        )
-
-
-def _package(step: PlanStep, package: ResolvedPackage) -> Package:
+def _package(step: PlanStep, package: ResolvedPackage, secrets: Secrets) -> Package:
     file = package.file if step.is_change else None
-    change: Literal["install", "replace"] = (
-        "install" if step.action is Action.INSTALL else "replace"
-    )
+    action: Literal["install", "replace", "keep"] = "keep"
+    if file:
+        action = "install" if step.action is Action.INSTALL else "replace"
     return Package(
         name=package.name,
         version=str(package.version),
-        action=change if file else "keep",
+        action=action,
         replaces=str(step.old.version) if file and step.old else None,
         source=file.source if file else None,
-        url=str(file.url) if file else None,
+        url=secrets.mask(str(file.url)) if file else None,
         sha256=file.hash[1] if file and file.hash and file.hash[0] == "sha256" else None,
-        chain=tuple(map(redact, package.chain)),
+        chain=tuple(map(secrets.redact, package.chain)),
     )
 
 
-def _findings(found: Iterable[inner.Finding], accel: str | None = None) -> tuple[Finding, ...]:
-    placed = (replace(f, origin=None) if f.origin == inner.COMMAND_LINE else f for f in found)
-    return tuple(Finding(**finding_json(finding, finding.accel or accel)) for finding in placed)
+def _findings(
+    findings: Iterable[internal.Finding], accel: str | None, secrets: Secrets
+) -> tuple[Finding, ...]:
+    public = []
+    for finding in findings:
+        if finding.origin == internal.COMMAND_LINE:
+            finding = replace(finding, origin=None)
+        fields = finding_json(finding, finding.accel or accel)
+        for key in ("file", "message", "hint"):
+            fields[key] = fields[key] and secrets.mask(fields[key])
+        public.append(Finding(**fields))
+    return tuple(public)

@@ -11,7 +11,8 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,10 @@ from accelpin.environment.pip_runner import Pip
 from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, error
 from accelpin.models.metadata import headers_of
+from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import BuildSettings
 from accelpin.models.rules import BuildKind
+from accelpin.models.secrets import Secrets
 from accelpin.models.target import TargetPython
 from accelpin.models.urls import redact
 from accelpin.models.values import frozen
@@ -59,7 +62,6 @@ class BuildRequest:
     project: Project
     label: str
     provide: Callable[[Sequence[str]], BuildEnvironment]  # resolves and fetches build requirements
-    working: Callable[[str], contextlib.AbstractContextManager[None]]  # tells the user
     settings: BuildSettings
     editable: bool
     key: str | None  # what the result depends on, if it may be cached
@@ -69,12 +71,15 @@ class BuildRequest:
 class Builder:
     def __init__(
         self,
+        *,
         target: TargetPython,
         pip: Pip,
         environ: Mapping[str, str],
         scratch: Path,
         isolated: bool,
         cache: Cache,
+        secrets: Secrets,
+        reporter: Reporter,
     ) -> None:
         self._target = target
         self._pip = pip
@@ -82,6 +87,8 @@ class Builder:
         self._scratch = scratch
         self._isolated = isolated
         self._cache = cache
+        self._secrets = secrets
+        self._reporter = reporter
         self._environments: dict[BuildEnvironment, str] = {}
 
     def headers(self, job: BuildRequest) -> str:
@@ -90,7 +97,7 @@ class Builder:
         headers: str | None = self._cache.load("projects", key) if key else None
         if headers is None:
             out = self._directory()
-            with job.working(f"Reading {job.label}"):
+            with self._step(f"Reading {job.label}"):
                 name = self._hook(job, "prepare_metadata_for_build_{}", str(out))
             try:
                 headers = headers_of((out / name / "METADATA").read_bytes())
@@ -107,11 +114,11 @@ class Builder:
             if cached.is_file() and digest_of(cached) == known[0]:
                 return cached
         out = self._directory()
-        with job.working(f"Building {job.label}"):
+        with self._step(f"Building {job.label}"):
             wheel: Path = out / self._hook(job, "build_{}", str(out))
         if not wheel.is_file():
             raise self._failure(job, "its backend wrote no wheel")
-        if key:
+        if key and not self._secrets.occur_in(key):
             with contextlib.suppress(OSError):  # a full disk costs time, not the run
                 digest, draft = digest_of(wheel), self._cache.draft()
                 shutil.copyfile(wheel, draft)
@@ -145,7 +152,8 @@ class Builder:
                 str(project.directory), project.backend, project.backend_path, run, python
             )
             call = getattr(caller, hook.format("editable" if job.editable else "wheel"))
-            return call(*arguments, config_settings=settings or None)
+            with self._backend_warnings():
+                return call(*arguments, config_settings=settings or None)
         except pyproject_hooks.BackendUnavailable as exc:
             cause = f"its build backend, {project.backend}, cannot be imported"
             raise self._failure(job, cause, exc.traceback) from None
@@ -153,6 +161,21 @@ class Builder:
             raise self._failure(job, f"its build backend lacks {exc.hook_name}") from None
         except (pyproject_hooks.UnsupportedOperation, ValueError, OSError) as exc:
             raise self._failure(job, str(exc) or "its backend cannot do that") from None
+
+    @contextlib.contextmanager
+    def _step(self, title: str) -> Iterator[None]:
+        self._reporter.info(title)
+        with self._reporter.activity(title):
+            yield
+
+    @contextlib.contextmanager
+    def _backend_warnings(self) -> Iterator[None]:
+        """pyproject-hooks raises a backend's warnings again here. They belong in the build log."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield
+        for warning in caught:
+            self._reporter.tool_output(str(warning.message))
 
     def _variables(self, python: str) -> dict[str, str]:
         # A build that runs pip itself must not fetch around the rules.
@@ -176,9 +199,10 @@ class Builder:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
+        log = done.stdout.decode(errors="replace")
         if done.returncode:
-            log = done.stdout.decode(errors="replace")
             raise self._failure(job, f"its build ended with status {done.returncode}", log)
+        self._reporter.tool_output(log)
 
     def _failure(self, job: BuildRequest, cause: str, log: str = "") -> OperationError:
         lines = log.splitlines()
@@ -189,7 +213,7 @@ class Builder:
             with tempfile.NamedTemporaryFile(
                 "w", encoding="utf-8", prefix="accelpin-", suffix=".log", delete=False
             ) as whole:
-                whole.write(redact(log))
+                whole.write(self._secrets.redact(log))
             shown = [
                 *([f"| {first}"] if first else []),
                 "| ...",

@@ -1,364 +1,276 @@
-"""Source projects. Resolving needs their builds, and a build needs its own needs resolved."""
+"""Metadata and wheels from source trees: sdists, directories and git repositories."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.adapt.offline import with_specifier
-from accelpin.build.backend import BuildEnvironment, Builder, BuildRequest, MissingModule
+from accelpin.build.backend import Builder, BuildRequest, MissingModule
+from accelpin.build.requirements import BuildPreferences, BuildRequirementResolver, BuildSubject
 from accelpin.build.source_tree import SourceTree, SourceTrees, kind_of
-from accelpin.cli.console import Console
 from accelpin.environment.installed import record_digest
 from accelpin.index.links import hash_in
 from accelpin.index.metadata import damaged
-from accelpin.inputs.specs import parse_requirement
-from accelpin.install.prepare import BuiltWheel, PreparedWheel
+from accelpin.models.distribution import BuiltWheel, Distribution
 from accelpin.models.errors import InvalidMetadataError, OperationError, PolicyError
 from accelpin.models.filenames import split_filename
 from accelpin.models.files import DIRECT, CoreMetadata, IndexFile
 from accelpin.models.findings import Code, Origin, error, note, warning
-from accelpin.models.metadata import marker_applies, parse_metadata
+from accelpin.models.metadata import parse_metadata
 from accelpin.models.plan import Resolution, ResolvedPackage
-from accelpin.models.requirements import BuildSettings, Hash, RequirementLine, SelectionPreferences
+from accelpin.models.reporter import Reporter
+from accelpin.models.requirements import Hash, RequirementLine
 from accelpin.models.urls import SafeUrl
-from accelpin.models.values import frozen
-from accelpin.policy import evidence as evidence_rules
-from accelpin.policy import rejections
-from accelpin.policy.versions import admits, relaxed
+from accelpin.policy.evaluator import Evaluator
+from accelpin.policy.rejections import Rejection
 from accelpin.resolution.problem import Problem
-from accelpin.resolution.resolver import resolve
 
 T = TypeVar("T")
-Stager = Callable[[Sequence[tuple[ResolvedPackage, IndexFile]], Resolution], list[PreparedWheel]]
-
-
-@frozen
-class BuildOptions:
-    settings: BuildSettings
-    constraints: tuple[RequirementLine, ...]
-    editable_folder: Path
-    isolated: bool
-    check_requirements: bool
-    may_build: bool
-
-
-@frozen
-class Bench:
-    checkouts: SourceTrees
-    builder: Builder
-    options: BuildOptions
-    console: Console
-    native: (
-        Callable[[], SourcePreparer] | None
-    )  # where builds run, if the target is another machine
-
-
-@frozen
-class _Order:
-    """One project, and what it will run with as far as that is known."""
-
-    checkout: SourceTree
-    label: str
-    line: RequirementLine | None
-    company: Sequence[RequirementLine]
-
-    @property
-    def name(self) -> NormalizedName:
-        return canonicalize_name(
-            self.checkout.project.name or (self.line and self.line.name) or self.label
-        )
-
-    @property
-    def origin(self) -> Origin | None:
-        return self.line.origin if self.line else None
 
 
 class SourcePreparer:
-    def __init__(self, bench: Bench, problem: Problem, stage: Stager) -> None:
-        self._bench, self._problem, self._stage = bench, problem, stage
-        self._policy, self._options, self._tell = problem.policy, bench.options, bench.console.tell
+    """Without a `builder` no project code runs, and dynamic metadata is only estimated.
+
+    `is_cross` means that the target is another machine than the one that runs the builds.
+    """
+
+    def __init__(
+        self,
+        *,
+        problem: Problem,
+        trees: SourceTrees,
+        builder: Builder | None,
+        build_requirements: BuildRequirementResolver,
+        preferences: BuildPreferences,
+        editable_directory: Path,
+        is_cross: bool,
+        reporter: Reporter,
+    ) -> None:
+        self._problem = problem
+        self._policy = problem.policy
+        self._trees = trees
+        self._builder = builder
+        self._build_requirements = build_requirements
+        self._preferences = preferences
+        self._editable_directory = editable_directory
+        self._is_cross = is_cross
+        self._reporter = reporter
         self._metadata: dict[SafeUrl, CoreMetadata] = {}
         self._building: list[str] = []
         self._undeclared: dict[Path, list[NormalizedName]] = {}
 
     def metadata(self, file: IndexFile) -> CoreMetadata:
-        line = file.direct or next(
-            (w for w in self._problem.requirements if w.name == file.name), None
-        )
-        return self._read(file.url, file.hash, f"{file.name} {file.version}", line)
+        """Return the metadata of an sdist, or of a source tree that was located before."""
+        named = (line for line in self._problem.requirements if line.name == file.name)
+        line = file.direct or next(named, None)
+        return self._read_metadata(file.url, file.hash, f"{file.name} {file.version}", line)
 
-    def locate(self, wanted: RequirementLine, url: SafeUrl) -> IndexFile:
-        stated = hash_in(url.fragment)
+    def locate(self, line: RequirementLine, url: SafeUrl) -> IndexFile:
+        """Fetch the source tree at a URL, to learn its name and version."""
+        expected_hash = hash_in(url.fragment)
         try:
-            metadata = self._read(url, stated, url.display, wanted)
+            metadata = self._read_metadata(url, expected_hash, url.display, line)
         except InvalidMetadataError as exc:
             raise damaged(url, exc) from None
-        file = IndexFile(metadata.name, metadata.version, url, DIRECT, kind_of(url), hash=stated)
-        return replace(file, direct=wanted, commit=self._checkout(url, stated, wanted).commit)
+        return IndexFile(
+            name=metadata.name,
+            version=metadata.version,
+            url=url,
+            source=DIRECT,
+            kind=kind_of(url),
+            hash=expected_hash,
+            direct=line,
+            commit=self._tree(url, expected_hash, line).commit,
+        )
 
-    def checkout(self, file: IndexFile) -> SourceTree:
-        return self._checkout(file.url, file.hash, file.direct)
+    def source_tree(self, file: IndexFile) -> SourceTree:
+        """Return a file's unpacked or cloned source."""
+        return self._tree(file.url, file.hash, file.direct)
 
     def build(
         self, package: ResolvedPackage, file: IndexFile, resolution: Resolution
     ) -> BuiltWheel:
-        """The build sees the stack that the package will run with."""
-        company = [
-            RequirementLine(
-                name,
-                f"{name}=={other.version}",
-                Origin("the result"),
-                SpecifierSet(f"==={other.version}"),
-                url=other.file.url if other.file.direct or not other.metadata.headers else None,
-            )
-            for name, other in resolution.packages.items()
-            if other.file and name != package.name
+        """Build a wheel against the stack that it will run with."""
+        assert self._builder
+        runs_with = [
+            _as_pin(other, other_file)
+            for other, other_file in resolution.files
+            if other.name != package.name
         ]
         line = file.direct or RequirementLine(
             package.name, "", package.origin or Origin(""), build_settings=package.build_settings
         )
-        order = _Order(self.checkout(file), str(package), line, company)
-        self._vet(order)
-        wheel = self._run(self._bench.builder.wheel, order)
-        return BuiltWheel(wheel, order.checkout.project.directory if line.editable else None)
+        subject = BuildSubject(self.source_tree(file), str(package), line, runs_with)
+        self._evaluate(subject)
+        wheel = self._run(self._builder.wheel, subject)
+        return BuiltWheel(wheel, subject.tree.project.directory if line.editable else None)
 
-    def _checkout(
-        self, url: SafeUrl, stated: Hash | None, line: RequirementLine | None
+    def _tree(
+        self, url: SafeUrl, expected: Hash | None, line: RequirementLine | None
     ) -> SourceTree:
-        lasting = self._options.editable_folder / str(line.name) if line and line.editable else None
-        return self._bench.checkouts.get(url, stated, line.hashes if line else frozenset(), lasting)
+        keep_in = self._editable_directory / str(line.name) if line and line.editable else None
+        return self._trees.get(url, expected, line.hashes if line else frozenset(), keep_in)
 
-    def _read(
-        self, url: SafeUrl, stated: Hash | None, label: str, line: RequirementLine | None
+    def _read_metadata(
+        self, url: SafeUrl, expected: Hash | None, title: str, line: RequirementLine | None
     ) -> CoreMetadata:
-        if url not in self._metadata:
-            # The row is still open, so the user's own lines stand in for it.
-            company = [
-                w for w in self._problem.requirements if w.name and w.url != url and w is not line
-            ]
-            order = _Order(self._checkout(url, stated, line), label, line, company)
-            self._vet(order)
-            headers = order.checkout.project.headers
-            if not order.checkout.project.is_static:
-                headers = self._ask(order) if self._options.may_build else self._guess(order, url)
-            self._metadata[url] = parse_metadata(headers)
+        if url in self._metadata:
+            return self._metadata[url]
+        # The stack is not chosen yet, so the user's other requirements take its place.
+        runs_with = [
+            other
+            for other in self._problem.requirements
+            if other.name and other.url != url and other is not line
+        ]
+        subject = BuildSubject(self._tree(url, expected, line), title, line, runs_with)
+        self._evaluate(subject)
+        if subject.tree.project.is_static:
+            headers = subject.tree.project.headers
+        elif self._builder:
+            headers = self._dynamic_headers(self._builder, subject)
+        else:
+            headers = self._static_headers(subject, url)
+        self._metadata[url] = parse_metadata(headers)
         return self._metadata[url]
 
-    def _ask(self, order: _Order) -> str:
-        if self._bench.native:
-            message = f"the dependencies of {order.label} were read by its build on this machine"
-            hint = "they may differ on the target; a release with a wheel would be certain"
-            self._tell(warning(Code.UNCHECKED, message, origin=order.origin, hint=hint))
-        return self._run(self._bench.builder.headers, order)
+    def _dynamic_headers(self, builder: Builder, subject: BuildSubject) -> str:
+        if self._is_cross:
+            message = (
+                f"the dependencies of {subject.title} were read by building it on this machine"
+            )
+            hint = "they may differ on the target; a version with a wheel avoids that"
+            self._reporter.report(
+                warning(Code.UNCHECKED, message, origin=subject.origin, hint=hint)
+            )
+        return self._run(builder.headers, subject)
 
-    def _guess(self, order: _Order, url: SafeUrl) -> str:
-        message = f"only a build knows all that {order.label} needs; what it lists is checked"
-        self._tell(warning(Code.UNCHECKED, message, origin=order.origin, hint="pass --build"))
+    def _static_headers(self, subject: BuildSubject, url: SafeUrl) -> str:
+        message = f"{subject.title} has dynamic dependencies; only the static ones were checked"
+        finding = warning(Code.UNCHECKED, message, origin=subject.origin, hint="pass --build")
+        self._reporter.report(finding)
+        headers = subject.tree.project.headers
+        if "Name:" in headers:
+            return headers
         name, version, _, _ = split_filename(url.filename) or (url.filename, "0", "", "")
-        headers = order.checkout.project.headers
-        named = f"Name: {(order.line and order.line.name) or name}\nVersion: {version}"
-        return headers if "Name:" in headers else named + headers
+        if subject.line and subject.line.name:
+            name = subject.line.name
+        return f"Name: {name}\nVersion: {version}{headers}"
 
-    def _vet(self, order: _Order) -> None:
-        """Refuse what can be refused before the project's code runs."""
-        policy, project, name = self._policy, order.checkout.project, order.name
-        denial, evidence = policy.denial(name), evidence_rules.by_backend(policy, project.backend)
-        rejection = rejections.denied(name, denial) if denial else None
-        if evidence and not policy.content_allowance(name):
-            rejection = rejection or rejections.foreign(policy, name, order.label, evidence)
-        details = []
-        for line in self._declared(order, project.requires) if self._options.isolated else ():
-            if line.name and not rejection and (denial := policy.denial(line.name, line.extras)):
-                rejection = rejections.denied(line.name, denial, name)
-                details = [f"{line.origin} asks for {line.text}"]
-        if rejection:
-            message = f"{name} cannot be installed on {policy.platform}"
-            raise PolicyError(
-                error(
-                    rejection.code,
-                    message,
-                    *details,
-                    rejection.reason,
-                    origin=order.origin,
-                    package=name,
-                    hint=rejection.hint,
-                )
-            )
-        for other in filter(policy.binding, project.redirected):
-            message = f"{name} names an index of its own for {other}; the rules decide instead"
-            self._tell(note(Code.INDEX_IGNORED, message, package=other))
+    def _evaluate(self, subject: BuildSubject) -> None:
+        """Refuse what can be refused before any of the project's code runs."""
+        problem = self._problem
+        project = subject.tree.project
+        name = subject.name
+        evaluator = Evaluator.for_sdk(
+            self._policy, problem.sdk, problem.environment, problem.requirements
+        )
+        objection = evaluator.verdict(
+            Distribution(name, subject.title, build_backend=project.backend)
+        )
+        if objection:
+            raise self._refusal(subject, objection.rejection)
+        if self._preferences.isolated:
+            for line in self._build_requirements.declared(subject, project.requires):
+                decision = evaluator.line(line, parent=name) if line.name else None
+                if isinstance(decision, Rejection) and decision.code is Code.DENIED_DEPENDENCY:
+                    raise self._refusal(subject, decision, f"{line.origin} requires {line.text}")
+        for other in filter(self._policy.binding, project.uv_sources):
+            message = f"{name} sets its own index for {other}; accelpin's rules are used instead"
+            self._reporter.report(note(Code.INDEX_IGNORED, message, package=other))
 
-    def _declared(self, order: _Order, texts: Sequence[str]) -> Iterator[RequirementLine]:
-        """Yield the build requirements that apply here, after overrides."""
-        origin = Origin(f"the build of {order.label}")
-        for text in texts:
-            line = parse_requirement(text, text, origin)
-            try:
-                new, rule = self._policy.overridden(order.name, Requirement(text))
-                if not marker_applies(line.marker, self._policy.markers):
-                    continue
-            except (InvalidRequirement, ValueError):
-                new, rule = None, None
-            if rule:
-                self._tell(
-                    rejections.overriding(f"{origin} needs {text}", new, rule, str(line.name))
-                )
-            if new or not rule:
-                yield parse_requirement(str(new), str(new), origin) if rule else line
+    def _refusal(self, subject: BuildSubject, rejection: Rejection, *chain: str) -> PolicyError:
+        platform = self._policy.platform
+        return PolicyError(rejection.install_error(subject.name, platform, subject.origin, chain))
 
-    def _run(self, step: Callable[[BuildRequest], T], order: _Order) -> T:
-        """A project may import the stack without declaring it; then it is given that too."""
-        if order.label in self._building:
-            message = f"{order.label} needs itself to be built: {' > '.join(self._building)}"
-            raise OperationError(
-                error(Code.BUILD_FAILED, message, hint="let one of these use a wheel")
-            )
-        project, present = order.checkout.project, {line.name for line in order.company}
-        more = self._undeclared.setdefault(project.directory, [])
+    def _run(self, hook: Callable[[BuildRequest], T], subject: BuildSubject) -> T:
+        """Run a build hook. A project that imports the stack without declaring it gets it too."""
+        if subject.title in self._building:
+            cycle = " > ".join(self._building)
+            message = f"{subject.title} is one of its own build requirements: {cycle}"
+            hint = "let one of these be installed from a wheel"
+            raise OperationError(error(Code.BUILD_FAILED, message, hint=hint))
+        project = subject.tree.project
+        planned = {line.name for line in subject.runs_with}
+        undeclared = self._undeclared.setdefault(project.directory, [])
         for name in map(canonicalize_name, project.imports):
-            if self._may_lend(order, name) and (
-                name in present or self._problem.environment.usable(name)
-            ):
-                more.append(name)
-        self._building.append(order.label)
+            is_available = name in planned or self._problem.environment.usable(name)
+            if is_available and self._may_add(subject, name):
+                undeclared.append(name)
+        self._building.append(subject.title)
         try:
             while True:
                 try:
-                    return step(self._job(order, more))
-                except MissingModule as missing:
-                    name = canonicalize_name(missing.module)
-                    if name in more or not self._may_lend(order, name):
+                    return hook(self._request(subject, tuple(undeclared)))
+                except MissingModule as exc:
+                    name = canonicalize_name(exc.module)
+                    if name in undeclared or not self._may_add(subject, name):
                         raise
-                    more.append(name)
+                    undeclared.append(name)
         finally:
             self._building.pop()
 
-    def _may_lend(self, order: _Order, name: NormalizedName) -> bool:
-        listed = not self._options.isolated and any(line.name == name for line in order.company)
-        stacked = self._policy.binding(name) or self._problem.environment.kept(name)
-        return bool(listed or stacked) and name != order.name
+    def _may_add(self, subject: BuildSubject, name: NormalizedName) -> bool:
+        """Whether a build may get a package that it has not declared."""
+        if name == subject.name:
+            return False
+        if self._policy.binding(name) or self._problem.environment.kept(name):
+            return True
+        is_planned = any(line.name == name for line in subject.runs_with)
+        return is_planned and not self._preferences.isolated
 
-    def _job(self, order: _Order, undeclared: Sequence[str]) -> BuildRequest:
-        line, checkout, native = order.line, order.checkout, self._bench.native
-        settings = (*self._options.settings, *(line.build_settings if line else ()))
-        here = (
-            partial(native()._provide, replace(order, company=()))
-            if native
-            else partial(self._provide, order)
-        )
+    def _request(self, subject: BuildSubject, undeclared: Sequence[str]) -> BuildRequest:
+        line = subject.line
+        tree = subject.tree
+        settings = (*self._preferences.config_settings, *(line.build_settings if line else ()))
         editable = bool(line and line.editable)
-        # A folder can change at any time, so only an archive's or a commit's build is kept.
-        source = checkout.archive.sha256 if checkout.archive else checkout.commit
-        key = json.dumps([source, checkout.subdirectory, settings, self._circumstances(order)])
+        # A directory can change at any time, so only the build of an archive or a commit is cached.
+        source = tree.archive.sha256 if tree.archive else tree.commit
+        key = None
+        if source and not editable:
+            key = json.dumps([source, tree.subdirectory, settings, self._cache_inputs(subject)])
+        # The packages for another machine cannot be used on this one.
+        here = replace(subject, runs_with=()) if self._is_cross else subject
         return BuildRequest(
-            checkout.project,
-            order.label,
-            partial(here, tuple(undeclared)),
-            self._bench.console.working,
-            settings,
-            editable,
-            key if source and not editable else None,
-            self._policy.foreign_builds,
+            project=tree.project,
+            label=subject.title,
+            provide=lambda texts: self._build_requirements.environment(here, [*texts, *undeclared]),
+            settings=settings,
+            editable=editable,
+            key=key,
+            foreign=self._policy.foreign_builds,
         )
 
-    def _circumstances(self, order: _Order) -> list[object]:
-        """What a build's result depends on: above all, the row."""
-        problem, environment = self._problem, self._problem.environment
-        kept = filter(None, map(environment.kept, sorted(environment.stack)))
+    def _cache_inputs(self, subject: BuildSubject) -> list[object]:
+        """Return what a build's result depends on, besides its source: above all, the stack."""
+        kept = self._problem.environment.only_kept_stack().installed
+        planned_stack = [
+            str(line.url or line.text)
+            for line in subject.runs_with
+            if line.name and self._policy.binding(line.name)
+        ]
         return [
             self._policy.platform,
-            problem.sdk,
-            [(str(package), record_digest(package.info)) for package in kept],
-            sorted(
-                str(w.url or w.text)
-                for w in order.company
-                if w.name and self._policy.binding(w.name)
-            ),
-            [line.text for line in self._options.constraints],
+            self._problem.sdk,
+            [(str(kept[name]), record_digest(kept[name].info)) for name in sorted(kept)],
+            sorted(planned_stack),
+            [line.text for line in self._preferences.constraints],
             [(rule.id, rule.use) for rule in self._policy.rules.overrides],
         ]
 
-    def _provide(
-        self, order: _Order, undeclared: Sequence[str], requires: Sequence[str]
-    ) -> BuildEnvironment:
-        problem, isolated = self._problem, self._options.isolated
-        environment, selection = problem.environment, problem.selection
-        if isolated:
-            kept = {name: p for name in environment.stack if (p := environment.kept(name))}
-            environment = replace(
-                environment, installed=kept, stack={n: environment.stack[n] for n in kept}
-            )
-        company = [
-            w for w in order.company if w.name and (self._policy.binding(w.name) or not isolated)
-        ]
-        dependencies = replace(
-            problem,
-            environment=environment,
-            requirements=tuple(self._dependencies(order, company, [*requires, *undeclared])),
-            constraints=tuple(
-                replace(w, hashes=frozenset(), extras=frozenset())
-                for w in (*company, *self._options.constraints)
-                if not w.url or w.url.filename.endswith(".whl")
-            ),
-            selection=SelectionPreferences(
-                selection.source_only,
-                selection.prereleases,
-                selection.prefer_binary,
-                uploaded_before=selection.uploaded_before,
-            ),
-            for_build=True,
-            preferred={n: p for n, p in problem.preferred.items() if self._policy.binding(n)},
-        )
-        try:
-            resolution = resolve(dependencies)
-            pins = resolution.packages.values()
-            staged = self._stage(
-                [(package, package.file) for package in pins if package.file], resolution
-            )
-        except PolicyError as refused:
-            hint = (
-                f"this is a build requirement of {order.label}: take a release that has a wheel,"
-                f" or drop it with --override '{order.name}:-NAME'"
-            )
-            raise PolicyError(
-                *(replace(f, hint=hint, fix=None) if f.is_error else f for f in refused.findings)
-            ) from None
-        borrows = not isolated or any(package.file is None for package in pins)
-        return BuildEnvironment(tuple(item.wheel for item in staged), borrows)
 
-    def _dependencies(
-        self, order: _Order, company: Sequence[RequirementLine], texts: Sequence[str]
-    ) -> Iterator[RequirementLine]:
-        """Declared pins on the stack do not count; nor, as in pip, any without isolation."""
-        environment, planned = self._problem.environment, {line.name: line for line in company}
-        for line in self._declared(order, texts):
-            name = line.name
-            present = environment.usable(name) if name else None
-            if name and not self._options.isolated:
-                met = name in planned or (present and admits(line.specifier, present.version))
-                if self._options.check_requirements and not met:
-                    message = f"{line.origin} needs {line.text}, which is not installed"
-                    raise OperationError(
-                        error(Code.BUILD_FAILED, message, hint="add it to the request")
-                    )
-                if name in planned or not (present or self._policy.denial(name)):
-                    yield with_specifier(line, SpecifierSet())
-            elif (
-                name
-                and (name in planned or environment.kept(name))
-                and line.specifier != relaxed(line.specifier)
-            ):
-                message = f"{line.origin} asks for {line.text}, but gets the one it will run with"
-                self._tell(note(Code.BUILD_STACK, message, package=name))
-                yield with_specifier(line, relaxed(line.specifier))
-            else:
-                yield line
+def _as_pin(package: ResolvedPackage, file: IndexFile) -> RequirementLine:
+    """Return the requirement that selects exactly this file again."""
+    is_from_lock = not package.metadata.headers
+    return RequirementLine(
+        package.name,
+        f"{package.name}=={package.version}",
+        Origin("the result"),
+        specifier=SpecifierSet(f"==={package.version}"),
+        url=file.url if file.direct or is_from_lock else None,
+    )

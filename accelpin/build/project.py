@@ -1,15 +1,14 @@
-"""A source project: unpacking it, and what it says before any of its code runs."""
+"""Unpacking a source project, and reading its metadata without running its code."""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import lzma
 import os
 import re
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,140 +21,175 @@ from accelpin.wheel.archive import InvalidArchiveError, check_growth
 
 _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_TAR_HEADER_SIZE = 512
+# The fields that affect resolution, by their names in PKG-INFO and in `[project]`.
+_RESOLUTION_HEADERS = {"requires-dist", "requires-python", "provides-extra"}
+_RESOLUTION_KEYS = {"version", "dependencies", "optional-dependencies", "requires-python"}
 
 
 @frozen
 class Project:
+    """What is known about a source tree before it is built."""
+
     directory: Path
-    requires: tuple[str, ...]
+    requires: tuple[str, ...]  # the build requirements
     backend: str
     backend_path: tuple[str, ...]
     name: str | None  # if it is declared
-    headers: str  # what it says of itself before any of its code runs; may be empty
-    is_static: bool  # whether a build is bound to agree with that (PEP 621, PEP 643)
-    imports: tuple[str, ...]  # the top-level modules that its setup.py names
-    redirected: tuple[str, ...]  # the packages for which it tells another tool an index
+    headers: str  # its core metadata, as far as that is declared; may be empty
+    is_static: bool  # whether a build must give the same metadata (PEP 621, PEP 643)
+    imports: tuple[str, ...]  # the top-level modules that its setup.py imports
+    uv_sources: tuple[str, ...]  # the packages that have an entry in its tool.uv.sources
 
 
 def unpack(archive: Path, into: Path) -> Path:
-    """Unpack a source archive and return the project's folder."""
+    """Unpack a source archive and return the project's directory. Raises InvalidArchiveError."""
     try:
-        if archive.suffix == ".zip":  # is_zipfile also says yes to a tar that holds a wheel
+        if archive.suffix == ".zip":  # is_zipfile also accepts a tar file that contains a wheel
             _unzip(archive, into)
         else:
             _untar(archive, into)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError) as exc:
         cause = str(exc).partition("\n")[0].rstrip(":")
-        raise InvalidArchiveError(f"it cannot be unpacked: {cause}") from None
+        raise InvalidArchiveError(f"the archive cannot be unpacked: {cause}") from None
     entries = list(into.iterdir())
-    return entries[0] if len(entries) == 1 and entries[0].is_dir() else into
+    if len(entries) == 1 and entries[0].is_dir():
+        return entries[0]
+    return into
 
 
 def _unzip(archive: Path, into: Path) -> None:
     with zipfile.ZipFile(archive) as opened:
-        check_growth(archive.stat().st_size, sum(m.file_size for m in opened.infolist()))
-        for member in opened.infolist():
+        members = opened.infolist()
+        check_growth(archive.stat().st_size, sum(member.file_size for member in members))
+        for member in members:
             path = opened.extract(member, into)  # it strips ".." and leading slashes itself
-            if member.external_attr >> 16 & 0o111:
+            mode = member.external_attr >> 16
+            if mode & 0o111:  # executable
                 os.chmod(path, 0o755)
 
 
 def _untar(archive: Path, into: Path) -> None:
     with tarfile.open(archive) as opened:
-        packed = archive.stat().st_size
-        for total in itertools.accumulate(member.size + 512 for member in opened):
-            check_growth(packed, total)
+        packed_size = archive.stat().st_size
+        unpacked_size = 0
+        for member in opened:
+            unpacked_size += member.size + _TAR_HEADER_SIZE
+            check_growth(packed_size, unpacked_size)
         if hasattr(tarfile, "data_filter"):
             opened.extractall(into, filter="data")
             return
-        for member in opened:  # before 3.9.17: no links, so that no path can lead out
+        # Python before 3.9.17 has no filter. Links are skipped, since they could point outside.
+        for member in opened:
             if member.name.startswith("/") or ".." in member.name.split("/"):
-                raise InvalidArchiveError(
-                    f"its member {member.name!r} would land outside the folder"
-                )
+                message = f"{member.name!r} would be unpacked outside the target directory"
+                raise InvalidArchiveError(message)
             if member.isfile() or member.isdir():
                 opened.extract(member, into)
 
 
 def read_project(directory: Path, is_sdist: bool) -> Project:
-    """Read pyproject.toml and PKG-INFO. Raises BadArchive if this is no buildable project."""
+    """Read pyproject.toml and PKG-INFO. Raises InvalidArchiveError if there is nothing to build."""
     pyproject = directory / "pyproject.toml"
     if not pyproject.is_file() and not (directory / "setup.py").is_file():
-        raise InvalidArchiveError("it has neither pyproject.toml nor setup.py")
+        raise InvalidArchiveError("the project has neither pyproject.toml nor setup.py")
     headers = _package_info(directory) if is_sdist else ""
     fields = fields_of(headers)
-    first = {key: values[0] for key, values in fields.items()}
+    first_values = {key: values[0] for key, values in fields.items()}
     try:
         data = tomli.loads(pyproject.read_text("utf-8-sig")) if pyproject.is_file() else {}
-        system = data.get("build-system", {"requires": _DEFAULT_REQUIRES})
-        requires, path = _strings(system["requires"]), _strings(system.get("backend-path", []))
-        backend, name = system.get("build-backend"), data.get("project", {}).get("name")
-        declared, all_declared = _declared(data.get("project", {}), first.get("version", "0"))
-        redirected = tuple(
-            map(canonicalize_name, data.get("tool", {}).get("uv", {}).get("sources", ()))
-        )
+        build_system = data.get("build-system", {"requires": _DEFAULT_REQUIRES})
+        requires = _strings(build_system["requires"])
+        backend = str(build_system.get("build-backend") or _DEFAULT_BACKEND)
+        backend_path = _strings(build_system.get("backend-path", []))
+        table = data.get("project", {})
+        name = table.get("name")
+        declared = _table_as_headers(table, first_values.get("version", "0"))
+        is_table_static = bool(declared) and _is_table_static(table)
+        uv_sources = data.get("tool", {}).get("uv", {}).get("sources", ())
+        uv_sources = tuple(map(canonicalize_name, uv_sources))
     except (ValueError, KeyError, TypeError, AttributeError) as exc:
-        raise InvalidArchiveError(f"its pyproject.toml is invalid: {exc}") from None
-    dynamic = {field.lower() for field in fields.get("dynamic", [])}
-    binding = first.get("metadata-version", "1") >= "2.2"
-    static = binding and not dynamic & {"requires-dist", "requires-python", "provides-extra"}
-    if not static and all_declared:
-        headers, static = declared, True
-    elif not static and "requires-dist" not in fields:
+        raise InvalidArchiveError(f"the project's pyproject.toml is invalid: {exc}") from None
+    is_static = _is_package_info_static(fields)
+    if not is_static and is_table_static:
+        headers = declared
+        is_static = True
+    elif not is_static and "requires-dist" not in fields:
         headers = declared or headers + _egg_requirements(directory)
     return Project(
-        directory,
-        requires,
-        str(backend or _DEFAULT_BACKEND),
-        path,
-        name if isinstance(name, str) else first.get("name"),
-        headers,
-        static,
-        _imports(directory / "setup.py"),
-        redirected,
+        directory=directory,
+        requires=requires,
+        backend=backend,
+        backend_path=backend_path,
+        name=name if isinstance(name, str) else first_values.get("name"),
+        headers=headers,
+        is_static=is_static,
+        imports=_imports(directory / "setup.py"),
+        uv_sources=uv_sources,
     )
+
+
+def _is_package_info_static(fields: Mapping[str, Sequence[str]]) -> bool:
+    """From metadata 2.2 on, a field is static unless it is marked as dynamic (PEP 643)."""
+    metadata_version = fields.get("metadata-version", ["1"])[0]
+    dynamic = {field.lower() for field in fields.get("dynamic", [])}
+    return metadata_version >= "2.2" and _RESOLUTION_HEADERS.isdisjoint(dynamic)
+
+
+def _is_table_static(table: dict[str, Any]) -> bool:
+    return "version" in table and _RESOLUTION_KEYS.isdisjoint(table.get("dynamic", ()))
 
 
 def _imports(script: Path) -> tuple[str, ...]:
-    text = script.read_text("utf-8", "replace") if script.is_file() else ""
-    return tuple(
-        dict.fromkeys(re.findall(r"^[ \t]*(?:import|from)[ \t]+(\w+)", text, re.MULTILINE))
-    )
+    if not script.is_file():
+        return ()
+    text = script.read_text("utf-8", "replace")
+    modules = re.findall(r"^[ \t]*(?:import|from)[ \t]+(\w+)", text, re.MULTILINE)
+    return tuple(dict.fromkeys(modules))
 
 
-def _declared(table: dict[str, Any], version: str) -> tuple[str, bool]:
-    """Return `[project]` as metadata headers, and whether it leaves nothing to the build."""
+def _table_as_headers(table: dict[str, Any], default_version: str) -> str:
+    """Return `[project]` as core metadata, or "" if the table has no name."""
     if not isinstance(table.get("name"), str):
-        return "", False
+        return ""
     lines = [
         "Metadata-Version: 2.2",
         f"Name: {table['name']}",
-        f"Version: {table.get('version', version)}",
+        f"Version: {table.get('version', default_version)}",
     ]
-    lines += [f"Requires-Python: {table['requires-python']}"] if "requires-python" in table else []
-    lines += (f"Requires-Dist: {text}" for text in _strings(table.get("dependencies", [])))
-    for extra, texts in table.get("optional-dependencies", {}).items():
+    if "requires-python" in table:
+        lines.append(f"Requires-Python: {table['requires-python']}")
+    for requirement in _strings(table.get("dependencies", [])):
+        lines.append(f"Requires-Dist: {requirement}")
+    for extra, requirements in table.get("optional-dependencies", {}).items():
         lines.append(f"Provides-Extra: {extra}")
-        lines += (f"Requires-Dist: {_for_extra(text, extra)}" for text in _strings(texts))
-    open_fields = {"version", "dependencies", "optional-dependencies", "requires-python"}
-    is_whole = "version" in table and not open_fields & set(table.get("dynamic", ()))
-    return "".join(" ".join(line.split()) + "\n" for line in lines), is_whole
+        for requirement in _strings(requirements):
+            lines.append(f"Requires-Dist: {_with_extra_marker(requirement, extra)}")
+    # A line break inside a value must not start another header.
+    return "".join(" ".join(line.split()) + "\n" for line in lines)
 
 
-def _for_extra(text: str, extra: str) -> str:
-    body, _, marker = text.partition("; " if "@" in text else ";")
-    also = f"({marker.strip()}) and " if marker.strip() else ""
-    return f'{body.strip()} ; {also}extra == "{canonicalize_name(extra)}"'
+def _with_extra_marker(requirement: str, extra: str) -> str:
+    separator = "; " if "@" in requirement else ";"  # a URL may contain a semicolon
+    body, _, own_marker = requirement.partition(separator)
+    marker = f'extra == "{canonicalize_name(extra)}"'
+    if own_marker.strip():
+        marker = f"({own_marker.strip()}) and {marker}"
+    return f"{body.strip()} ; {marker}"
 
 
 def _egg_requirements(directory: Path) -> str:
-    """What setuptools noted when it made an sdist, on its author's machine."""
+    """Return the dependencies that setuptools recorded in an sdist, on its author's machine."""
     from importlib.metadata import PathDistribution  # slow to import, and seldom needed
 
-    for info in sorted((*directory.glob("*.egg-info"), *directory.glob("*/*.egg-info")))[:1]:
-        with contextlib.suppress(ValueError):
-            return "".join(f"\nRequires-Dist: {r}" for r in PathDistribution(info).requires or ())
-    return ""
+    egg_infos = [*directory.glob("*.egg-info"), *directory.glob("*/*.egg-info")]
+    if not egg_infos:
+        return ""
+    try:
+        requirements = PathDistribution(min(egg_infos)).requires or []
+    except ValueError:
+        return ""
+    return "".join(f"\nRequires-Dist: {requirement}" for requirement in requirements)
 
 
 def _package_info(directory: Path) -> str:

@@ -14,7 +14,8 @@ from accelpin.models.errors import OperationError, UsageError
 from accelpin.models.files import FileKind
 from accelpin.models.findings import Code, error
 from accelpin.models.requirements import Hash
-from accelpin.models.urls import SafeUrl, redact
+from accelpin.models.secrets import Secrets
+from accelpin.models.urls import MASK, SafeUrl
 from accelpin.models.values import frozen
 from accelpin.network.download import Download, Downloads, mismatch
 from accelpin.wheel.archive import InvalidArchiveError
@@ -63,12 +64,18 @@ def check_hashes(url: SafeUrl, download: Download, hashes: frozenset[Hash], by: 
 
 class SourceTrees:
     def __init__(
-        self, downloads: Downloads, environ: Mapping[str, str], scratch: Path, offline: bool
+        self,
+        downloads: Downloads,
+        environ: Mapping[str, str],
+        scratch: Path,
+        offline: bool,
+        secrets: Secrets,
     ) -> None:
         self._downloads = downloads
         self._environ = environ
         self._scratch = scratch
         self._offline = offline
+        self._secrets = secrets
         self._done: dict[SafeUrl, SourceTree] = {}
         self.commits: dict[tuple[str, str | None], str] = {}  # a lock's, by repository and revision
 
@@ -119,11 +126,12 @@ class SourceTrees:
             message = f"{url} names the invalid revision {revision!r}"
             raise UsageError(error(Code.INVALID_REQUIREMENT, message, hint="correct the URL"))
         environ = {**self._environ, "GIT_TERMINAL_PROMPT": "0"}
-        if repository.startswith("http") and (url.userinfo or not url.is_plain):
+        has_secret = url.userinfo or not url.is_plain or self._secrets.occur_in(repository)
+        if repository.startswith("http") and has_secret:
             # Through the environment, so that it is in no process list and no .git/config.
             scheme, _, rest = repository.partition("://")
             host, userinfo = rest.partition("/")[0], f"{url.userinfo}@" if url.userinfo else ""
-            repository = redact(repository).replace("****", "hidden")
+            repository = self._secrets.redact(repository).replace(MASK, "hidden")
             swaps = {
                 f"{scheme}://{userinfo}{host}/": f"{scheme}://{host}/",
                 f"{scheme}://{userinfo}{rest}": repository,

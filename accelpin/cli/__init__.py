@@ -1,1 +1,1 @@
-"""The commands. The only code that prints, exits or reads the process's environment."""
+"""The command line: parse, call one operation, and print its result. No other code prints."""

@@ -1,208 +1,179 @@
-"""The terminal: data on stdout, everything else on stderr."""
+"""The terminal: results on stdout, everything else on stderr."""
 
 from __future__ import annotations
 
-import io
 import re
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from pathlib import Path
 
+from accelpin.cli.progress import ProgressDisplay
+from accelpin.config.arguments import Arguments
+from accelpin.config.commands import Command
 from accelpin.models.errors import AccelpinError, PolicyError
 from accelpin.models.files import IndexFile
 from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity
-from accelpin.reporting.text import adapted_lines, clean, count, finding_lines
+from accelpin.models.reporter import Milestone, Progress, Reporter
+from accelpin.models.rules import Platform
+from accelpin.models.secrets import Secrets
+from accelpin.models.target import TargetPython
+from accelpin.reporting.grouping import grouped
+from accelpin.reporting.text import adapted_lines, clean, finding_lines, platform_line
 
-_COLOURS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "36"}
+# The least verbosity at which something is shown. Each -v adds one, and each -q takes one away.
+ALWAYS = -99
+IMPORTANT = -1
+NORMAL = 0
+VERBOSE = 1
+
+_LEVELS = {Severity.ERROR: ALWAYS, Severity.WARNING: IMPORTANT, Severity.NOTE: NORMAL}
+_COLORS = {Severity.ERROR: "1;31", Severity.WARNING: "1;33", Severity.NOTE: "36"}
 _HEADLINE = re.compile(r"^(error|warning|note)\[[\w-]+\]", re.MULTILINE)
 _ABOUT_LOCKS = (Code.STALE_LOCK, Code.LOCK_MISMATCH, Code.UNLOCKABLE)
-_BIG = 5_000_000  # bytes from which a download has a bar of its own
+_STATES = {
+    Milestone.INSTALLED: "The install was complete.",
+    Milestone.ROLLBACK_PENDING: "The environment is not restored yet; the next run restores it.",
+    Milestone.UNDO_STARTED: "The undo was interrupted; the next run finishes it.",
+    Milestone.UNDONE: "The undo was complete.",
+}
 
 
-class _Caption(NamedTuple):
-    """Worded anew each time that it is drawn."""
+class Console(Reporter):
+    """Prints results and progress, with credentials masked and control characters escaped."""
 
-    what: str
-    so_far: Callable[[], str] | None
+    def __init__(self, environ: Mapping[str, str], secrets: Secrets, color: bool = True) -> None:
+        super().__init__()
+        self._out = sys.stdout
+        self._err = sys.stderr
+        self._secrets = secrets
+        is_terminal = self._err.isatty() and environ.get("TERM") != "dumb"
+        self._color = color and is_terminal and not environ.get("NO_COLOR")
+        self._progress = ProgressDisplay(enabled=is_terminal, color=self._color)
+        self._log_path: str | None = None  # this file gets everything, at any verbosity
+        self._environment_state = ""
+        self._offers_adapt = False
+        self.verbosity = NORMAL
+        self.header_level = NORMAL  # of the lines that name the platform and the target
 
-    def __str__(self) -> str:
-        return f"{self.what}: {self.so_far()} so far" if self.so_far else self.what
+    def configure(self, command: Command, arguments: Arguments) -> None:
+        """Apply a command's output options."""
+        self.verbosity = len(arguments.all("verbose", "debug")) - len(arguments.all("quiet"))
+        if self.verbosity < NORMAL:
+            self.hide_progress()
+        self._environment_state = command.on_failure
+        self._offers_adapt = {"adapt", "requirement"} <= {spec.name for spec in command.specs}
+        if path := arguments.last("log"):
+            open(path, "a").close()  # so that a wrong path is an error now, and only once
+            self._log_path = path
 
-
-class Console:
-    """A `silent` one prints nothing, and still keeps what it was told."""
-
-    def __init__(self, environ: Mapping[str, str], silent: bool = False) -> None:
-        self._out, self._err = (io.StringIO(),) * 2 if silent else (sys.stdout, sys.stderr)
-        interactive = self._err.isatty() and environ.get("TERM") != "dumb"
-        self.silent = silent
-        self.verbosity = 0
-        self.colour = interactive and not environ.get("NO_COLOR")
-        self.animate = interactive
-        self.told: dict[Finding, object] = {}  # in order, each once, from any thread
-        self.state = ""  # of the environment, to be said if the run ends badly
-        self.offers_adapt = False
-        self.log: str | None = None  # a file that gets everything, at any verbosity
-        self._live = False
-        self._collected: list[Finding] | None = None
-
-    def data(self, lines: Iterable[str]) -> None:
-        text = "".join(f"{clean(line)}\n" for line in lines)
+    def print(self, lines: Iterable[str]) -> None:
+        """Print lines of the result on stdout."""
+        text = self._clean(lines)
         self._log(text)
-        self.document(self._coloured(text) if self._out.isatty() else text)
+        self.print_document(self._colored(text) if self._out.isatty() else text)
 
-    def document(self, text: str) -> None:
-        """Print what its own format has made safe."""
-        self._out.write(text)
+    def print_document(self, text: str) -> None:
+        """Print text that its own format has escaped, such as JSON."""
+        self._out.write(self._secrets.mask(text))
         self._out.flush()
 
-    def _coloured(self, text: str) -> str:
-        def paint(match: re.Match[str]) -> str:
-            return f"\033[{_COLOURS[Severity(match[1])]}m{match[0]}\033[0m"
-
-        return _HEADLINE.sub(paint, text) if self.colour else text
-
-    @contextmanager
-    def collecting(self) -> Iterator[list[Finding]]:
-        """Gather findings for a report, in place of printing them."""
-        collected: list[Finding] = []
-        self._collected = collected
-        try:
-            yield collected
-        finally:
-            self._collected = None
-
-    def say(self, *lines: str, level: int = 0) -> None:
-        """Print at this verbosity or above: -1 survives one -q, and 1 takes a -v."""
-        text = "".join(f"{clean(line)}\n" for line in lines)
+    def message(self, lines: Iterable[str], level: int = NORMAL) -> None:
+        """Print lines on stderr."""
+        text = self._clean(lines)
         self._log(text)
         if self.verbosity >= level:
-            self._err.write(text)
+            self._err.write(self._colored(text))
+
+    def important(self, line: str) -> None:
+        self.message([line], IMPORTANT)
+
+    def confirm(self, question: str) -> bool:
+        self._err.write(f"{question} [y/N] ")
+        self._err.flush()
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def is_shown(self, finding: Finding) -> bool:
+        return self.verbosity >= _level(finding)
+
+    def show_environment_state(self) -> None:
+        """After a failure, say whether the environment has changed."""
+        if self._environment_state:
+            self.important(self._environment_state)
+
+    # What operations report:
+
+    def show(self, findings: Sequence[Finding]) -> None:
+        changes = [finding.change for finding in findings if finding.change]
+        if changes:
+            self.message(adapted_lines(changes), IMPORTANT)
+        for finding in grouped([finding for finding in findings if not finding.change]):
+            self.message(finding_lines(finding), _level(finding))
+
+    def report_failure(self, error: AccelpinError) -> None:
+        """Each refusal says whether --adapt would help."""
+        findings = []
+        for finding in error.findings:
+            is_refusal = isinstance(error, PolicyError) and finding.is_error
+            if (
+                self._offers_adapt
+                and is_refusal
+                and not finding.fix
+                and finding.code not in _ABOUT_LOCKS
+            ):
+                finding = replace(finding, fix=Fix(FixKind.NONE, "--adapt cannot fix this"))
+            findings.append(finding)
+        self.report(*findings)
+
+    def starting(self, platform: Platform | None, target: TargetPython, is_cross: bool) -> None:
+        interpreter = f"{target.python} (Python {target.version}, {target.chosen_by})"
+        lines = [platform_line(platform)] if platform else []
+        lines.append(f"Target: {target.title if is_cross else interpreter}")
+        self.message(lines, self.header_level)
+
+    def waiting_for_lock(self, holder: str, site: Path) -> None:
+        self.important(f"Waiting for {holder}, which is changing {site}")
+
+    def reached(self, milestone: Milestone) -> None:
+        self._environment_state = _STATES[milestone]
+
+    def info(self, message: str) -> None:
+        self.message([message])
+
+    def tool_output(self, text: str) -> None:
+        self.message(text.splitlines(), VERBOSE)
+
+    def install_report(self, document: str) -> None:
+        self.print_document(document)
+
+    def hide_progress(self) -> None:
+        self._progress.enabled = False
+
+    def activity(
+        self, title: str, progress: Callable[[], str] | None = None
+    ) -> AbstractContextManager[None]:
+        return self._progress.spinner(clean(self._secrets.mask(title)), progress)
+
+    def downloading(
+        self, files: Sequence[IndexFile]
+    ) -> AbstractContextManager[Callable[[IndexFile], Progress]]:
+        return self._progress.downloads(files)
+
+    def _clean(self, lines: Iterable[str]) -> str:
+        return "".join(f"{clean(self._secrets.mask(line))}\n" for line in lines)
+
+    def _colored(self, text: str) -> str:
+        def paint(match: re.Match[str]) -> str:
+            return f"\033[{_COLORS[Severity(match[1])]}m{match[0]}\033[0m"
+
+        return _HEADLINE.sub(paint, text) if self._color else text
 
     def _log(self, text: str) -> None:
-        if self.log:
-            with open(self.log, "a", encoding="utf-8") as stream:
+        if self._log_path:
+            with open(self._log_path, "a", encoding="utf-8") as stream:
                 stream.write(text)
 
-    def fail(self, problem: AccelpinError) -> None:
-        """Print why a run has ended. Each refusal says whether --adapt would get past it."""
-        none = Fix(FixKind.NONE, "--adapt cannot get past this")
-        offered = self.offers_adapt and isinstance(problem, PolicyError)
-        table = [finding for finding in problem.findings if finding.code is Code.ADAPTED]
-        self.tell(*table)
-        for finding in (finding for finding in problem.findings if finding not in table):
-            is_open = offered and finding.is_error and finding.code not in _ABOUT_LOCKS
-            self.tell(replace(finding, fix=finding.fix or none) if is_open else finding)
 
-    def shows(self, finding: Finding) -> bool:
-        return finding.is_error or self.verbosity >= -(finding.severity is Severity.WARNING)
-
-    def tell(self, *findings: Finding) -> None:
-        """Print findings and keep them for the report. Errors are never silenced."""
-        # Those from a lock have no details, and read as notes.
-        table = [f for f in findings if f.code is Code.ADAPTED and f.details]
-        if table and self._collected is None:
-            self.say(*adapted_lines(table), level=-1)
-            self.told.update(dict.fromkeys(table, self))
-        for finding in findings:
-            if self._collected is not None and finding.code is not Code.SLOW_SOURCE:
-                self._collected.append(finding)
-                continue
-            mine = object()
-            if self.told.setdefault(finding, mine) is not mine:
-                continue
-            text = "".join(f"{clean(line)}\n" for line in finding_lines(finding))
-            self._log(text)
-            if self.shows(finding):
-                self._err.write(self._coloured(text))
-
-    @contextmanager
-    def shield(self) -> Iterator[Callable[[], None]]:
-        """Put off interrupts to the end, or until the function that is yielded is called."""
-        asked: list[int] = []
-
-        def check() -> None:
-            if asked:
-                raise KeyboardInterrupt
-
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        handlers = {
-            n: signal.signal(n, lambda number, frame: asked.append(number)) for n in numbers
-        }
-        try:
-            yield check
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-        check()
-
-    @contextmanager
-    def working(self, what: str) -> Iterator[None]:
-        """Name a slow step, also where there is no terminal."""
-        self.say(what)
-        with self.busy(what):
-            yield
-
-    @contextmanager
-    def busy(self, what: str, so_far: Callable[[], str] | None = None) -> Iterator[None]:
-        """Show a spinner on a terminal."""
-        with self._display(bars=False) as display:
-            if display:
-                display.add_task(_Caption(clean(what), so_far), total=None)
-            yield
-
-    @contextmanager
-    def downloads(
-        self, files: Sequence[IndexFile]
-    ) -> Iterator[Callable[[IndexFile], Callable[[int, int | None], None]]]:
-        """Show one bar for all files on a terminal, and one for each large file in flight."""
-        with self._display(bars=True) as display:
-            if display is None:
-                yield lambda file: lambda done, size: None
-                return
-            total = display.add_task(
-                f"Fetching and inspecting {count(len(files), 'file')}", total=None
-            )
-            done_of: dict[IndexFile, int] = {}
-            bars: dict[IndexFile, Any] = {}
-
-            def advance(file: IndexFile, done: int, size: int | None) -> None:
-                display.advance(total, done - done_of.get(file, 0))
-                done_of[file] = done
-                if size and size >= _BIG:
-                    if file not in bars:
-                        bars[file] = display.add_task(f"  {file.name}", total=size)
-                    display.update(bars[file], completed=done, visible=done < size)
-
-            yield lambda file: partial(advance, file)
-
-    @contextmanager
-    def _display(self, bars: bool) -> Iterator[Any]:
-        if not self.animate or self.verbosity < 0 or self._live:
-            yield None
-            return
-        from rich import console, progress  # slow to import, and only a terminal needs it
-
-        columns = [
-            progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-        ]
-        if bars:
-            columns += [
-                progress.BarColumn(),
-                progress.DownloadColumn(),
-                progress.TransferSpeedColumn(),
-            ]
-        terminal = console.Console(stderr=True, no_color=not self.colour)
-        self._live = True
-        try:
-            with progress.Progress(*columns, console=terminal, transient=True) as display:
-                yield display
-        finally:
-            self._live = False
+def _level(finding: Finding) -> int:
+    return VERBOSE if finding.is_repeat else _LEVELS[finding.severity]

@@ -1,4 +1,4 @@
-"""Dispatch, and errors → exit statuses. Each command is imported only when it runs."""
+"""Choose the command, run it, and turn errors into exit statuses."""
 
 from __future__ import annotations
 
@@ -6,45 +6,91 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
-from accelpin.__main__ import INTERRUPTED
-from accelpin.cli.call import Call
+from accelpin import __version__
 from accelpin.cli.console import Console
-from accelpin.cli.parsing import calling, split_command
-from accelpin.models.errors import AccelpinError, OperationError
+from accelpin.cli.invocation import Invocation
+from accelpin.config.arguments import Arguments, Parser, parse_arguments
+from accelpin.config.commands import COMMANDS
+from accelpin.config.options import read_options
+from accelpin.interrupts import INTERRUPTED
+from accelpin.models.errors import (
+    AccelpinError,
+    OperationError,
+    converting_system_errors,
+    usage_error,
+)
+from accelpin.models.secrets import Secrets
+from accelpin.runtime import Runtime
+
+if TYPE_CHECKING:
+    from accelpin.environment.interpreter import Probe
+
+_PROBING_COMMANDS = ("install", "lock")
 
 
 def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
     """Run one command and return its exit status."""
-    console = Console(environ)
+    secrets = Secrets()
+    console = Console(environ, secrets, color="--no-color" not in argv)
     try:
-        name, words = split_command(argv)
-        with calling(name, words, environ, console) as call:
-            if name in ("install", "lock"):
-                call = _probing(call)
-            return int(importlib.import_module(f"accelpin.cli.commands.{name}").run(call))
+        with converting_system_errors(), ExitStack() as cleanup:
+            name, words = _split_command(argv)
+            arguments = parse_arguments(name, words, with_help=True)
+            console.configure(COMMANDS[name], arguments)
+            options = read_options(name, arguments)
+            probe = _start_probe(arguments, environ, cleanup) if name in _PROBING_COMMANDS else None
+            runtime = Runtime(environ, console, secrets, probe)
+            # Each command is imported only when it runs.
+            command = importlib.import_module(f"accelpin.cli.commands.{name}")
+            return int(command.run(Invocation(name, arguments, options, runtime, console)))
     except BrokenPipeError:
-        # `| head` has had enough, but a gate that was cut short has not passed.
+        # `| head` has read enough, but a check that was cut short has not passed.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return OperationError.status
     except AccelpinError as exc:
-        console.fail(exc)
-        console.say(*filter(None, [console.state]), level=-1)
+        console.report_failure(exc)
+        console.show_environment_state()
         return exc.status
     except KeyboardInterrupt:
-        console.say("Interrupted.", *filter(None, [console.state]), level=-1)
+        console.important("Interrupted.")
+        console.show_environment_state()
         return INTERRUPTED
 
 
-def _probing(call: Call) -> Call:
-    """Ask the likely target about itself now: importing the command takes longer than that."""
+def _split_command(argv: Sequence[str]) -> tuple[str, list[str]]:
+    """Return the command and the other words. As in pip, options may come before it."""
+    for position, word in enumerate(argv):
+        if word in COMMANDS and (position == 0 or argv[0].startswith("-")):
+            return word, [*argv[:position], *argv[position + 1 :]]
+    listing = "\n".join(f"  {name:11} {command.summary}" for name, command in COMMANDS.items())
+    examples = [f"{name} {command.examples[0]}" for name, command in COMMANDS.items()]
+    parser = Parser(
+        prog="accelpin",
+        arguments="COMMAND [options]",
+        description=f"pip install for non-NVIDIA accelerators.\n\ncommands:\n{listing}",
+        examples=[*examples[:4], "COMMAND --help"],
+    )
+    parser.add_argument("-h", "--help", action="help", help="show this help")
+    parser.add_argument("-V", "--version", action="version", version=f"accelpin {__version__}")
+    parser.parse_known_args(argv or ["--help"])
+    message = "no command was given" if argv[0].startswith("-") else f"unknown command {argv[0]!r}"
+    raise usage_error(message, f"choose from {', '.join(COMMANDS)}")
+
+
+def _start_probe(
+    arguments: Arguments, environ: Mapping[str, str], cleanup: ExitStack
+) -> Probe | None:
+    """Start the likely target interpreter now, so that it answers while the command is imported."""
     from accelpin.environment.interpreter import Probe, locate
 
-    stated = call.given.last("python") or call.environ.get("ACCELPIN_PYTHON")
+    given = arguments.last("python") or environ.get("ACCELPIN_PYTHON")
     try:
-        probe = Probe(locate((stated, "") if stated else None, call.environ)[0], call.environ)
+        python, _ = locate((given, "") if given else None, environ)
+        probe = Probe(python, environ)
     except (AccelpinError, OSError):
-        return call  # the command says so, if it is the target
-    call.cleanup.callback(probe.close)
-    return replace(call, probe=probe)
+        return None  # the operation reports it, if that is the target
+    cleanup.callback(probe.close)
+    return probe

@@ -4,238 +4,266 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from accelpin.config import pip_options as options
-from accelpin.config.pip_options import OptionSpec
+from accelpin.config.option_table import (
+    BUILDING,
+    CACHE_DIR,
+    FETCHING,
+    INDEXES,
+    INSTALLING,
+    MACHINE,
+    NETWORK,
+    NO_UNDO,
+    OUTPUT,
+    PIP,
+    PIP_BY_NAME,
+    SHARED,
+    UPGRADE_STACK,
+    OptionSpec,
+)
 from accelpin.models.values import frozen
 
 
 @frozen
 class Command:
     summary: str
-    usage: str
+    arguments: str  # as the usage line shows them
     examples: tuple[str, ...]
-    own: tuple[OptionSpec, ...] = ()
-    groups: tuple[str, ...] = ()  # of options.PIP
-    state: str = ""  # said when a run ends badly before it has changed anything
-    shared: tuple[str, ...] | None = None  # those of options.SHARED that apply, if not all
-
-    @property
-    def actions(self) -> tuple[str, ...]:
-        """The words that it takes, if it takes one of a few."""
-        words = self.usage.split()[-1]
-        return tuple(words.split("|")) if "|" in words else ()
+    options: tuple[OptionSpec, ...] = ()
+    pip_groups: tuple[str, ...] = ()  # keys of PIP
+    shared: tuple[str, ...] | None = None  # the names in SHARED that apply, if not all
+    actions: tuple[str, ...] = ()  # set if its argument is one of a few words
+    on_failure: str = ""  # shown when a run fails before it has changed anything
 
     @property
     def sections(self) -> dict[str, tuple[OptionSpec, ...]]:
-        """Its options by heading. One of its own takes the place of pip's of the same name."""
-        shared = [s for s in options.SHARED if self.shared is None or s.names[0] in self.shared]
-        own = {"accelpin's own": (*shared, *self.own)}
-        names = {name for spec in self.own for name in spec.names}
-        pips = {
-            title: tuple(spec for spec in options.PIP[title] if spec.names[0] not in names)
-            for title in self.groups
-        }
-        return {**own, **pips, "output": options.OUTPUT}
+        """Its options by heading. One of its own replaces pip's option of the same name."""
+        shared = [spec for spec in SHARED if self.shared is None or spec.name in self.shared]
+        sections = {"accelpin's options": (*self.options, *shared), "output": OUTPUT}
+        own = {spec.name for spec in self.options}
+        for group in self.pip_groups:
+            specs = tuple(spec for spec in PIP[group] if spec.name not in own)
+            sections[f"pip's options: {group}"] = specs
+        return sections
+
+    @property
+    def specs(self) -> list[OptionSpec]:
+        return [spec for specs in self.sections.values() for spec in specs]
 
 
-_REQUEST = "[options] [-r FILE] [REQUIREMENT ...]"
-_RESOLVING = tuple(title for title in options.PIP if title != options.INSTALLING)
+_REQUIREMENTS = "[-r FILE] [REQUIREMENT ...]"
+_RESOLVING = tuple(group for group in PIP if group != INSTALLING)
 _ADAPT = OptionSpec(
-    "--adapt", "", "rewrite the lines that would be refused, where a rule knows how"
+    "--adapt", "", "rewrite or skip requirements that were written for another platform"
 )
-_PLACES = ("user", "target", "prefix", "root", "break-system-packages")
-_TEXT_OR_JSON = OptionSpec("--format", "HOW", "text or json", choices=("text", "json"))
-_GUARDED = (_ADAPT, options.NO_UNDO, *options.FETCHING)
-_IMAGE = OptionSpec(
-    "--image-stack", "", "the installed stack comes with the image: record it, lock the rest"
+_EXTRA = OptionSpec("--extra", "NAME", "with -r pyproject.toml, install this extra", many=True)
+_TEXT_OR_JSON = OptionSpec("--format", "FORMAT", "text or json", choices=("text", "json"))
+_IMAGE_STACK = OptionSpec(
+    "--image-stack",
+    "",
+    "the vendor packages come with the image: record their versions, and lock only the rest",
 )
+_INSTALL_LOCATION = ("user", "break-system-packages", "target", "prefix", "root")
 
 COMMANDS = {
     "install": Command(
-        "install packages: the stack from its vendor, the rest from the public index",
-        _REQUEST,
-        (
+        summary="install packages: torch and its family from the vendor, the rest as pip would",
+        arguments=_REQUIREMENTS,
+        examples=(
             "-r requirements.txt",
             "--adapt -r requirements.txt",
             "--accel musa --sdk 5.2.0 --dry-run -r requirements.txt",
             "--accel cpu --source torch-cpu=./wheels torch transformers",
             "-r pylock.toml",
         ),
-        (_ADAPT, options.UPGRADE_STACK, options.NO_UNDO, *options.FETCHING),
-        tuple(options.PIP),
-        "Nothing was installed.",
+        options=(_ADAPT, _EXTRA, UPGRADE_STACK, NO_UNDO, *FETCHING),
+        pip_groups=tuple(PIP),
+        on_failure="Nothing was installed.",
     ),
     "check": Command(
-        "find the lines that would break an install; offline unless --resolve",
-        "[options] FILE ...",
-        (
+        summary="find the lines that would break an install; offline unless --resolve is given",
+        arguments="FILE ...",
+        examples=(
             "--accel musa --accel ascend requirements.txt pyproject.toml",
             "--accel musa --sdk 5.2.0 --resolve requirements.txt",
             "--format sarif environment.yml pylock.toml",
         ),
-        (
+        options=(
             OptionSpec(
                 "--format",
-                "HOW",
+                "FORMAT",
                 "text, json, sarif or github",
                 choices=("text", "json", "sarif", "github"),
             ),
             OptionSpec("--strict", "", "fail on warnings too"),
-            OptionSpec("--fix", "", "write what --adapt would do into the files"),
+            OptionSpec("--fix", "", "write the changes that --adapt would make into the files"),
             OptionSpec("--diff", "", "show what --fix would write"),
             OptionSpec(
-                "--severity", "CODE=LEVEL", "error, warning, note or off for one code", many=True
+                "--severity", "CODE=LEVEL", "set one code to error, warning, note or off", many=True
             ),
-            OptionSpec("--resolve", "", "also look into dependencies; this asks the indexes"),
+            OptionSpec("--resolve", "", "check dependencies too; this contacts the indexes"),
             OptionSpec(
-                "--build", "", "with --resolve, run a source project's code to learn its needs"
+                "--build", "", "with --resolve, run build backends to get dynamic dependencies"
             ),
-            *options.FETCHING,
+            *FETCHING,
         ),
-        (options.FOREIGN, options.WHERE, options.NETWORK),
+        pip_groups=(MACHINE, INDEXES, NETWORK),
     ),
     "lock": Command(
-        "write each package's version, source and hash to pylock.toml or hashed requirements",
-        _REQUEST,
-        (
+        summary="write each package's version, source and hash to a lock file",
+        arguments=_REQUIREMENTS,
+        examples=(
             "--accel musa --sdk 5.2.0 -r requirements.txt",
             "--accel ascend --platform manylinux_2_28_aarch64 --python-version 3.11 -r base.txt",
             "-r requirements.in -o requirements.txt --upgrade-package transformers",
             "--check -r requirements.txt",
         ),
-        (
+        options=(
             OptionSpec(
-                "-o --output", "FILE", "default: pylock.toml; *.txt for requirements; - for stdout"
+                "-o --output",
+                "FILE",
+                "default: pylock.toml; *.txt for hashed requirements; - for stdout",
             ),
+            OptionSpec("--check", "", "write nothing; fail if the lock is out of date"),
+            OptionSpec("-U --upgrade", "", "ignore the versions in the existing lock"),
             OptionSpec(
-                "--check", "", "write nothing; fail if the lock no longer fits the inputs or rules"
-            ),
-            OptionSpec("-U --upgrade", "", "keep none of the existing lock's versions"),
-            OptionSpec(
-                "-P --upgrade-package", "NAME", "keep all versions but this one's", many=True
+                "-P --upgrade-package",
+                "NAME",
+                "ignore this package's version in the existing lock",
+                many=True,
             ),
             _ADAPT,
-            _IMAGE,
-            *options.FETCHING,
+            _EXTRA,
+            _IMAGE_STACK,
+            *FETCHING,
         ),
-        _RESOLVING,
+        pip_groups=_RESOLVING,
     ),
     "sync": Command(
-        "install a lock and remove what it does not list, but never the stack",
-        "[options] [LOCK]",
-        ("pylock.toml", "--dry-run pylock.musa.toml"),
-        (options.UPGRADE_STACK, options.NO_UNDO, *options.FETCHING),
-        (options.WHERE, options.NETWORK, options.BUILDING, options.INSTALLING),
-        "Nothing was changed.",
+        summary="install a lock, and remove other packages except the vendor's",
+        arguments="[LOCK]",
+        examples=("pylock.toml", "--dry-run pylock.musa.toml"),
+        options=(UPGRADE_STACK, NO_UNDO, *FETCHING),
+        pip_groups=(INDEXES, NETWORK, BUILDING, INSTALLING),
+        on_failure="Nothing was changed.",
     ),
     "download": Command(
-        "fill a folder that installs on a machine with no network",
-        "[options] -d DIR [-r FILE] [REQUIREMENT ...]",
-        ("--accel musa --sdk 5.2.0 -r requirements.txt -d bundle", "-r pylock.toml -d bundle"),
-        (
+        summary="download wheels into a directory, to install them without a network",
+        arguments=f"-d DIR {_REQUIREMENTS}",
+        examples=(
+            "--accel musa --sdk 5.2.0 -r requirements.txt -d bundle",
+            "-r pylock.toml -d bundle",
+        ),
+        options=(
             OptionSpec(
-                "-d --dest --destination-directory", "DIR", "where the wheels and pylock.toml go"
+                "-d --dest --destination-directory",
+                "DIR",
+                "where to write the wheels and pylock.toml",
             ),
             _ADAPT,
-            _IMAGE,
-            *options.FETCHING,
+            _EXTRA,
+            _IMAGE_STACK,
+            *FETCHING,
         ),
-        _RESOLVING,
+        pip_groups=_RESOLVING,
     ),
     "explain": Command(
-        "say why a package is there, or is not, and why each of its files lost",
-        "[options] NAME [-r FILE] [REQUIREMENT ...]",
-        ("numpy -r requirements.txt", "torch --accel musa --sdk 5.2.0", "triton -r pylock.toml"),
-        (options.UPGRADE_STACK, *options.FETCHING),
-        _RESOLVING,
+        summary="show why a package would be installed or not, and how its file was chosen",
+        arguments=f"NAME {_REQUIREMENTS}",
+        examples=(
+            "numpy -r requirements.txt",
+            "torch --accel musa --sdk 5.2.0",
+            "triton -r pylock.toml",
+        ),
+        options=(_EXTRA, UPGRADE_STACK, *FETCHING),
+        pip_groups=_RESOLVING,
     ),
     "inspect": Command(
-        "show what a wheel is built for and links to, and the verdict",
-        "[options] WHEEL|URL|INSTALLED-NAME ...",
-        ("dist/torch-2.9.1-cp311-cp311-linux_x86_64.whl", "--accel musa torch"),
-        (_TEXT_OR_JSON, *options.FETCHING),
-        (options.NETWORK,),
+        summary="show what a wheel is built for, what it links to, and whether it is allowed",
+        arguments="WHEEL|URL|INSTALLED-NAME ...",
+        examples=("dist/torch-2.9.1-cp311-cp311-linux_x86_64.whl", "--accel musa torch"),
+        options=(_TEXT_OR_JSON, *FETCHING),
+        pip_groups=(NETWORK,),
     ),
     "doctor": Command(
-        "audit the environment and the machine, without importing torch",
-        "[options]",
-        ("", "--device", "--fix", "--explain error.log"),
-        (
-            OptionSpec("--device", "", "also run real work on the device"),
-            OptionSpec("--all-reduce", "", "and an all-reduce, with one process and with two"),
-            OptionSpec("--device-timeout", "SECONDS", "for all of that (default: 120)"),
+        summary="check the environment and the machine for problems, without importing torch",
+        arguments="",
+        examples=("", "--device", "--fix", "--explain error.log"),
+        options=(
+            OptionSpec("--device", "", "also run a few operations on the device"),
+            OptionSpec("--all-reduce", "", "also run an all-reduce, with one process and with two"),
             OptionSpec(
-                "--explain", "FILE", "only name the cause of the error in this text; - is stdin"
+                "--device-timeout",
+                "SECONDS",
+                "the time limit for --device and --all-reduce (default: 120)",
             ),
-            OptionSpec("--fix", "", "show a repair, ask, and carry it out"),
-            OptionSpec("-y --yes", "", "do not ask"),
+            OptionSpec(
+                "--explain", "FILE", "only name the cause of the error in this log; - is stdin"
+            ),
+            OptionSpec("--fix", "", "show a repair, ask for confirmation, and apply it"),
+            OptionSpec("-y --yes", "", "do not ask for confirmation"),
             _TEXT_OR_JSON,
-            options.UPGRADE_STACK,
-            *(
-                spec
-                for spec in options.PIP[options.INSTALLING]
-                if spec.names[0] in ("user", "break-system-packages")
-            ),
-            *options.FETCHING,
+            UPGRADE_STACK,
+            PIP_BY_NAME["user"],
+            PIP_BY_NAME["break-system-packages"],
+            *FETCHING,
         ),
-        (options.WHERE, options.NETWORK),
+        pip_groups=(INDEXES, NETWORK),
     ),
     "guard": Command(
-        "make a plain `pip install` obey the rules, for good, in one environment",
-        "[options] on|off|status",
-        ("on --accel musa --sdk 5.2.0", "status", "off"),
-        _GUARDED,
-        (options.WHERE, options.NETWORK),
+        summary="make every `pip install` in an environment follow the rules",
+        arguments="on|off|status",
+        examples=("on --accel musa --sdk 5.2.0", "status", "off"),
+        options=(_ADAPT, NO_UNDO, *FETCHING),
+        pip_groups=(INDEXES, NETWORK),
+        actions=("on", "off", "status"),
     ),
     "run": Command(
-        "make a plain `pip install` obey the rules, for one command and its children",
-        "[options] -- COMMAND ...",
-        ("-- python install.py", "--adapt -- sh setup.sh"),
-        _GUARDED,
-        (options.WHERE, options.NETWORK),
+        summary="run a command, and make every `pip install` that it starts follow the rules",
+        arguments="-- COMMAND ...",
+        examples=("-- python install.py", "--adapt -- sh setup.sh"),
+        options=(_ADAPT, NO_UNDO, *FETCHING),
+        pip_groups=(INDEXES, NETWORK),
     ),
     "undo": Command(
-        "go back to before the last install; it needs no network",
-        "[options]",
-        ("", "--dry-run", "--forget"),
-        (
-            OptionSpec(
-                "--dry-run", "", "show what would change, and the space that is kept for it"
-            ),
-            OptionSpec("--forget", "", "free that space instead"),
+        summary="revert the last install; this needs no network",
+        arguments="",
+        examples=("", "--dry-run", "--forget"),
+        options=(
+            OptionSpec("--dry-run", "", "show what would change, and the disk space kept for undo"),
+            OptionSpec("--forget", "", "free that disk space instead"),
             *(
-                replace(spec, help="as it was given to that install")
-                for spec in options.PIP[options.INSTALLING]
-                if spec.names[0] in _PLACES
+                replace(PIP_BY_NAME[name], help="as it was given to that install")
+                for name in _INSTALL_LOCATION
             ),
         ),
-        state="Nothing was changed.",
         shared=("python",),
+        on_failure="Nothing was changed.",
     ),
     "cache": Command(
-        "show where the cache is or what it holds, or empty it",
-        "[options] dir|info|clean",
-        ("info", "clean"),
-        (options.CACHE_DIR,),
+        summary="show the cache's directory or size, or empty it",
+        arguments="dir|info|clean",
+        examples=("info", "clean"),
+        options=(CACHE_DIR,),
         shared=(),
+        actions=("dir", "info", "clean"),
     ),
     "rules": Command(
-        "show the platforms, and the merged rules and rows of one",
-        "[options]",
-        ("--accel ascend --sdk 9.1.0", "-v", "--accel musa --live"),
-        (
-            OptionSpec("--live", "", "compare the rows with what the sources list, and print them"),
-            *options.FETCHING,
+        summary="list the platforms, and show the rules of one",
+        arguments="",
+        examples=("--accel ascend --sdk 9.1.0", "-v", "--accel musa --live"),
+        options=(
+            OptionSpec(
+                "--live", "", "compare the known versions with what the vendor's source has today"
+            ),
+            *FETCHING,
         ),
-        (options.WHERE, options.NETWORK),
+        pip_groups=(INDEXES, NETWORK),
     ),
     "completion": Command(
-        "print the script with which a shell completes commands and options",
-        "[options] bash|zsh|fish",
-        (
-            "bash > ~/.accelpin.bash    # then source it in ~/.bashrc",
-            "fish | source",
-        ),
+        summary="print a shell completion script",
+        arguments="bash|zsh|fish",
+        examples=("bash > ~/.accelpin.bash    # then source it in ~/.bashrc", "fish | source"),
         shared=(),
+        actions=("bash", "zsh", "fish"),
     ),
 }

@@ -19,25 +19,26 @@ from accelpin.policy.rules import Policy
 
 
 @frozen
-class Sources:
+class PublicSources:
     public: Source
     primary: Source  # what `public` means for a pinned name: no file can redirect it
     no_index: bool
     findings: tuple[Finding, ...]
-    stated: tuple[Option, ...]  # the indexes in use that do not come from pip's settings
+    given: tuple[Option, ...]  # the indexes in use that do not come from pip's settings
 
 
 def public_sources(
     policy: Policy,
+    *,
     configured: Sequence[Option],
-    stated: Sequence[Option],
+    given: Sequence[Option],
     in_files: Sequence[Option],
     cache: Cache,
     environ: Mapping[str, str],
-) -> Sources:
+) -> PublicSources:
     """Apply pip's settings, then the user's options, then the lines of requirements files."""
     from_settings, first = screen(policy, configured, strict=False, explicit=True)
-    from_user, second = screen(policy, stated, strict=True, explicit=True)
+    from_user, second = screen(policy, given, strict=True, explicit=True)
     from_files, third = screen(policy, in_files, strict=True)
     trusted = Indexes().then([*from_settings, *from_user], resets=False)
     chosen = trusted.then(from_files, resets=True)
@@ -55,7 +56,7 @@ def public_sources(
         else [_location(o, IndexLayout.INDEX, extra=True) for o in chosen.extra]
     )
     links = [_location(option, IndexLayout.LINKS, extra=True) for option in chosen.links]
-    return Sources(
+    return PublicSources(
         Source(PUBLIC, tuple(dict.fromkeys((*main(chosen), *extra, *links)))),
         Source(PUBLIC, tuple(main(trusted))),
         chosen.disabled,

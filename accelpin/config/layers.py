@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -14,10 +15,29 @@ from accelpin.models.errors import UsageError
 from accelpin.models.files import PUBLIC
 from accelpin.models.findings import Code, Finding, Origin, error, suggest, warning
 from accelpin.models.lock import Lock
+from accelpin.models.requirements import Option
 from accelpin.models.rules import AllowRule, DetectRule, Layer, Patterns, Rules, SourceRule
 from accelpin.models.urls import SafeUrl
+from accelpin.models.values import frozen
 
 COMMON = "any platform"  # stands for the platform when `check` is given none
+
+
+@frozen
+class Settings:
+    """The winning value of each plain setting."""
+
+    python: tuple[str, str] | None  # the interpreter, and where it was set
+    index_url: Option | None
+    cache_dir: str | None
+    rules_file: str | None
+    severity: Mapping[str, str]
+    excuses: bool | None
+    adapt: bool
+    no_cache_dir: bool
+    no_undo: bool
+    offline: bool
+    upgrade_stack: bool
 
 
 class Layers:
@@ -49,6 +69,23 @@ class Layers:
         self._rules: dict[str, Rules] = {}
         self._check_names()
 
+    @cached_property
+    def settings(self) -> Settings:
+        index = self.setting("index-url")
+        return Settings(
+            python=self.setting("python"),
+            index_url=Option("index-url", index[0], Origin(index[1])) if index else None,
+            cache_dir=self.value("cache-dir"),
+            rules_file=self.value("rules"),
+            severity=self.table("severity"),
+            excuses=self.value("excuses"),
+            adapt=bool(self.value("adapt")),
+            no_cache_dir=bool(self.value("no-cache-dir")),
+            no_undo=bool(self.value("no-undo")),
+            offline=bool(self.value("offline")),
+            upgrade_stack=bool(self.value("upgrade-stack")),
+        )
+
     def setting(self, key: str) -> tuple[Any, str] | None:
         """Return a setting's winning value and where it was given."""
         for document in reversed(list(self._saying(key))):
@@ -75,10 +112,10 @@ class Layers:
 
     def with_lock(self, lock: Lock) -> Layers:
         """Add what a lock was made with. It counts as the project's word, below its own file."""
-        if lock.terms is None:
+        if lock.metadata is None:
             return self
-        sources = {k: v for k, v in lock.terms.sources.items() if self._knows_source(k)}
-        settings = {"source": sources, "allow": lock.terms.allow}
+        sources = {k: v for k, v in lock.metadata.sources.items() if self._knows_source(k)}
+        settings = {"source": sources, "allow": lock.metadata.allow}
         own = Document(Layer.PROJECT, lock.file, {k: v for k, v in settings.items() if v})
         return Layers(sorted([own, *self._documents], key=lambda document: document.layer))
 

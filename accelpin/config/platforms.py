@@ -1,121 +1,21 @@
-"""The layers of one run, and the platform that they lead to."""
+"""Which platform and SDK a run is for."""
 
 from __future__ import annotations
 
-import difflib
 import re
-import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from accelpin.config import rule_files
-from accelpin.config.keys import SETTINGS, SWITCHES
-from accelpin.config.layers import Layers, variable_for
-from accelpin.config.pip_options import Given, truth
-from accelpin.config.schema import Document, read_document
+from accelpin.config.layers import Layers
 from accelpin.environment.hardware import Machine
 from accelpin.models.errors import PolicyError, UsageError
-from accelpin.models.findings import COMMAND_LINE, Code, Origin, error, suggest
+from accelpin.models.findings import Code, Origin, error, suggest
 from accelpin.models.lock import Lock
-from accelpin.models.rules import Layer, Platform
+from accelpin.models.rules import Platform, SdkOrigin
 from accelpin.models.target import InstalledPackage
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import nearest_sdk, same_sdk
-
-BY_LABEL, _DEFAULT = "the installed stack's label", "the default"
-_PAIRS = {
-    "source": "NAME=WHERE, as in musa=./wheels; quote a path with spaces",
-    "severity": "CODE=LEVEL, as in no-row=error",
-    "sdk": "VERSION or PLATFORM=VERSION",
-}
-_LISTS = ("accel", "allow", "override", *_PAIRS)
-
-
-def load_layers(given: Given, environ: Mapping[str, str]) -> Layers:
-    """Read every layer: built-in, host, project, environment and command line."""
-    from_environment = _document(
-        Layer.ENVIRONMENT,
-        _variables(environ),
-        lambda key: Origin(variable_for(key)),
-    )
-    options = {
-        key: [option.value or ("yes" if key in SWITCHES else "") for option in given.all(key)]
-        for key in SETTINGS
-        if given.all(key)
-    }
-    from_command_line = _document(Layer.COMMAND_LINE, options, lambda key: COMMAND_LINE)
-    below = [
-        *_read(rule_files.built_in(), Layer.BUILT_IN),
-        *_read(rule_files.of_host(environ), Layer.HOST),
-    ]
-    above = [from_environment, from_command_line]
-    named = Layers([*below, *above]).value("rules")
-    files = [rule_files.read(named)] if named else rule_files.of_project(Path.cwd())
-    return Layers([*below, *_read(files, Layer.PROJECT), *above])
-
-
-def cache_folder(layers: Layers) -> Path:
-    named = layers.value("cache-dir")
-    if not named:
-        import platformdirs  # slow to import
-
-        named = platformdirs.user_cache_dir("accelpin")
-    return Path(named).expanduser().absolute()
-
-
-def _variables(environ: Mapping[str, str]) -> dict[str, list[str]]:
-    known = {variable_for(key): key for key in SETTINGS}
-    found = {}
-    for name, text in environ.items():
-        if name in known and text:
-            try:
-                found[known[name]] = shlex.split(text) if known[name] in _LISTS else [text]
-            except ValueError as exc:
-                hint = "separate items with spaces, and quote one that holds a space"
-                raise UsageError(error(Code.USAGE, f"{name}: {exc}", hint=hint)) from None
-        elif name.startswith("ACCELPIN_") and name not in known:
-            # Only a near miss: a script may well keep its own ACCELPIN_VERSION.
-            for close in difflib.get_close_matches(name, known, n=1, cutoff=0.9):
-                message, hint = f"{name} is not a setting", f"did you mean {close}?"
-                raise UsageError(error(Code.USAGE, message, hint=hint))
-    return found
-
-
-def _read(files: Sequence[rule_files.RuleFile], layer: Layer) -> list[Document]:
-    return [read_document(file.text, file.name, layer, file.table) for file in files]
-
-
-def _document(
-    layer: Layer, texts: Mapping[str, list[str]], origin: Callable[[str], Origin]
-) -> Document:
-    settings: dict[str, Any] = {}
-    for key, values in texts.items():
-        try:
-            if not all(values):
-                raise ValueError("is empty")
-            if key in SWITCHES:
-                settings[key] = truth(values[-1], key, origin(key))
-            elif key == "override":
-                settings[key] = SETTINGS[key](values)
-            elif key in _PAIRS:
-                settings[key] = SETTINGS[key](dict(_pair(key, value) for value in values))
-            else:
-                names = [name for value in values for name in value.split(",") if name]
-                settings[key] = SETTINGS[key](names if key in _LISTS else values[-1])
-        except ValueError as exc:
-            hint = "see --help"
-            message = f"--{key}: {exc}"
-            raise UsageError(error(Code.USAGE, message, origin=origin(key), hint=hint)) from None
-    return Document(layer, "", settings)
-
-
-def _pair(key: str, text: str) -> tuple[str, str]:
-    match = re.fullmatch(r"([\w.-]+)=(.+)", text, re.DOTALL)
-    if match is None and key != "sdk":
-        raise ValueError(f"{text!r} is not {_PAIRS[key]}")
-    return (match[1], match[2]) if match else ("", text)
 
 
 def stated_platforms(layers: Layers, families: bool = False) -> list[tuple[str, str]]:
@@ -158,7 +58,7 @@ def choose_platform(
 
     There is no `machine` to look at when the target is another one.
     """
-    stated, terms = dict(stated_platforms(layers, families=True)), lock.terms if lock else None
+    stated, terms = dict(stated_platforms(layers, families=True)), lock.metadata if lock else None
     found = next(iter(stated.items())) if len(stated) == 1 else None
     if found is None and machine:
         packages = installed()
@@ -203,9 +103,12 @@ def with_installed_sdk(
 ) -> Platform:
     """Where nothing else names the SDK, the label of the installed anchor does."""
     rules = layers.rules(platform.name)
-    anchor = packages.get(rules.stack.anchor) if platform.sdk_reason == _DEFAULT else None
+    anchor = packages.get(rules.stack.anchor) if platform.sdk_origin is SdkOrigin.DEFAULT else None
     sdk = Policy(rules, {}).sdk_of(anchor.name, anchor.version) if anchor else None
-    return replace(platform, sdk=sdk, sdk_reason=BY_LABEL) if sdk else platform
+    if sdk is None:
+        return platform
+    reason = "the installed stack's label"
+    return replace(platform, sdk=sdk, sdk_reason=reason, sdk_origin=SdkOrigin.INSTALLED)
 
 
 def with_sdk(
@@ -219,7 +122,7 @@ def with_sdk(
     """Add the SDK: the stated one, else the machine's, else a lock's, else the default."""
     rules = layers.rules(name)
     found = layers.sdk(name) or (machine.sdk(rules) if machine else None)
-    default = (locked, lock_file) if locked else (rules.stack.default_sdk, _DEFAULT)
+    default = (locked, lock_file) if locked else (rules.stack.default_sdk, "the default")
     sdk, why = found or default
     if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
         message, hint = f"{why}: {sdk!r} is not an SDK release", "give one such as 5.2.0"
@@ -230,4 +133,5 @@ def with_sdk(
     has_sdks = any(row.sdk for row in rules.rows) or any(
         binding.sdk_label for binding in rules.pinned
     )
-    return Platform(name, reason, sdk if has_sdks else None, why)
+    origin = SdkOrigin.FOUND if found or locked else SdkOrigin.DEFAULT
+    return Platform(name, reason, sdk if has_sdks else None, why, origin)

@@ -147,12 +147,16 @@ class _Reader:
             path = (*at, key)
             if key not in readers:
                 self._fail(path, "is not a known key", suggest(key, [*readers, *also]))
-            elif key in NOT_FOR_PROJECTS and self._document.layer is Layer.PROJECT:
+            elif self._is_for_host_only(key, readers) and self._document.layer is Layer.PROJECT:
                 hint = f"set it in the host's file{' or on the command line' * (key in SETTINGS)}"
                 self._fail(path, "may not be set by a project", hint)
             elif (value := self._value(readers[key], raw, path)) is not None:
                 fields[key] = self._anchored(key, value)
         return fields
+
+    def _is_for_host_only(self, key: str, readers: Mapping[str, Reader]) -> bool:
+        """A row's `python` lists versions; only the setting of that name runs a program."""
+        return key in NOT_FOR_PROJECTS and readers is not _READERS["rows"]
 
     def _anchored(self, key: str, value: Any) -> Any:
         """Make the paths in a file relative to that file, not to the working folder."""

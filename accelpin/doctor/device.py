@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 
-from accelpin.models.health import ERROR, OK, CheckResult
+from accelpin.models.health import ERROR, OK, Diagnostic
 from accelpin.models.rules import FailureRule
 from accelpin.policy.rules import Policy
 
@@ -34,7 +34,7 @@ def diagnose(policy: Policy, text: str) -> FailureRule | None:
     return None
 
 
-def of_text(policy: Policy, check: str, text: str, otherwise: str = "") -> CheckResult:
+def of_text(policy: Policy, check: str, text: str, otherwise: str = "") -> Diagnostic:
     """Explain an error's text. A wrapper's message may hide the real error above it."""
     lines = [line for line in text.splitlines() if line.strip()]
     known = diagnose(policy, text)
@@ -42,15 +42,15 @@ def of_text(policy: Policy, check: str, text: str, otherwise: str = "") -> Check
     errors = (line for line in lines if line[0] != " " and "Error" in line.partition(":")[0])
     message = next(telling, None) or otherwise or next(errors, None) or "".join(lines[-1:])
     if known:
-        return CheckResult(check, ERROR, message.strip(), known.cause, known.fix)
-    return CheckResult(
+        return Diagnostic(check, ERROR, message.strip(), known.cause, known.fix)
+    return Diagnostic(
         check, ERROR, message, "no rule knows this error", "show this table to the vendor"
     )
 
 
 def run_probes(
     policy: Policy, python: str, environ: Mapping[str, str], timeout: float, all_reduce: bool
-) -> Iterator[CheckResult]:
+) -> Iterator[Diagnostic]:
     """Stop at the first that fails: the later ones build on it."""
     probes = [probe for probe in policy.rules.probes if all_reduce or not probe.on_request]
     order = json.dumps([[probe.code for probe in probes], {"device": policy.rules.stack.device}])
@@ -81,7 +81,7 @@ def run_probes(
         text = output.read().decode(errors="replace")
     before, *done = text.split(f"\n{_MARK}")
     for probe, said in zip(probes, done):
-        yield CheckResult(probe.id, OK, said.partition("\n")[0])
+        yield Diagnostic(probe.id, OK, said.partition("\n")[0])
     if len(done) < len(probes):
         rest = done[-1].partition("\n")[2] if done else before
         yield of_text(policy, probes[len(done)].id, rest, ending)

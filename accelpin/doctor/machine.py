@@ -17,7 +17,7 @@ from accelpin.environment.hardware import Machine
 from accelpin.environment.installed import recorded_files
 from accelpin.models.filenames import parse_version
 from accelpin.models.findings import join_first
-from accelpin.models.health import OK, WARNING, CheckResult
+from accelpin.models.health import OK, WARNING, Diagnostic
 from accelpin.models.rules import CheckRule
 from accelpin.models.target import Environment, TargetPython
 from accelpin.policy.rules import Policy
@@ -41,18 +41,18 @@ class MachineAudit:
         self._policy, self._environment, self._target = policy, environment, target
         self._machine, self._environ = machine, machine.environ
 
-    def results(self) -> Iterator[CheckResult]:
+    def results(self) -> Iterator[Diagnostic]:
         rules = self._policy.rules
         checks = rules.checks
         if any(rule.platform for rule in checks) and not self._machine.sign(rules.detect):
             message = f"no SDK or device of {rules.platform} is here, so neither was checked"
             fix = "run doctor on the machine; in an image build this is as expected"
-            yield CheckResult("machine", WARNING, message, "nothing can run on the device", fix)
+            yield Diagnostic("machine", WARNING, message, "nothing can run on the device", fix)
             checks = tuple(rule for rule in checks if not rule.platform)
         for rule in checks:
             yield from self._run(rule)
 
-    def _run(self, rule: CheckRule) -> Iterator[CheckResult]:
+    def _run(self, rule: CheckRule) -> Iterator[Diagnostic]:
         ways = {
             "variable": self._variable,
             "paths": self._paths,
@@ -67,9 +67,9 @@ class MachineAudit:
         except _Fault as fault:
             known = diagnose(self._policy, fault.message)
             cause, fix = (known.cause, known.fix) if known else (rule.cause, fault.fix or rule.fix)
-            yield CheckResult(rule.id, rule.severity, fault.message, cause, fix)
+            yield Diagnostic(rule.id, rule.severity, fault.message, cause, fix)
         else:
-            yield from (CheckResult(rule.id, OK, text) for text in seen[:1] if text)
+            yield from (Diagnostic(rule.id, OK, text) for text in seen[:1] if text)
 
     def _variable(self, rule: CheckRule) -> str | None:
         name, value = rule.variable, self._environ.get(rule.variable)

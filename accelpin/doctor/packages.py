@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from accelpin.environment.installed import scan_directory
 from accelpin.models.findings import join_first
-from accelpin.models.health import ERROR, NOTE, OK, WARNING, CheckResult
+from accelpin.models.health import ERROR, NOTE, OK, WARNING, Diagnostic
 from accelpin.models.metadata import format_requirement, requirements_of
 from accelpin.models.requirements import Option
 from accelpin.models.target import Environment, InstalledPackage, Provenance, TargetPython
@@ -24,7 +24,7 @@ from accelpin.policy.versions import admits
 _STANDARD = getattr(sys, "stdlib_module_names", ("getopt", "inspect", "multiprocessing"))
 
 
-def requirements(policy: Policy, environment: Environment) -> Iterator[CheckResult]:
+def requirements(policy: Policy, environment: Environment) -> Iterator[Diagnostic]:
     """Do what `pip check` does, and sort its complaints."""
     clean = True
     for name, package in sorted(environment.installed.items()):
@@ -39,12 +39,12 @@ def requirements(policy: Policy, environment: Environment) -> Iterator[CheckResu
                 clean = False
                 yield _complaint(policy, environment, package, dependency)
     if clean:
-        yield CheckResult("requirements", OK, "pip check has no complaint")
+        yield Diagnostic("requirements", OK, "pip check has no complaint")
 
 
 def _complaint(
     policy: Policy, environment: Environment, package: InstalledPackage, dependency: Requirement
-) -> CheckResult:
+) -> Diagnostic:
     name = canonicalize_name(dependency.name)
     present, member = environment.installed.get(name), environment.stack.get(package.name)
     state = f"has {present.version}" if present else "lacks it"
@@ -66,36 +66,36 @@ def _complaint(
     elif member and present and member.provenance is Provenance.UNKNOWN:
         excuse = "an image often runs on other versions than it declares"
     if excuse:
-        return CheckResult("requirements", NOTE, f"{message}; harmless: {excuse}")
+        return Diagnostic("requirements", NOTE, f"{message}; harmless: {excuse}")
     if policy.denial(name):
         cause, fix = (
             f"{name} is not for this platform",
             f"do without the parts of {package.name} that use it",
         )
-        return CheckResult("requirements", WARNING, message, cause, fix)
+        return Diagnostic("requirements", WARNING, message, cause, fix)
     again = (
         f"-U {package.name}"
         if name in environment.stack
         else f"'{format_requirement(dependency)}' {package.name}"
     )
-    return CheckResult(
+    return Diagnostic(
         "requirements", ERROR, message, "pip check is right", f"accelpin install {again}"
     )
 
 
 def system_needs(
     policy: Policy, environment: Environment, has_library: Callable[[str], bool]
-) -> Iterator[CheckResult]:
+) -> Iterator[Diagnostic]:
     for rule in policy.rules.system if policy.anchor and environment.usable(policy.anchor) else ():
         lacking = [name for name in rule.names.items if name not in environment.installed]
         if lacking and not (rule.library and has_library(rule.library)):
             fix = rule.fix or f"accelpin install {' '.join(lacking)}"
-            yield CheckResult(
+            yield Diagnostic(
                 rule.id, WARNING, f"not installed: {join_first(lacking)}", rule.reason, fix
             )
 
 
-def settings(policy: Policy, configured: Sequence[Option]) -> Iterator[CheckResult]:
+def settings(policy: Policy, configured: Sequence[Option]) -> Iterator[Diagnostic]:
     """With a vendor's index among pip's own, any package can come from either."""
     indexes = [option for option in configured if option.name in INDEX_OPTIONS]
     found = [option for option in indexes if screen(policy, [option], strict=False)[1]]
@@ -105,22 +105,22 @@ def settings(policy: Policy, configured: Sequence[Option]) -> Iterator[CheckResu
         cause = (
             "plain pip then takes any package from either index, whichever has the higher version"
         )
-        yield CheckResult(
+        yield Diagnostic(
             "pip settings", WARNING, f"{key} is a vendor's index, {option.value}", cause, fix
         )
     if not found:
-        yield CheckResult("pip settings", OK, "no vendor's index is global")
+        yield Diagnostic("pip settings", OK, "no vendor's index is global")
 
 
 def metadata(
     target: TargetPython, environment: Environment, pips_view: Mapping[str, str] | None
-) -> Iterator[CheckResult]:
+) -> Iterator[Diagnostic]:
     """Compare our reading of the folders with pip's own."""
     counts = Counter(package.name for package in scan_directory(target.site))
     for name in (name for name, count in counts.items() if count > 1):
         cause = "two installs ran at once, or one was cut off"
         exact = (f"{name}=={environment.installed[name].version}",)
-        yield CheckResult(
+        yield Diagnostic(
             "metadata",
             ERROR,
             f"{name} is recorded {counts[name]} times",
@@ -131,11 +131,11 @@ def metadata(
         )
     if stray := sorted(path.name for path in target.site.glob("~*")):
         fix = f"remove them from {target.site}"
-        yield CheckResult(
+        yield Diagnostic(
             "metadata", WARNING, f"stray folders: {join_first(stray)}", "a pip was interrupted", fix
         )
     if pips_view is None:
-        yield CheckResult("pip's view", NOTE, "pip could not be asked")
+        yield Diagnostic("pip's view", NOTE, "pip could not be asked")
         return
     ours = {str(name): str(package.version) for name, package in environment.installed.items()}
     differ = sorted(
@@ -149,6 +149,6 @@ def metadata(
             "its metadata is faulty",
             f"accelpin install --force-reinstall --no-deps {differ[0]}",
         )
-        yield CheckResult("pip's view", WARNING, message, cause, fix)
+        yield Diagnostic("pip's view", WARNING, message, cause, fix)
     else:
-        yield CheckResult("pip's view", OK, f"the same {len(ours)} packages")
+        yield Diagnostic("pip's view", OK, f"the same {len(ours)} packages")

@@ -11,7 +11,7 @@ from packaging.utils import NormalizedName, canonicalize_name
 from accelpin.environment.installed import is_intact, recorded_files, wheel_tags
 from accelpin.models.filenames import is_module
 from accelpin.models.findings import format_size, join_first
-from accelpin.models.health import ERROR, NOTE, OK, WARNING, CheckResult
+from accelpin.models.health import ERROR, NOTE, OK, WARNING, Diagnostic
 from accelpin.models.metadata import format_requirement, requirements_of
 from accelpin.models.target import (
     Environment,
@@ -40,18 +40,18 @@ class StackAudit:
             for dependency in requirements_of(package.metadata, policy.markers)[0]:
                 self._parents.setdefault(canonicalize_name(dependency.name), []).append(package)
 
-    def results(self) -> Iterator[CheckResult]:
+    def results(self) -> Iterator[Diagnostic]:
         for _, member in sorted(self._environment.stack.items()):
             yield self._member(member)
         yield from self._row()
-        yield from self._leftovers() or [CheckResult("leftovers", OK, "none of another platform")]
+        yield from self._leftovers() or [Diagnostic("leftovers", OK, "none of another platform")]
         yield from list(self._overwritten()) or [
-            CheckResult("files", OK, "none is lost or written over")
+            Diagnostic("files", OK, "none is lost or written over")
         ]
 
-    def _member(self, member: StackPackage) -> CheckResult:
+    def _member(self, member: StackPackage) -> Diagnostic:
         package, name, policy = member.installed, member.installed.name, self._policy
-        say = partial(CheckResult, name, message=str(package.version))
+        say = partial(Diagnostic, name, message=str(package.version))
         if member.provenance is Provenance.FOREIGN:
             providers = [
                 r for r in sorted(policy.conflicting_names(name)) if self._environment.usable(r)
@@ -64,7 +64,7 @@ class StackAudit:
                 fix = FIX
             wanted = not policy.denial(name) and (policy.binding(name) or self._has_provider(name))
             # One whose files were written over is wanted again as it was.
-            exact = f"=={package.version}" if "overwritten" in member.reason else ""
+            exact = f"=={package.version}" if member.is_overwritten else ""
             install = (f"{name}{exact}",) if wanted else ()
             return say(
                 status=ERROR,
@@ -88,7 +88,7 @@ class StackAudit:
             message=f"{package.version}, {member.provenance.value}: {member.reason}{where}",
         )
 
-    def _usurper(self, package: InstalledPackage) -> CheckResult:
+    def _usurper(self, package: InstalledPackage) -> Diagnostic:
         """A vendor may publish without a label, so a release that a row lists may be its own."""
         name, before = package.name, package.displaced
         assert before
@@ -99,13 +99,13 @@ class StackAudit:
             binding and self._policy.expects_label(binding)
         ):
             fix = f"to be sure of its source: {_MOVE} --force-reinstall --no-deps {name}"
-            return CheckResult(name, WARNING, str(package.version), cause, fix)
-        return CheckResult(name, ERROR, str(package.version), cause, FIX, (name,), (name,))
+            return Diagnostic(name, WARNING, str(package.version), cause, fix)
+        return Diagnostic(name, ERROR, str(package.version), cause, FIX, (name,), (name,))
 
     def _has_provider(self, name: NormalizedName) -> bool:
         return any(map(self._policy.binding, self._policy.providers(name)))
 
-    def _row(self) -> Iterator[CheckResult]:
+    def _row(self) -> Iterator[Diagnostic]:
         policy, environment = self._policy, self._environment
         anchor = environment.usable(policy.anchor) if policy.anchor else None
         if anchor is None:
@@ -116,7 +116,7 @@ class StackAudit:
         if built_for and self._sdk and not same_sdk(built_for, self._sdk):
             message = f"{anchor} is for SDK {built_for}, and the machine has {self._sdk}"
             cause = "a stack runs only on the SDK that it was built for"
-            yield CheckResult(
+            yield Diagnostic(
                 "sdk", ERROR, message, cause, f"{_MOVE} {anchor.name}; or select that SDK"
             )
         rows = Rows(policy, built_for or self._sdk)
@@ -126,17 +126,17 @@ class StackAudit:
         )
         problems = [*self._misfits(selected, anchor), *self._limits(selected)]
         listed = "no row lists this release" if selected.derived else selected.row.id
-        yield from problems or [CheckResult("row", NOTE if selected.derived else OK, listed)]
+        yield from problems or [Diagnostic("row", NOTE if selected.derived else OK, listed)]
 
-    def _without_anchor(self, anchor: NormalizedName) -> Iterator[CheckResult]:
+    def _without_anchor(self, anchor: NormalizedName) -> Iterator[Diagnostic]:
         plugins = [
             name for name in self._policy.rules.stack.plugins if self._environment.usable(name)
         ]
         if plugins:
             message, cause = f"{anchor} is not installed", f"{plugins[0]} needs it"
-            yield CheckResult("row", ERROR, message, cause, FIX, install=(anchor,))
+            yield Diagnostic("row", ERROR, message, cause, FIX, install=(anchor,))
             return
-        yield CheckResult(
+        yield Diagnostic(
             "row", NOTE, f"{anchor} is not installed", fix=f"accelpin install {anchor}"
         )
         pythons = {
@@ -145,9 +145,9 @@ class StackAudit:
         if pythons and self._policy.markers["python_version"] not in pythons:
             message = f"the rows list Python {', '.join(sorted(pythons))}"
             cause = "the source may have no wheel for this Python's ABI"
-            yield CheckResult("python", WARNING, message, cause, f"accelpin explain {anchor}")
+            yield Diagnostic("python", WARNING, message, cause, f"accelpin explain {anchor}")
 
-    def _misfits(self, selected: SelectedStack, anchor: InstalledPackage) -> Iterator[CheckResult]:
+    def _misfits(self, selected: SelectedStack, anchor: InstalledPackage) -> Iterator[Diagnostic]:
         policy, environment = self._policy, self._environment
         proven = environment.stack[anchor.name].provenance is Provenance.VERIFIED
         for name in sorted({*policy.row_members, *policy.rules.stack.plugins} - {anchor.name}):
@@ -155,7 +155,7 @@ class StackAudit:
             member = environment.stack.get(name)
             if is_plugin and name not in environment.installed:
                 message, cause = f"{name} is not installed", f"{anchor} needs it to see the device"
-                yield CheckResult("row", ERROR, message, cause, FIX, install=(name,))
+                yield Diagnostic("row", ERROR, message, cause, FIX, install=(name,))
             elif (
                 package
                 and not (member and has_replaced_vendor_build(policy, member))
@@ -173,7 +173,7 @@ class StackAudit:
                 releases = " or ".join(selected.row.members.get(name, ["of its SDK"]))
                 cause = f"the row {selected.row.id} has {name} {releases}"
                 again = (name,) * sure
-                yield CheckResult(
+                yield Diagnostic(
                     "row",
                     ERROR if sure else WARNING,
                     message,
@@ -183,12 +183,12 @@ class StackAudit:
                     again,
                 )
 
-    def _limits(self, selected: SelectedStack) -> Iterator[CheckResult]:
+    def _limits(self, selected: SelectedStack) -> Iterator[Diagnostic]:
         for limit in self._policy.limits(selected.row):
             package = self._environment.installed.get(canonicalize_name(limit.name))
             if package and not limit.specifier.contains(package.version, prereleases=True):
                 cause = f"the row {selected.row.id} needs {format_requirement(limit)}"
-                yield CheckResult(
+                yield Diagnostic(
                     package.name,
                     ERROR,
                     str(package.version),
@@ -197,7 +197,7 @@ class StackAudit:
                     (format_requirement(limit),),
                 )
 
-    def _leftovers(self) -> list[CheckResult]:
+    def _leftovers(self) -> list[Diagnostic]:
         """Group the denied packages by what brought them in."""
         groups: dict[tuple[str, bool], list[InstalledPackage]] = {}
         for name, package in sorted(self._environment.installed.items()):
@@ -210,9 +210,9 @@ class StackAudit:
             names = tuple(package.name for package in packages)
             message = f"{join_first(names, 3)}: {format_size(sum(map(self._size, packages)))}"
             if was_allowed:
-                results.append(CheckResult("leftovers", NOTE, f"{message}, installed with --allow"))
+                results.append(Diagnostic("leftovers", NOTE, f"{message}, installed with --allow"))
             else:
-                results.append(CheckResult("leftovers", ERROR, message, bringer, FIX, remove=names))
+                results.append(Diagnostic("leftovers", ERROR, message, bringer, FIX, remove=names))
         return results
 
     def _bringer(self, package: InstalledPackage) -> str:
@@ -233,7 +233,7 @@ class StackAudit:
         paths = (package.info.parent / path for path in self._files[package.name])
         return sum(path.stat().st_size for path in paths if path.is_file())
 
-    def _overwritten(self) -> Iterator[CheckResult]:
+    def _overwritten(self) -> Iterator[Diagnostic]:
         """Only files that two packages claim are hashed, and only the stack's are looked for."""
         environment = self._environment
         owners: dict[tuple[object, str], list[NormalizedName]] = {}
@@ -249,7 +249,7 @@ class StackAudit:
 
     def _damage(
         self, package: InstalledPackage, owners: Mapping[tuple[object, str], list[NormalizedName]]
-    ) -> Iterator[CheckResult]:
+    ) -> Iterator[Diagnostic]:
         name, site = package.name, package.info.parent
         files = {path: digest for path, digest in self._files[name].items() if digest}
         stacked = name in self._environment.stack
@@ -273,17 +273,17 @@ class StackAudit:
             and not package.record
             and self._environment.stack[name].provenance is not Provenance.VERIFIED
         ):
-            yield CheckResult(
+            yield Diagnostic(
                 "files", WARNING, message, cause, f"install your own build of {name} again"
             )
         elif stacked or any(map(self._policy.denial, others)):
-            yield CheckResult(
+            yield Diagnostic(
                 "files", ERROR, message, cause, FIX, (f"{name}=={package.version}",), (name,)
             )
         else:
             again = f"accelpin install --force-reinstall --no-deps {name}"
             fix = f"keep one: pip uninstall {' '.join(others)}; {again}"
-            yield CheckResult("files", WARNING, message, cause, fix)
+            yield Diagnostic("files", WARNING, message, cause, fix)
 
 
 def _is_code(path: str) -> bool:

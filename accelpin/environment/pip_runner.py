@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import NormalizedName
 
 from accelpin.environment.installed import scan
 from accelpin.environment.pip_config import without_pip_settings
@@ -86,6 +87,14 @@ class Pip:
             message = f"{target.python} has no pip, and accelpin's does not support it"
             raise UsageError(error(Code.BAD_TARGET, message, hint="install pip into the target"))
         return home
+
+    def version(self) -> str:
+        """Return the version of the pip that would be run."""
+        home = self.home()
+        installed = scan([home]).get(NormalizedName("pip"))
+        if installed:
+            return str(installed.version)
+        return "".join(home.name.split("-")[1:2])  # ensurepip's wheel
 
     def install(
         self,

@@ -1,1 +1,1 @@
-"""What the user asked for."""
+"""Reading and editing the files and arguments that list requirements."""

@@ -1,17 +1,30 @@
-"""Requirements files with their includes → a Request. A bad line is a finding, not the end."""
+"""Collecting a `Request` from requirements files, their includes, and arguments.
+
+A line that cannot be read becomes a finding, and reading goes on.
+"""
 
 from __future__ import annotations
 
 import locale
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from urllib.parse import urljoin
 
-from accelpin.inputs.lines import VARIABLE, Line, decode, logical_lines
-from accelpin.inputs.notations import explain_typo
-from accelpin.inputs.options import parse_hash, parse_options, parse_setting, split_line
-from accelpin.inputs.specs import meaning_of, parse_requirement
+from packaging.markers import Marker
+
+from accelpin.inputs.lines import VARIABLE, Line, logical_lines
+from accelpin.inputs.notations import diagnose_characters
+from accelpin.inputs.options import (
+    ParsedOptions,
+    parse_hash,
+    parse_options,
+    parse_setting,
+    split_line,
+)
+from accelpin.inputs.specs import intended_requirement, parse_requirement
+from accelpin.inputs.text import MAX_BYTES
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, error, warning
 from accelpin.models.requirements import (
@@ -21,15 +34,26 @@ from accelpin.models.requirements import (
     Request,
     RequirementLine,
 )
+from accelpin.models.text import decode_requirements
 from accelpin.models.urls import SafeUrl, is_url
+from accelpin.models.values import frozen
 
-MAX_BYTES = 10_000_000
 MAX_LINES = 100_000
 MAX_DEPTH = 100
+_MAX_TOTAL_LINES = 10 * MAX_LINES
+_LINES_PER_INCLUDE = 10  # what opening a file adds to the total, so that empty files count too
 
 Fetch = Callable[[SafeUrl, int], bytes]  # returns at most one byte more than the given limit
-_INCLUDES = ("requirement", "constraint")
-_PER_REQUIREMENT = ("editable", "hash", "config-settings")
+_INCLUDE_OPTIONS = ("requirement", "constraint")
+_PER_REQUIREMENT_OPTIONS = ("editable", "hash", "config-settings")
+
+
+@frozen
+class _File:
+    """The file that a line is in."""
+
+    location: str  # a path or URL; what the line names is relative to it
+    has_constraints: bool
 
 
 class RequestReader:
@@ -38,201 +62,280 @@ class RequestReader:
     def __init__(
         self, variables: Mapping[str, str], fetch: Fetch | None, locale_encoding: str | None = None
     ) -> None:
-        """Without `fetch`, a remote file is passed over with a warning."""
+        """Without `fetch`, a remote file is skipped with a warning."""
+        self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
         self._variables = variables
         self._fetch = fetch
-        self._encoding = locale_encoding or locale.getpreferredencoding(False)
-        self._wanted: list[RequirementLine] = []
+        self._locale_encoding = locale_encoding or locale.getpreferredencoding(False)
+        self._requirements: list[RequirementLine] = []
         self._constraints: list[RequirementLine] = []
         self._options: list[Option] = []
         self._findings: list[Finding] = []
-        self._open: list[tuple[str, Origin]] = []  # each file being read, and who included it
-        self._lines_read = 0
         self._conda: list[CondaLine] = []
         self._malformed: list[MalformedRequirement] = []
-        self._others: list[Option] = []
-        self._in_urls: dict[str, str] = {}
-        self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
+        self._other_indexes: list[Option] = []
+        self._url_variables: dict[str, str] = {}
+        self._markers: list[Marker] = []
+        self._open_files: dict[str, Origin] = {}  # each file being read, and the line including it
+        self._total_lines = 0
+
+    @property
+    def requirements(self) -> Sequence[RequirementLine]:
+        """The requirements that were added so far."""
+        return self._requirements
+
+    @property
+    def markers(self) -> Sequence[Marker]:
+        """The markers of the `under_marker` blocks that are active."""
+        return self._markers
 
     def request(self) -> Request:
+        """Return everything that was added."""
         return Request(
-            tuple(self._wanted),
-            tuple(self._constraints),
-            tuple(self._options),
-            tuple(self._findings),
-            tuple(self._conda),
-            tuple(self._malformed),
-            tuple(self._others),
-            self._in_urls,
+            requirements=tuple(self._requirements),
+            constraints=tuple(self._constraints),
+            options=tuple(self._options),
+            findings=tuple(self._findings),
+            conda=tuple(self._conda),
+            malformed=tuple(self._malformed),
+            other_indexes=tuple(self._other_indexes),
+            variables=self._url_variables,
         )
 
+    @contextmanager
+    def under_marker(self, marker: Marker | None) -> Iterator[None]:
+        """Make the requirements that are added in this block apply only where a marker does."""
+        outer = self._markers
+        if marker is not None:
+            self._markers = [*outer, marker]
+        try:
+            yield
+        finally:
+            self._markers = outer
+
     def add(self, *items: Finding | CondaLine | Option) -> None:
-        """Add what the reader of another format has found."""
-        self._findings += (item for item in items if isinstance(item, Finding))
-        self._conda += (item for item in items if isinstance(item, CondaLine))
-        self._others += (item for item in items if isinstance(item, Option))
+        """Add what another format has besides requirements. An option is another tool's index."""
+        for item in items:
+            if isinstance(item, Finding):
+                self._findings.append(item)
+            elif isinstance(item, CondaLine):
+                self._conda.append(item)
+            else:
+                self._other_indexes.append(item)
 
     def add_line(self, text: str, origin: Origin) -> None:
-        """Add a line in pip's syntax that stands in a file of another format."""
+        """Add a line in pip's syntax from a file of another format."""
         for line in logical_lines([text], self._variables):
-            self._line(line, origin, origin.file, constraints=False)
+            self._add_logical_line(line, origin, _File(origin.file, has_constraints=False))
 
     def add_argument(
         self, text: str, editable: bool = False, origin: Origin = COMMAND_LINE
     ) -> None:
-        """Add one requirement, without options, comments or variables."""
+        """Add one requirement that has no options, comments or variables."""
         if not editable and text.endswith(".txt") and os.path.isfile(text):
-            message, hint = f"{text} is a file, not a requirement", f"pass -r {text}"
-            self._fail(Code.INVALID_REQUIREMENT, message, origin, hint)
+            message = f"{text} is a file, not a requirement"
+            self._error(Code.INVALID_REQUIREMENT, message, origin=origin, hint=f"pass -r {text}")
             return
         try:
-            self._wanted.append(parse_requirement(text, text, origin, editable))
+            requirement = parse_requirement(text, text, origin, editable=editable)
         except UsageError as exc:
             self._findings += exc.findings
-            self._malformed += filter(None, [meaning_of(text, origin)])
+            self._add_malformed(text, origin, exc.findings[0])
+        else:
+            self._requirements.append(self._with_markers(requirement))
 
     def add_file(self, name: str, constraints: bool = False, origin: Origin = COMMAND_LINE) -> None:
-        """Read a file, given by path or URL, and all that it includes."""
-        url = SafeUrl.from_location(name) if "\0" not in name else SafeUrl.from_path("?")
+        """Read a requirements file, given by path or URL, and all that it includes."""
+        # No path contains a NUL. With "?" it is reported as missing, where it would raise.
+        url = SafeUrl.from_location("?" if "\0" in name else name)
         identity = os.path.realpath(url.path) if url.is_local else url.address
         shown = url.display if is_url(name) else name
-        if any(identity == opened for opened, _ in self._open):
-            chain = [f"included by {by}" for _, by in self._open[1:]]
-            message = f"{shown} includes itself"
-            self._fail(Code.INCLUDE_CYCLE, message, origin, "remove this line", *chain)
-        elif len(self._open) > MAX_DEPTH:
-            self._too_big(f"includes go more than {MAX_DEPTH} deep", origin)
-        elif (physical := self._read(url, shown, origin)) is not None:
-            self.texts[shown] = physical
-            self._open.append((identity, origin))
-            for line in logical_lines(physical, self._variables):
-                self._line(line, Origin(shown, line.number), name, constraints)
-            self._open.pop()
+        if identity in self._open_files:
+            self._report_cycle(shown, origin)
+            return
+        if len(self._open_files) > MAX_DEPTH:
+            self._report_limit(f"includes go more than {MAX_DEPTH} deep", origin)
+            return
+        physical = self._read_lines(url, shown, origin)
+        if physical is None:
+            return
+        self.texts[shown] = physical
+        self._open_files[identity] = origin
+        file = _File(name, has_constraints=constraints)
+        for line in logical_lines(physical, self._variables):
+            self._add_logical_line(line, Origin(shown, line.number), file)
+        del self._open_files[identity]
 
-    def _read(self, url: SafeUrl, shown: str, origin: Origin) -> list[str] | None:
+    def _read_bytes(self, url: SafeUrl, shown: str, origin: Origin) -> bytes | None:
         try:
             if url.is_local:
                 with url.path.open("rb") as stream:
-                    data = stream.read(MAX_BYTES + 1)
-            elif self._fetch:
-                data = self._fetch(url, MAX_BYTES)
-            else:
-                message, hint = f"{shown} is not read offline", "pass --resolve, or keep a copy"
-                self._findings.append(warning(Code.UNCHECKED, message, origin=origin, hint=hint))
-                return None
+                    return stream.read(MAX_BYTES + 1)
+            if self._fetch:
+                return self._fetch(url, MAX_BYTES)
         except OSError as exc:
-            hint = "check the path" + ("; it starts at the including file" if origin.line else "")
             message = f"cannot read {shown}: {exc.strerror}"
-            self._fail(Code.UNREADABLE_FILE, message, origin, hint)
+            hint = "check the path"
+            if origin.line:
+                hint += "; it is relative to the file that includes it"
+            self._error(Code.UNREADABLE_FILE, message, origin=origin, hint=hint)
+            return None
+        message = f"{shown} is not read offline"
+        hint = "pass --resolve, or use a local copy"
+        self._findings.append(warning(Code.UNCHECKED, message, origin=origin, hint=hint))
+        return None
+
+    def _read_lines(self, url: SafeUrl, shown: str, origin: Origin) -> list[str] | None:
+        data = self._read_bytes(url, shown, origin)
+        if data is None:
             return None
         if len(data) > MAX_BYTES:
-            self._too_big(f"{shown} is larger than {MAX_BYTES // 1_000_000} MB", origin)
+            self._report_limit(f"{shown} is larger than {MAX_BYTES // 1_000_000} MB", origin)
             return None
-        physical = decode(data, self._encoding).splitlines()
+        physical = decode_requirements(data, self._locale_encoding).splitlines()
         if len(physical) > MAX_LINES:
-            self._too_big(f"{shown} has more than {MAX_LINES:,} lines", origin)
+            self._report_limit(f"{shown} has more than {MAX_LINES:,} lines", origin)
             return None
-        # Files that each include the next one twice would otherwise never end.
-        self._lines_read += len(physical) + 10
-        if self._lines_read > 10 * MAX_LINES:
-            self._too_big(f"the includes add up to more than {10 * MAX_LINES:,} lines", origin)
-            raise UsageError(*self._findings[-1:])
+        # Files that each include the next one twice would otherwise take exponential time.
+        self._total_lines += len(physical) + _LINES_PER_INCLUDE
+        if self._total_lines > _MAX_TOTAL_LINES:
+            message = f"the includes add up to more than {_MAX_TOTAL_LINES:,} lines"
+            self._report_limit(message, origin)
+            raise UsageError(self._findings[-1])
         return physical
 
-    def _line(self, line: Line, origin: Origin, file: str, constraints: bool) -> None:
-        body, tail = split_line(line.text)
-        written = split_line(line.written)[0].strip() or line.written
+    def _add_logical_line(self, line: Line, origin: Origin, file: _File) -> None:
         if line.text != line.written and "://" in line.text:
-            names = VARIABLE.findall(line.written)
-            self._in_urls.update({n: self._variables[n] for n in names if self._variables.get(n)})
+            self._record_url_variables(line.written)
         if line.comment_continues:
-            self._odd("this comment ends in a backslash, so pip would lose the next line", origin)
+            message = "this comment ends in a backslash, so pip would skip the next line"
+            self._report_ambiguous(message, origin)
+        requirement_text, option_text = split_line(line.text)
         try:
-            options, words = parse_options(tail) if tail else ([], [])
-            editables = [value for name, value in options if name == "editable"]
-            if body.strip() or editables:
-                wanted = parse_requirement(body.strip() or editables[0], written, origin, not body)
-                self._requirement(wanted, options, words, constraints)
+            parsed = parse_options(option_text)
+            editables = parsed.values("editable")
+            if requirement_text.strip() or editables:
+                requirement = parse_requirement(
+                    requirement_text.strip() or editables[0],
+                    written=split_line(line.written)[0].strip() or line.written,
+                    origin=origin,
+                    editable=not requirement_text,
+                )
+                self._add_requirement(self._apply_options(requirement, parsed), file)
             else:
-                self._option_line(options, words, origin, file, constraints)
+                self._add_option_line(parsed, origin, file)
         except UsageError as exc:
             self._findings += exc.findings
-            if not tail and not constraints:
-                self._malformed += filter(None, [meaning_of(line.written, origin)])
+            if not option_text and not file.has_constraints:
+                self._add_malformed(line.written, origin, exc.findings[0])
         except ValueError as exc:
-            cause, hint, *_ = explain_typo(line.written) or (
-                str(exc),
-                "correct or remove the option; some of pip's belong on the command line only",
-            )
-            self._fail(Code.INVALID_OPTION, f"cannot read {line.written!r}", origin, hint, cause)
+            self._report_invalid_option(line.written, str(exc), origin)
 
-    def _requirement(
-        self,
-        wanted: RequirementLine,
-        options: list[tuple[str, str]],
-        words: list[str],
-        constraint: bool,
-    ) -> None:
-        if options:
-            wanted = replace(
-                wanted,
-                hashes=frozenset(parse_hash(v) for name, v in options if name == "hash"),
-                build_settings=tuple(
-                    parse_setting(v) for n, v in options if n == "config-settings"
-                ),
+    def _record_url_variables(self, written: str) -> None:
+        """A lock writes these variables back into its URLs, in place of their values."""
+        for name in VARIABLE.findall(written):
+            if value := self._variables.get(name):
+                self._url_variables[name] = value
+
+    def _apply_options(self, line: RequirementLine, parsed: ParsedOptions) -> RequirementLine:
+        """Return a requirement with the hashes and settings on its line. Raises ValueError."""
+        if parsed.options:
+            line = replace(
+                line,
+                hashes=frozenset(map(parse_hash, parsed.values("hash"))),
+                build_settings=tuple(map(parse_setting, parsed.values("config-settings"))),
             )
-        self._options += [
-            Option(name, value, wanted.origin, inline=True)
-            for name, value in options
-            if name not in _PER_REQUIREMENT
-        ]
-        if words:
-            self._odd(f"{' '.join(words)!r} after the options is ignored", wanted.origin)
-        if constraint and (wanted.extras or wanted.editable or not wanted.name):
-            message = f"the constraint {wanted.text!r} must be a name, without extras or -e"
-            self._fail(Code.INVALID_REQUIREMENT, message, wanted.origin, "write NAME==VERSION")
+        for name, value in parsed.options:
+            if name not in _PER_REQUIREMENT_OPTIONS:
+                self._options.append(Option(name, value, line.origin, inline=True))
+        if parsed.words:
+            message = f"{' '.join(parsed.words)!r} after the options is ignored"
+            self._report_ambiguous(message, line.origin)
+        return line
+
+    def _add_requirement(self, line: RequirementLine, file: _File) -> None:
+        if not file.has_constraints:
+            self._requirements.append(self._with_markers(line))
+        elif line.name and not line.extras and not line.editable:
+            self._constraints.append(self._with_markers(line))
         else:
-            (self._constraints if constraint else self._wanted).append(wanted)
+            message = f"the constraint {line.text!r} must be a name, without extras or -e"
+            hint = "write NAME==VERSION"
+            self._error(Code.INVALID_REQUIREMENT, message, origin=line.origin, hint=hint)
 
-    def _option_line(
-        self,
-        options: list[tuple[str, str]],
-        words: list[str],
-        origin: Origin,
-        file: str,
-        constraints: bool,
-    ) -> None:
-        names = [name for name, _ in options]
-        if (len(names) > 1 and set(names) & set(_INCLUDES)) or names.count("find-links") > 1:
-            self._odd("pip would read only one option of this line; accelpin reads all", origin)
-        for name, value in options:
-            if name in _INCLUDES:
-                self.add_file(beside(file, value), name == "constraint", origin)
-            elif name in _PER_REQUIREMENT:
-                self._odd(f"--{name} is ignored: its line has no requirement", origin)
-            elif name == "find-links" and os.path.exists(directory := beside(file, value)):
-                self._options.append(Option(name, os.path.abspath(directory), origin))
-            else:
-                self._options.append(Option(name, value, origin))
-        if words:
-            self._odd(f"pip would lose {' '.join(words)!r} here; accelpin reads it", origin)
-        for word in words:
-            self._requirement(parse_requirement(word, word, origin), [], [], constraints)
+    def _add_option_line(self, parsed: ParsedOptions, origin: Origin, file: _File) -> None:
+        names = [name for name, _ in parsed.options]
+        has_include = any(name in _INCLUDE_OPTIONS for name in names)
+        if (has_include and len(names) > 1) or names.count("find-links") > 1:
+            message = "pip would read only one option of this line; accelpin reads all"
+            self._report_ambiguous(message, origin)
+        for name, value in parsed.options:
+            self._add_option(Option(name, value, origin), file)
+        if parsed.words:
+            message = f"pip would ignore {' '.join(parsed.words)!r} here; accelpin reads it"
+            self._report_ambiguous(message, origin)
+        for word in parsed.words:
+            self._add_requirement(parse_requirement(word, word, origin), file)
 
-    def _odd(self, message: str, origin: Origin) -> None:
-        hint = "give each requirement and each option a line of its own"
+    def _add_option(self, option: Option, file: _File) -> None:
+        if option.name in _INCLUDE_OPTIONS:
+            location = resolve_location(file.location, option.value)
+            self.add_file(location, constraints=option.name == "constraint", origin=option.origin)
+            return
+        if option.name in _PER_REQUIREMENT_OPTIONS:
+            message = f"--{option.name} is ignored: its line has no requirement"
+            self._report_ambiguous(message, option.origin)
+            return
+        if option.name == "find-links":
+            directory = resolve_location(file.location, option.value)
+            if os.path.exists(directory):
+                option = replace(option, value=os.path.abspath(directory))
+        self._options.append(option)
+
+    def _add_malformed(self, written: str, origin: Origin, finding: Finding) -> None:
+        """Record what an unreadable line was meant to be, if that is clear, for --adapt."""
+        meant = intended_requirement(written, origin)
+        if isinstance(meant, RequirementLine):
+            meant = self._with_markers(meant)
+        if meant:
+            self._malformed.append(
+                MalformedRequirement(text=written, origin=origin, meant=meant, finding=finding)
+            )
+
+    def _with_markers(self, line: RequirementLine) -> RequirementLine:
+        for marker in self._markers:
+            combined = marker & line.marker if line.marker else marker
+            line = replace(line, marker=combined)
+        return line
+
+    def _report_cycle(self, shown: str, origin: Origin) -> None:
+        includes = list(self._open_files.values())[1:]
+        details = [f"included by {include}" for include in includes]
+        message = f"{shown} includes itself"
+        self._error(Code.INCLUDE_CYCLE, message, *details, origin=origin, hint="remove this line")
+
+    def _report_invalid_option(self, written: str, cause: str, origin: Origin) -> None:
+        hint = "correct or remove the option; some of pip's options are for the command line only"
+        if diagnosis := diagnose_characters(written):
+            cause = diagnosis.cause
+            hint = diagnosis.hint
+        message = f"cannot read {written!r}"
+        self._error(Code.INVALID_OPTION, message, cause, origin=origin, hint=hint)
+
+    def _report_ambiguous(self, message: str, origin: Origin) -> None:
+        hint = "put each requirement and each option on its own line"
         self._findings.append(warning(Code.AMBIGUOUS_LINE, message, origin=origin, hint=hint))
 
-    def _too_big(self, message: str, origin: Origin) -> None:
+    def _report_limit(self, message: str, origin: Origin) -> None:
         hint = "that is accelpin's limit; check that this is a requirements file"
-        self._fail(Code.LIMIT_EXCEEDED, message, origin, hint)
+        self._error(Code.LIMIT_EXCEEDED, message, origin=origin, hint=hint)
 
-    def _fail(self, code: Code, message: str, origin: Origin, hint: str, *details: str) -> None:
+    def _error(self, code: Code, message: str, *details: str, origin: Origin, hint: str) -> None:
         self._findings.append(error(code, message, *details, origin=origin, hint=hint))
 
 
-def beside(file: str, name: str) -> str:
-    """Resolve a name against the file that holds it."""
+def resolve_location(file: str, name: str) -> str:
+    """Resolve a path or URL relative to the file that names it."""
     if is_url(name):
         return name
     if is_url(file):

@@ -1,4 +1,4 @@
-"""One requirement: a name, a URL, a path, a repository or an editable."""
+"""Parsing one requirement: a name, a URL, a path, a repository or an editable."""
 
 from __future__ import annotations
 
@@ -12,118 +12,152 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
 
-from accelpin.inputs.notations import diagnose, explain_typo, parse_conda
+from accelpin.inputs.notations import diagnose_characters, diagnose_syntax, parse_conda
 from accelpin.models.errors import UsageError
 from accelpin.models.filenames import ENDLESS_NUMBER
 from accelpin.models.files import SDIST_SUFFIXES
 from accelpin.models.findings import Code, Origin, error
-from accelpin.models.requirements import MalformedRequirement, RequirementLine
+from accelpin.models.requirements import CondaLine, RequirementLine
 from accelpin.models.urls import SafeUrl, is_url
 
-_EXTRAS = re.compile(r"(.+?)(?:\[([^\]]*)\])?", re.DOTALL)
+_PATH_AND_EXTRAS = re.compile(r"(?P<path>.+?)(?:\[(?P<extras>[^\]]*)\])?", re.DOTALL)
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
-_VCS = ("git+", "hg+", "svn+", "bzr+")
+_VCS_PREFIXES = ("git+", "hg+", "svn+", "bzr+")
 
 
-class _Invalid(Exception):
+class _ParseError(Exception):
+    """Why a requirement is invalid. `parse_requirement` adds its text and its origin."""
+
     def __init__(
-        self, cause: str, hint: str | None = None, code: Code = Code.INVALID_REQUIREMENT
+        self,
+        cause: str,
+        hint: str = "write it as NAME, NAME>=1.0, NAME @ URL or ./PATH",
+        code: Code = Code.INVALID_REQUIREMENT,
     ) -> None:
-        self.cause, self.hint, self.code = cause, hint, code
+        self.cause = cause
+        self.hint = hint
+        self.code = code
 
 
 def parse_requirement(
     text: str, written: str, origin: Origin, editable: bool = False
 ) -> RequirementLine:
-    """Parse a requirement. `written` is its text before variables were expanded."""
+    """Parse a requirement. `written` is its text with variables unexpanded. Raises UsageError."""
     try:
-        wanted = _parse(text.strip(), RequirementLine(None, written, origin, editable=editable))
-        if editable and not (wanted.url and (wanted.url.is_local or is_vcs(wanted.url))):
-            raise _Invalid("it is neither a folder nor a repository", "remove the -e")
-        if editable and wanted.url and is_vcs(wanted.url) and not wanted.name:
-            raise _Invalid("an editable repository needs a name", 'write -e "NAME @ URL"')
-    except _Invalid as exc:
-        cause, hint, *_ = explain_typo(written) or (exc.cause, exc.hint)
-        finding = error(
-            exc.code,
-            f"cannot read the requirement {written!r}",
-            cause,
-            origin=origin,
-            hint=hint or "write it as NAME, NAME>=1.0, NAME @ URL or ./PATH",
-        )
+        line = _parse(text.strip(), RequirementLine(None, written, origin, editable=editable))
+        if editable:
+            _check_editable(line)
+    except _ParseError as exc:
+        reason = diagnose_characters(written) or exc
+        message = f"cannot read the requirement {written!r}"
+        finding = error(exc.code, message, reason.cause, origin=origin, hint=reason.hint)
         raise UsageError(finding) from None
-    return wanted
+    return line
 
 
-def is_vcs(url: SafeUrl) -> bool:
-    return url.scheme.startswith(_VCS)
+def intended_requirement(written: str, origin: Origin) -> RequirementLine | CondaLine | None:
+    """Return what an unreadable line was meant to be, if that is clear."""
+    diagnosis = diagnose_characters(written) or diagnose_syntax(written)
+    if diagnosis is None or diagnosis.spelling is None:
+        return None
+    if diagnosis.is_conda:
+        return parse_conda(written, origin)
+    try:
+        return parse_requirement(diagnosis.spelling, diagnosis.spelling, origin)
+    except UsageError:
+        return None
 
 
-def _parse(text: str, wanted: RequirementLine) -> RequirementLine:
+def _check_editable(line: RequirementLine) -> None:
+    if line.url and line.url.scheme.startswith(_VCS_PREFIXES):
+        if not line.name:
+            raise _ParseError("an editable repository needs a name", 'write -e "NAME @ URL"')
+    elif not (line.url and line.url.is_local):
+        raise _ParseError("only a directory or a repository can be editable", "remove the -e")
+
+
+def _parse(text: str, line: RequirementLine) -> RequirementLine:
+    """Return `line` with the fields that the text gives."""
     if "\0" in text:
-        raise _Invalid("it holds a NUL character")
+        raise _ParseError("the requirement contains a NUL character")
     if ENDLESS_NUMBER.search(text):
-        raise _Invalid("it holds a number of more than 1,000 digits")
-    body, _, marker = text.partition("; " if is_url(text) else ";")
+        raise _ParseError("the requirement contains a number of more than 1,000 digits")
+    separator = "; " if is_url(text) else ";"  # a URL may contain a semicolon
+    body, _, marker = text.partition(separator)
     body = body.strip()
-    try:
-        wanted = replace(wanted, marker=Marker(marker.strip()) if marker.strip() else None)
-    except (InvalidMarker, RecursionError, ValueError, SyntaxError) as exc:
-        hint = 'values are quoted, as in python_version < "3.12"'
-        raise _Invalid(f"its marker is invalid: {_first_line(exc)}", hint) from None
+    if marker.strip():
+        line = replace(line, marker=_parse_marker(marker.strip()))
     if is_url(body):
-        return _at(_url(body), wanted)
-    match = _EXTRAS.fullmatch(body)
-    if match and _is_path(match[1], wanted.editable):
-        extras = frozenset(filter(None, (extra.strip() for extra in (match[2] or "").split(","))))
-        return _at(SafeUrl.from_path(match[1]), replace(wanted, extras=extras))
-    try:
-        requirement = Requirement(body)
-    except (InvalidRequirement, ValueError) as exc:
-        known = diagnose(body)
-        raise _Invalid(*known[:2]) if known else _Invalid(_first_line(exc)) from None
-    if requirement.url and not is_url(requirement.url):
-        raise _Invalid("what follows the @ is not a URL", "give a path alone, without NAME @")
+        return _with_url(line, _parse_url(body))
+    match = _PATH_AND_EXTRAS.fullmatch(body)
+    if match and _is_path(match["path"], line.editable):
+        extras = (extra.strip() for extra in (match["extras"] or "").split(","))
+        line = replace(line, extras=frozenset(extra for extra in extras if extra))
+        return _with_url(line, SafeUrl.from_path(match["path"]))
+    requirement = _parse_named(body)
     return replace(
-        wanted,
+        line,
         name=canonicalize_name(requirement.name),
         specifier=requirement.specifier,
         extras=frozenset(requirement.extras),
-        url=_url(requirement.url) if requirement.url else None,
+        url=_parse_url(requirement.url) if requirement.url else None,
     )
 
 
-def _url(text: str) -> SafeUrl:
+def _parse_marker(text: str) -> Marker:
+    try:
+        return Marker(text)
+    except (InvalidMarker, RecursionError, ValueError, SyntaxError) as exc:
+        hint = 'values are quoted, as in python_version < "3.12"'
+        raise _ParseError(f"the marker is invalid: {_first_line(exc)}", hint) from None
+
+
+def _parse_named(text: str) -> Requirement:
+    try:
+        requirement = Requirement(text)
+    except (InvalidRequirement, ValueError) as exc:
+        if diagnosis := diagnose_syntax(text):
+            raise _ParseError(diagnosis.cause, diagnosis.hint) from None
+        raise _ParseError(_first_line(exc)) from None
+    if requirement.url and not is_url(requirement.url):
+        raise _ParseError("what follows the @ is not a URL", "write a path alone, without NAME @")
+    return requirement
+
+
+def _parse_url(text: str) -> SafeUrl:
     url = SafeUrl.parse(text)
     try:
         parts = urlsplit(url.address)
     except ValueError:
-        raise _Invalid("its URL is malformed") from None
-    if url.is_local and not parts.path.startswith("/"):
+        raise _ParseError("the URL is malformed") from None
+    if url.is_local and not parts.path.startswith("/"):  # relative, as in file:project
         return replace(SafeUrl.from_path(url.path), fragment=url.fragment)
     return url
 
 
 def _is_path(text: str, editable: bool) -> bool:
+    """Say whether the text names a project directory or an archive, by pip's rules."""
     if "@" in text and not _looks_like_path(text.partition("@")[0]):
-        return False
+        return False  # NAME @ URL
     path = os.path.expanduser(text)
     if (editable or _looks_like_path(text)) and os.path.isdir(path):
         if not any(os.path.isfile(os.path.join(path, name)) for name in _PROJECT_FILES):
-            raise _Invalid(
-                "that folder has neither pyproject.toml nor setup.py",
-                "check out its submodule; for a folder of wheels use --find-links or --source",
+            raise _ParseError(
+                "the directory has neither pyproject.toml nor setup.py",
+                "if it is a git submodule, check it out; "
+                "for a directory of wheels use --find-links or --source",
                 Code.MISSING_PATH,
             )
         return True
     if text.lower().endswith((".whl", *SDIST_SUFFIXES)):
         return True
-    if _looks_like_path(text):
-        if os.path.isfile(path):
-            raise _Invalid("that file is no wheel or archive", f"to read it, pass -r {text}")
-        hint = "paths start at the working folder, as in pip"
-        if re.fullmatch(r"[\w./~ -]+", text):
-            raise _Invalid("there is no such path", hint, Code.MISSING_PATH)
+    if not _looks_like_path(text):
+        return False
+    if os.path.isfile(path):
+        raise _ParseError("the file is not a wheel or an archive", f"to read it, pass -r {text}")
+    if re.fullmatch(r"[\w./~ -]+", text):  # other characters suggest a mistyped requirement
+        hint = "paths are relative to the working directory, as in pip"
+        raise _ParseError("there is no such path", hint, Code.MISSING_PATH)
     return False
 
 
@@ -131,38 +165,24 @@ def _looks_like_path(text: str) -> bool:
     return os.sep in text or text.startswith(".")
 
 
-def _at(url: SafeUrl, wanted: RequirementLine) -> RequirementLine:
-    """Fill in what a bare URL or path tells about the project."""
-    wanted = replace(wanted, url=url)
+def _with_url(line: RequirementLine, url: SafeUrl) -> RequirementLine:
+    """Set the URL, and the name and version if its file name or its `#egg=` gives them."""
+    line = replace(line, url=url)
     if url.filename.endswith(".whl"):
         try:
             name, version, _, _ = parse_wheel_filename(url.filename)
         except ValueError as exc:
             hint = "rename it to NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
-            raise _Invalid(str(exc), hint) from None
-        return replace(wanted, name=name, specifier=SpecifierSet(f"=={version}"))
+            raise _ParseError(str(exc), hint) from None
+        return replace(line, name=name, specifier=SpecifierSet(f"=={version}"))
     egg = url.parameter("egg")
+    if not egg:
+        return line
     try:
-        return replace(wanted, name=canonicalize_name(egg, validate=True)) if egg else wanted
+        return replace(line, name=canonicalize_name(egg, validate=True))
     except InvalidName:
-        raise _Invalid("#egg= takes a bare name", "write NAME[EXTRA] @ URL") from None
+        raise _ParseError("#egg= takes only a name", "write NAME[EXTRA] @ URL") from None
 
 
-def _first_line(problem: BaseException) -> str:
-    return str(problem).partition("\n")[0]
-
-
-def meaning_of(written: str, origin: Origin) -> MalformedRequirement | None:
-    """Return what an unreadable line plainly means."""
-    found = explain_typo(written) or diagnose(written)
-    if found is None or found.spelling is None:
-        return None
-    try:
-        meant = (
-            parse_conda(written, origin)
-            if found.is_conda
-            else parse_requirement(found.spelling, found.spelling, origin)
-        )
-    except UsageError:
-        return None
-    return MalformedRequirement(written, origin, meant) if meant else None
+def _first_line(exc: BaseException) -> str:
+    return str(exc).partition("\n")[0]

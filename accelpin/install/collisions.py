@@ -7,7 +7,7 @@ from pathlib import Path
 
 from accelpin.environment.installed import recorded_files
 from accelpin.install.destination import Destination
-from accelpin.install.prepare import PreparedWheel, refused
+from accelpin.install.prepare import PreparedWheel
 from accelpin.models.errors import PolicyError
 from accelpin.models.filenames import is_module
 from accelpin.models.findings import Code, Finding, join_first, note, warning
@@ -98,4 +98,5 @@ def _unrecorded(
 def _protected(
     policy: Policy, package: ResolvedPackage, reason: str, hint: str
 ) -> tuple[Finding, ...]:
-    return refused(policy, package, Rejection(Code.STACK_PROTECTED, reason, hint)).findings
+    rejection = Rejection(Code.STACK_PROTECTED, reason, hint)
+    return (rejection.install_error(package.name, policy.platform, package.origin, package.chain),)

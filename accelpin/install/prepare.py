@@ -1,107 +1,114 @@
-"""From pins to wheels on disk: fetched or built, verified and inspected. Nothing is changed."""
+"""From resolved packages to wheels on disk: downloaded or built, verified and inspected."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
+from typing import Union
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from accelpin.build.source_tree import check_hashes
 from accelpin.cache.store import Cache
 from accelpin.concurrency import Workers
 from accelpin.index.metadata import damaged
+from accelpin.models.distribution import BuiltWheel, Distribution
 from accelpin.models.errors import AccelpinError, InvalidMetadataError, OperationError, PolicyError
 from accelpin.models.files import CoreMetadata, FileKind, IndexFile, Library
-from accelpin.models.findings import Code, Finding, error, warning
-from accelpin.models.metadata import format_requirement, parse_metadata, requirements_of
+from accelpin.models.findings import Code, Finding, warning
+from accelpin.models.metadata import format_requirement, parse_metadata
 from accelpin.models.plan import ResolvedPackage
-from accelpin.models.values import entity, frozen
+from accelpin.models.reporter import Progress, Reporter
+from accelpin.models.values import entity
 from accelpin.network.download import Download, Downloads, digest_of
-from accelpin.network.partial import Progress
-from accelpin.policy import evidence as evidence_rules
-from accelpin.policy import rejections
-from accelpin.policy.rules import Policy
+from accelpin.policy.evaluator import Evaluator
 from accelpin.wheel.archive import InvalidArchiveError, Wheel, open_wheel
 from accelpin.wheel.contents import libraries_of_project
 
 PARALLEL_DOWNLOADS = 8
 
-Meter = Callable[[Sequence[IndexFile]], AbstractContextManager[Callable[[IndexFile], Progress]]]
-
-
-@frozen
-class BuiltWheel:
-    wheel: Path
-    in_place: Path | None  # an editable's folder, which holds its libraries
-
 
 @entity
 class PreparedWheel:
+    """A wheel that has passed every check."""
+
     package: ResolvedPackage
     file: IndexFile
     wheel: Download
-    origin_sha256: str | None  # of the wheel or the source archive
+    origin_sha256: str | None  # of the wheel, or of the sdist that it was built from
     metadata: CoreMetadata
     paths: tuple[str, ...]
     size: int  # unpacked
     findings: tuple[Finding, ...]
 
 
+_Fetched = Union[PreparedWheel, Download]  # a download is an sdist that still has to be built
+
+
 class WheelPreparer:
+    """Prepares the wheels of one resolution. It does not change the environment."""
+
     def __init__(
-        self, policy: Policy, downloads: Downloads, cache: Cache, scratch: Path, meter: Meter
+        self,
+        *,
+        evaluator: Evaluator,
+        downloads: Downloads,
+        build: Callable[[ResolvedPackage, IndexFile], BuiltWheel],
+        cache: Cache,
+        scratch: Path,
+        reporter: Reporter,
     ) -> None:
-        self._policy = policy
+        self._evaluator = evaluator
+        self._policy = evaluator.policy
         self._downloads = downloads
+        self._build = build
         self._cache = cache
         self._scratch = scratch
-        self._meter = meter
+        self._reporter = reporter
 
-    def wheels(
-        self,
-        pins: Sequence[tuple[ResolvedPackage, IndexFile]],
-        build: Callable[[ResolvedPackage, IndexFile], BuiltWheel],
-    ) -> list[PreparedWheel]:
-        """Fetch and inspect everything; build only if all of that has passed."""
-        fetched = [
-            (package, file)
-            for package, file in pins
+    def prepare(self, packages: Sequence[tuple[ResolvedPackage, IndexFile]]) -> list[PreparedWheel]:
+        """Download and inspect everything, and build only if all of that has passed."""
+        fetched = self._fetch_all(packages)
+        wheels = []
+        for package, file in packages:
+            result = fetched.get(file)
+            if isinstance(result, PreparedWheel):
+                wheels.append(result)
+                continue
+            built = self._build(package, file)
+            wheel = Download(built.wheel, digest_of(built.wheel))
+            sdist_sha256 = result.sha256 if result else None
+            wheels.append(
+                self._inspect(package, file, wheel, sdist_sha256, built.editable_directory)
+            )
+        return wheels
+
+    def _fetch_all(
+        self, packages: Sequence[tuple[ResolvedPackage, IndexFile]]
+    ) -> dict[IndexFile, _Fetched]:
+        archives = {
+            file: package
+            for package, file in packages
             if file.kind in (FileKind.WHEEL, FileKind.SDIST)
-        ]
-        fetched.sort(
-            key=lambda item: (not self._policy.binding(item[0].name), -(item[1].size or 0))
-        )
+        }
+        # The stack first, and then the largest files.
+        files = sorted(archives, key=lambda f: (not self._policy.binding(f.name), -(f.size or 0)))
         workers = Workers(PARALLEL_DOWNLOADS)
         try:
-            with self._meter([file for _, file in fetched]) as progress:
+            with self._reporter.downloading(files) as progress_of:
                 futures = [
-                    workers.submit(partial(self._fetch, package, file, progress(file)))
-                    for package, file in fetched
+                    workers.submit(partial(self._fetch, archives[file], file, progress_of(file)))
+                    for file in files
                 ]
-                results = dict(zip((file for _, file in fetched), _collect(futures)))
+                return dict(zip(files, _wait_for_all(futures)))
         finally:
             workers.close()
-        staged = []
-        for package, file in pins:
-            result = results.get(file)
-            if not isinstance(result, PreparedWheel):
-                built = build(package, file)
-                wheel, sha256 = (
-                    Download(built.wheel, digest_of(built.wheel)),
-                    result and result.sha256,
-                )
-                result = self._inspect(package, file, wheel, sha256 or None, built.in_place)
-            staged.append(result)
-        return staged
 
-    def _fetch(
-        self, package: ResolvedPackage, file: IndexFile, progress: Progress
-    ) -> PreparedWheel | Download:
+    def _fetch(self, package: ResolvedPackage, file: IndexFile, progress: Progress) -> _Fetched:
         download = self._downloads.get(file.url, file.hash, progress)
         check_hashes(file.url, download, package.hashes, str(package.origin))
         if file.kind is FileKind.SDIST:
@@ -113,72 +120,76 @@ class WheelPreparer:
         package: ResolvedPackage,
         file: IndexFile,
         wheel: Download,
-        sha256: str | None,
-        in_place: Path | None = None,
+        origin_sha256: str | None,
+        editable_directory: Path | None = None,
     ) -> PreparedWheel:
-        policy, name = self._policy, package.name
         try:
             with open_wheel(wheel.path) as archive:
-                metadata, contents = parse_metadata(archive.headers(name)), archive.contents()
+                metadata = parse_metadata(archive.headers(package.name))
+                _check_identity(package, metadata)
                 archive.check_scripts()
-                findings = list(self._compare(package, file, metadata))
-                libraries = partial(self._libraries, archive, wheel, in_place)
-                evidence = evidence_rules.of_wheel(
-                    policy,
-                    name,
-                    package.version,
-                    contents,
-                    libraries,
-                    file.kind is not FileKind.WHEEL,
+                contents = archive.contents()
+                distribution = Distribution(
+                    package.name,
+                    wheel.path.name,
+                    version=package.version,
+                    metadata=metadata,
+                    dependencies=self._unexpected_dependencies(package, metadata),
+                    contents=lambda: contents,
+                    libraries=partial(self._libraries, archive, wheel, editable_directory),
+                    is_built_here=file.kind is not FileKind.WHEEL,
                 )
+                findings = self._evaluate(package, distribution)
         except (InvalidArchiveError, InvalidMetadataError, OSError) as exc:
             raise damaged(file.url, exc) from None
-        if evidence and evidence.conclusive:
-            raise refused(
-                policy, package, rejections.foreign(policy, name, wheel.path.name, evidence)
-            )
-        if evidence:
-            message = (
-                f"{package} holds {evidence.build.title} code, probably optional: {evidence.reason}"
-            )
-            findings.append(warning(Code.OPTIONAL_GPU_CODE, message, package=name))
         return PreparedWheel(
-            package, file, wheel, sha256, metadata, contents.paths, archive.size, tuple(findings)
+            package=package,
+            file=file,
+            wheel=wheel,
+            origin_sha256=origin_sha256,
+            metadata=metadata,
+            paths=contents.paths,
+            size=archive.size,
+            findings=tuple(findings),
         )
 
-    def _compare(
-        self, package: ResolvedPackage, file: IndexFile, actual: CoreMetadata
-    ) -> Iterator[Finding]:
-        """The wheel itself has the last word over an index's metadata file, or an sdist's."""
-        policy = self._policy
-        if actual.name != package.name or actual.version.public != package.version.public:
-            raise InvalidMetadataError(
-                f"its wheel is {actual.name} {actual.version}, not {package}"
+    def _evaluate(self, package: ResolvedPackage, distribution: Distribution) -> list[Finding]:
+        """Return the warnings about a wheel. Raises PolicyError if it may not be installed."""
+        name = package.name
+        objection = self._evaluator.verdict(distribution)
+        if objection and objection.is_conclusive:
+            raise PolicyError(
+                objection.rejection.install_error(
+                    name, self._policy.platform, package.origin, package.chain
+                )
             )
-        if build := policy.foreign_label(package.name, actual.version.local):
-            evidence = evidence_rules.Evidence(build, f"its version is {actual.version}")
-            raise refused(
-                policy, package, rejections.foreign(policy, package.name, file.filename, evidence)
-            )
-        if actual.requires == package.metadata.requires or not package.metadata.headers:
-            return
-        resolved = requirements_of(package.metadata, policy.markers)[0]
-        known = {canonicalize_name(dependency.name) for dependency in resolved}
-        for dependency in requirements_of(actual, policy.markers)[0]:
-            needed = canonicalize_name(dependency.name)
-            denial = policy.denial(needed)
-            if needed in known or (denial and policy.optional(package.name, needed)):
-                continue
-            if denial:
-                raise refused(policy, package, rejections.denied(needed, denial, package.name))
-            required = format_requirement(dependency)
-            message = f"the wheel of {package} needs {required}, which its metadata did not say"
-            yield warning(Code.BAD_METADATA, message, package=package.name, hint="ask for it too")
+        findings = [objection.warning(str(package), name)] if objection else []
+        for dependency in distribution.dependencies:
+            if not self._policy.denial(canonicalize_name(dependency.name)):
+                required = format_requirement(dependency)
+                message = (
+                    f"the wheel of {package} needs {required}, which its metadata did not list"
+                )
+                hint = "add it to the requirements"
+                findings.append(warning(Code.BAD_METADATA, message, package=name, hint=hint))
+        return findings
 
-    def _libraries(self, archive: Wheel, wheel: Download, in_place: Path | None) -> list[Library]:
-        """The facts are cached, not the verdict: that depends on the rules."""
-        if in_place:
-            return archive.libraries(self._scratch) + libraries_of_project(in_place)
+    def _unexpected_dependencies(
+        self, package: ResolvedPackage, actual: CoreMetadata
+    ) -> list[Requirement]:
+        """A wheel may need more than the index's metadata file, or the sdist's, has said."""
+        if actual.requires == package.metadata.requires or not package.metadata.headers:
+            return []
+        resolved = {canonicalize_name(d.name) for d in self._policy.dependencies(package.metadata)}
+        dependencies = self._policy.dependencies(actual)
+        return [d for d in dependencies if canonicalize_name(d.name) not in resolved]
+
+    def _libraries(
+        self, archive: Wheel, wheel: Download, editable_directory: Path | None
+    ) -> list[Library]:
+        """The facts are cached, not the verdict, which depends on the rules."""
+        if editable_directory:
+            return archive.libraries(self._scratch) + libraries_of_project(editable_directory)
         cached = self._cache.load("libraries", wheel.sha256)
         if cached is not None:
             return [
@@ -191,32 +202,23 @@ class WheelPreparer:
         return libraries
 
 
-def _collect(futures: Sequence[Future[PreparedWheel | Download]]) -> list[PreparedWheel | Download]:
-    """Wait for all, so that one run reports every problem."""
+def _check_identity(package: ResolvedPackage, actual: CoreMetadata) -> None:
+    if actual.name != package.name or actual.version.public != package.version.public:
+        raise InvalidMetadataError(f"its wheel is {actual.name} {actual.version}, not {package}")
+
+
+def _wait_for_all(futures: Sequence[Future[_Fetched]]) -> list[_Fetched]:
+    """Wait for every download, so that one run reports every problem."""
     results = []
-    problems: list[AccelpinError] = []
+    errors: list[AccelpinError] = []
     for future in futures:
         try:
             results.append(future.result())
         except AccelpinError as exc:
-            problems.append(exc)
-    if problems:
-        kind = PolicyError if any(isinstance(p, PolicyError) for p in problems) else OperationError
-        raise kind(*(finding for problem in problems for finding in problem.findings))
-    return results
-
-
-def refused(
-    policy: Policy, package: ResolvedPackage, rejection: rejections.Rejection
-) -> PolicyError:
-    return PolicyError(
-        error(
-            rejection.code,
-            f"{package.name} cannot be installed on {policy.platform}",
-            *package.chain,
-            rejection.reason,
-            origin=package.origin,
-            package=package.name,
-            hint=rejection.hint,
-        )
-    )
+            errors.append(exc)
+    if not errors:
+        return results
+    findings = [finding for exc in errors for finding in exc.findings]
+    if any(isinstance(exc, PolicyError) for exc in errors):
+        raise PolicyError(*findings)
+    raise OperationError(*findings)

@@ -12,30 +12,42 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from packaging.direct_url import ArchiveInfo, DirectUrl, DirInfo, VcsInfo
+
 from accelpin.build.source_tree import split_revision
 from accelpin.filesystem import write
 from accelpin.models.files import FileKind, IndexFile
+from accelpin.models.secrets import Secrets
 from accelpin.models.target import RECORD_FILE, RECORD_FORMAT, InstallRecord
-from accelpin.models.urls import SafeUrl, redact
+from accelpin.models.urls import SafeUrl
 
 
-def direct_url(file: IndexFile, sha256: str | None, checkout: Path | None = None) -> dict[str, Any]:
-    """Describe a file's origin as PEP 610 and pip's report do. `checkout` is an editable's."""
-    editable = file.direct is not None and file.direct.editable
-    below = file.url.parameter("subdirectory")
-    origin: dict[str, Any] = {"url": str(file.url), **({"subdirectory": below} if below else {})}
-    if editable and checkout:
-        return {"url": str(SafeUrl.from_path(checkout)), "dir_info": {"editable": True}}
+def direct_url(
+    file: IndexFile, sha256: str | None, secrets: Secrets, editable_directory: Path | None = None
+) -> Mapping[str, Any]:
+    """Describe a file's origin as PEP 610 and pip's report do."""
+    if editable_directory:
+        url = str(SafeUrl.from_path(editable_directory))
+        return DirectUrl(url=url, dir_info=DirInfo(editable=True)).to_dict()
+    url = secrets.mask(str(file.url))
+    subdirectory = file.url.parameter("subdirectory")
     if file.kind is FileKind.DIRECTORY:
-        return {**origin, "dir_info": {"editable": True} if editable else {}}
-    if file.kind is FileKind.GIT:
+        origin = DirectUrl(url=url, subdirectory=subdirectory, dir_info=DirInfo())
+    elif file.kind is FileKind.GIT:
         repository, revision = split_revision(file.url)
-        asked = {"requested_revision": revision} if revision else {}
-        url = repository if repository.startswith("ssh:") else redact(repository)
-        return {**origin, "url": url, "vcs_info": {"vcs": "git", "commit_id": file.commit, **asked}}
-    digest = ("sha256", sha256) if sha256 else file.hash
-    info = {"hash": "=".join(digest), "hashes": dict([digest])} if digest else {}
-    return {**origin, "archive_info": info}
+        # The user name in an SSH URL is not a secret.
+        url = (
+            secrets.mask(repository)
+            if repository.startswith("ssh:")
+            else secrets.redact(repository)
+        )
+        vcs_info = VcsInfo(vcs="git", commit_id=file.commit or "", requested_revision=revision)
+        origin = DirectUrl(url=url, subdirectory=subdirectory, vcs_info=vcs_info)
+    else:
+        digest = ("sha256", sha256) if sha256 else file.hash
+        archive_info = ArchiveInfo(hashes=dict([digest]) if digest else None)
+        origin = DirectUrl(url=url, subdirectory=subdirectory, archive_info=archive_info)
+    return origin.to_dict(generate_legacy_hash=True, strip_user_password=False)
 
 
 def update_dist_info(

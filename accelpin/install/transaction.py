@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,31 +25,31 @@ from accelpin.install.journal_entry import JournalEntry
 from accelpin.install.ownership import Ownership
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import update_dist_info, write_records
+from accelpin.interrupts import deferred_interrupts
 from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, Finding, error
 from accelpin.models.plan import Plan
+from accelpin.models.secrets import Secrets
 from accelpin.models.target import InstalledPackage, InstallRecord
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 
-# Yields a function that raises KeyboardInterrupt if an interrupt has been put off.
-Shield = Callable[[], AbstractContextManager[Callable[[], None]]]
-
 
 @frozen
-class Order:
+class TransactionInput:
     plan: Plan
     staged: Sequence[PreparedWheel]
     origins: Mapping[str, Mapping[str, Any]]  # the description of each direct URL
     ownership: Ownership
     bytecode: bool
     keep_for_undo: bool
+    secrets: Secrets
 
 
 class Transaction:
     def __init__(
         self,
-        order: Order,
+        order: TransactionInput,
         policy: Policy,
         destination: Destination,
         pip: Pip,
@@ -63,14 +62,14 @@ class Transaction:
         self.findings: list[Finding] = []
         self.is_done = False
 
-    def run(self, shield: Shield) -> None:
+    def run(self) -> None:
         """Whatever is raised, the environment is as it was unless `is_done`."""
         unpack.check_space(self._order.staged, self._destination)
         outgoing = self._order.ownership.outgoing()
         try:
             tree, added = self._prepare(self._journal.begin())
             describe = partial(self._entry, added)
-            with shield() as check_interrupt:
+            with deferred_interrupts() as check_interrupt:
                 verify = partial(self._verify, added, check_interrupt)
                 try:
                     self._journal.swap(tree, self._destination.base, outgoing, describe, verify)
@@ -78,7 +77,7 @@ class Transaction:
                     self.is_done = self._journal.is_done
                     self._journal.recover()
         finally:
-            with shield():
+            with deferred_interrupts():
                 self._journal.recover()
 
     def _prepare(self, directory: Path) -> tuple[Path, dict[NormalizedName, InstalledPackage]]:
@@ -149,7 +148,7 @@ class Transaction:
             records[str(name)] = InstallRecord(
                 version=str(item.package.version),
                 source=item.file.source,
-                url=str(item.file.url),
+                url=self._order.secrets.mask(str(item.file.url)),
                 sha256=item.origin_sha256,
                 accel=self._policy.platform,
                 row=row.id if row and name in row.members else None,

@@ -1,4 +1,4 @@
-"""How a lock spells URLs and paths: fit to be shared, and with no credentials."""
+"""URLs and paths as a lock writes them: usable in another checkout, and without credentials."""
 
 from __future__ import annotations
 
@@ -11,44 +11,56 @@ from accelpin.models.urls import SafeUrl
 from accelpin.models.values import frozen
 
 _VARIABLE = r"\$\{\w+\}"
-_SAFE_LOGIN = re.compile(rf"(?:[^:]*:)?{_VARIABLE}:?")
+_VARIABLE_CREDENTIALS = re.compile(rf"(?:[^:]*:)?{_VARIABLE}:?")  # the password or token is one
+_VARIABLE_PARAMETER = re.compile(rf"(?:[^=]*=)?{_VARIABLE}")
+_SHORTEST_TOKEN = 12
 
 
 @frozen
 class UrlFormatter:
+    """Formats the locations in one lock."""
+
     directory: Path  # of the lock
-    project: Path  # what lies below either is written relative to the lock
+    project: Path  # a path inside either directory is written relative to the lock
     variables: Mapping[str, str]  # those that the inputs used in URLs
 
     def path(self, url: SafeUrl) -> str:
+        """Format a local URL as a path, which is relative if it is near the lock."""
         path = url.path
-        near = any(
-            path.is_relative_to(top) and top != top.parent for top in (self.directory, self.project)
-        )
-        return Path(os.path.relpath(path, self.directory)).as_posix() if near else str(path)
+        for directory in (self.directory, self.project):
+            is_root = directory == directory.parent
+            if path.is_relative_to(directory) and not is_root:
+                return Path(os.path.relpath(path, self.directory)).as_posix()
+        return str(path)
 
     def url(self, url: SafeUrl) -> str:
-        """Put the variables back, and leave out a login or a query that is none."""
-        base, _, query = self._unexpanded(url.address).partition("?")
-        userinfo = self._unexpanded(url.userinfo or "")
+        """Format a URL with its ${VARIABLES}. Literal credentials and queries are left out."""
+        text, _, query = self._restore_variables(url.address).partition("?")
+        userinfo = self._restore_variables(url.userinfo or "")
         is_ssh_user = "ssh" in url.scheme and userinfo and ":" not in userinfo
-        if _SAFE_LOGIN.fullmatch(userinfo) or is_ssh_user:
-            base = base.replace("://", f"://{userinfo}@", 1)
-        keeps_query = all(re.fullmatch(rf"(?:[^=]*=)?{_VARIABLE}", p) for p in query.split("&"))
-        return f"{base}?{query}" if keeps_query else base
+        if is_ssh_user or _VARIABLE_CREDENTIALS.fullmatch(userinfo):
+            text = text.replace("://", f"://{userinfo}@", 1)
+        if all(_VARIABLE_PARAMETER.fullmatch(parameter) for parameter in query.split("&")):
+            text += f"?{query}"
+        return text
 
     def location(self, url: SafeUrl) -> str:
+        """Format a local URL as a path, and any other as a URL."""
         return self.path(url) if url.is_local else self.url(url)
 
     def loses_secret(self, url: SafeUrl) -> bool:
-        """Whether the spelling lacks something that a request may need."""
-        spelled = SafeUrl.parse(self.url(url))
-        lost_query = "?" in url.address and "?" not in spelled.address
-        return lost_query or (url.userinfo is not None and spelled.userinfo is None)
+        """Say whether the formatted URL lacks credentials or a query that a request may need."""
+        formatted = SafeUrl.parse(self.url(url))
+        loses_query = "?" in url.address and "?" not in formatted.address
+        loses_credentials = url.userinfo is not None and formatted.userinfo is None
+        return loses_query or loses_credentials
 
-    def _unexpanded(self, text: str) -> str:
-        for name, value in sorted(self.variables.items(), key=lambda item: -len(item[1])):
-            # A short value could be any part of a version, and is no token.
-            edges = (r"(?<![^/:@=])", r"(?![^/:@&?])") if len(value) < 12 else ("", "")
-            text = re.sub(re.escape(value).join(edges), f"${{{name}}}", text)
+    def _restore_variables(self, text: str) -> str:
+        longest_first = sorted(self.variables.items(), key=lambda item: len(item[1]), reverse=True)
+        for name, value in longest_first:
+            pattern = re.escape(value)
+            if len(value) < _SHORTEST_TOKEN:
+                # A short value could also be part of a version, so it must be a whole component.
+                pattern = rf"(?<![^/:@=]){pattern}(?![^/:@&?])"
+            text = re.sub(pattern, f"${{{name}}}", text)
         return text

@@ -49,7 +49,7 @@ class _Adoption:
         self._candidates = CandidateEvaluator(problem, self.selected)
 
     def _choose_lineup(self) -> SelectedStack:
-        policy, terms = self._policy, self._lock.terms
+        policy, terms = self._policy, self._lock.metadata
         anchor = self._entries.get(policy.anchor) if policy.anchor else None
         version, sdk = anchor.version if anchor else None, self._problem.sdk
         rows = Rows(
@@ -61,7 +61,7 @@ class _Adoption:
 
     def about_stack(self) -> Iterator[Finding]:
         """Hold the machine to what the lock expects of it, and the plugin to its anchor."""
-        terms, origin = self._lock.terms, Origin(self._lock.file)
+        terms, origin = self._lock.metadata, Origin(self._lock.file)
         mismatch = partial(error, Code.LOCK_MISMATCH, origin=origin)
         sdk, stacked = self._problem.sdk, any(map(self._policy.binding, self._entries))
         if terms and terms.sdk and sdk and stacked and not same_sdk(terms.sdk, sdk):
@@ -157,7 +157,7 @@ class _Adoption:
         name, url, binding = entry.name, entry.url, self._policy.binding(entry.name)
         stated = min(entry.hashes) if len(entry.hashes) == 1 else None
         if entry.source == DIRECT or (url and entry.version is None):
-            line = replace(entry.as_line(), url=url)
+            line = replace(entry.as_requirement(), url=url)
             assert url
             rejection = direct.check_source(self._candidates, name, url, own=True)
             return rejection or replace(self._problem.repository.locate(line), hash=stated)
@@ -203,7 +203,7 @@ class _Adoption:
         )
 
     def remarks(self, pins: dict[NormalizedName, ResolvedPackage]) -> Iterator[Finding]:
-        terms, codes = self._lock.terms, {code.value: code for code in Code}
+        terms, codes = self._lock.metadata, {code.value: code for code in Code}
         for change in terms.rewrites if terms else ():
             if change.code in codes:
                 yield note(codes[change.code], change.message, package=change.package or None)

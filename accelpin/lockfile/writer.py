@@ -1,4 +1,8 @@
-"""Writing a lock, as PEP 751's pylock.toml or as hashed requirements."""
+"""Writing a lock, as PEP 751's pylock.toml or as hashed requirements.
+
+The tables are plain dictionaries. For 100 packages, `packaging.pylock`'s model takes 30 ms: 11 to
+import, 14 to build and convert, and 5 to validate. The tests validate the output with it instead.
+"""
 
 from __future__ import annotations
 
@@ -18,148 +22,186 @@ from accelpin.models.urls import SafeUrl
 
 NO_DEPS = "pip and uv need --no-deps to install this lock: they know nothing of its rewrites"
 
+_Table = dict[str, Any]
+
 
 def pylock_text(lock: Lock, locations: UrlFormatter) -> str:
-    assert lock.terms
-    document = {
+    """Return a lock as pylock.toml."""
+    assert lock.metadata
+    document: _Table = {
         "lock-version": "1.0",
-        "environments": [lock.terms.environment],
+        "environments": [lock.metadata.environment],
         "created-by": "accelpin",
     }
-    # One by one, so that each is a table of its own however short it is.
-    tables = (
-        "\n[[packages]]\n"
-        + tomli_w.dumps({"packages": _package(entry, locations)}).partition("\n")[2]
-        for entry in lock.packages
+    if not lock.packages:
+        document["packages"] = []
+    sections = [_opening_comment(lock.metadata) + tomli_w.dumps(document)]
+    for package in lock.packages:
+        # tomli_w would write a list of short tables inline, so each is written as `[packages]`,
+        # and that header is replaced.
+        table = tomli_w.dumps({"packages": _package_table(package, locations)})
+        sections.append("[[packages]]\n" + table.removeprefix("[packages]\n"))
+    sections.append(
+        tomli_w.dumps({"tool": {"accelpin": _metadata_table(lock.metadata, locations)}})
     )
-    empty = "" if lock.packages else "packages = []\n"
-    own = tomli_w.dumps({"tool": {"accelpin": _terms(lock.terms, locations)}})
-    return "".join((_preface(lock.terms), tomli_w.dumps(document), empty, *tables, "\n", own))
+    return "\n".join(sections)
 
 
 def hashed_text(lock: Lock, locations: UrlFormatter, indexes: Sequence[Option]) -> str:
-    """`indexes` are those that pip must be told of to find the public files."""
-    assert lock.terms
-    entries = lock.packages
-    own = _terms(lock.terms, locations) | _present(
-        {
-            "count": len(entries),
-            "requested": [entry.name for entry in entries if entry.requested],
-            "signed": [entry.name for entry in entries if entry.signed],
-            "origins": {entry.name: entry.source for entry in entries if entry.source != PUBLIC},
-        }
-    )
-    header = tomli_w.dumps({"tool": {"accelpin": own}}).split("\n")
-    lines = [f"{HEADER_MARK}{line}" for line in header if line]
-    urls = ((option.name, SafeUrl.from_location(option.value)) for option in indexes)
-    options = [f"--{name} {locations.url(url)}" for name, url in urls if not url.is_local]
-    lines += ["", *options, ""] if options else [""]
-    lines += (line for entry in entries for line in _requirement(entry, locations))
-    return _preface(lock.terms) + "".join(f"{line}\n" for line in lines)
+    """Return a lock as hashed requirements. pip needs `indexes` to find the public files."""
+    assert lock.metadata
+    table = _metadata_table(lock.metadata, locations) | _summary_table(lock.packages)
+    header = tomli_w.dumps({"tool": {"accelpin": table}})
+    lines = [f"{HEADER_MARK}{line}" for line in header.split("\n") if line]
+    lines.append("")
+    if options := list(_index_lines(indexes, locations)):
+        lines += [*options, ""]
+    for package in lock.packages:
+        lines += _requirement_lines(package, locations)
+    return _opening_comment(lock.metadata) + "".join(f"{line}\n" for line in lines)
 
 
-def _preface(terms: LockMetadata) -> str:
-    sdk = f", SDK {terms.sdk}" if terms.sdk else ""
-    lines = [f"Made by accelpin for {terms.accel}{sdk}. Install it with `accelpin sync`."]
-    lines += [f"{NO_DEPS}."] if terms.needs_no_deps else []
-    return "".join(f"# {line}\n" for line in lines)
+def _opening_comment(metadata: LockMetadata) -> str:
+    platform = metadata.accel
+    if metadata.sdk:
+        platform += f", SDK {metadata.sdk}"
+    comment = f"# Made by accelpin for {platform}. Install it with `accelpin sync`.\n"
+    if metadata.needs_no_deps:
+        comment += f"# {NO_DEPS}.\n"
+    return comment
 
 
-def _present(table: dict[str, Any]) -> dict[str, Any]:
+def _without_empty(table: _Table) -> _Table:
     return {key: value for key, value in table.items() if value}
 
 
-def _terms(terms: LockMetadata, locations: UrlFormatter) -> dict[str, Any]:
-    sources = {
-        name: location
-        if location == PUBLIC
-        else locations.location(SafeUrl.from_location(location))
-        for name, location in sorted(terms.sources.items())
-    }
-    return _present(
+def _metadata_table(metadata: LockMetadata, locations: UrlFormatter) -> _Table:
+    sources = {}
+    for name, location in sorted(metadata.sources.items()):
+        if location == PUBLIC:
+            sources[name] = PUBLIC
+        else:
+            sources[name] = locations.location(SafeUrl.from_location(location))
+    return _without_empty(
         {
             "format": LOCK_FORMAT,
-            "accel": terms.accel,
-            "sdk": terms.sdk,
-            "row": terms.row,
-            "environment": terms.environment,
-            "needs-no-deps": terms.needs_no_deps,
-            "allow": list(terms.allow),
-            "target": {name: list(values) for name, values in sorted(terms.target.items())},
+            "accel": metadata.accel,
+            "sdk": metadata.sdk,
+            "row": metadata.row,
+            "environment": metadata.environment,
+            "needs-no-deps": metadata.needs_no_deps,
+            "allow": list(metadata.allow),
+            "target": {name: list(values) for name, values in sorted(metadata.target.items())},
             "sources": sources,
-            "image": {name: str(version) for name, version in sorted(terms.image.items())},
-            "rewrites": [vars(rewrite) for rewrite in terms.rewrites],
+            "image": {name: str(version) for name, version in sorted(metadata.image.items())},
+            "rewrites": [vars(rewrite) for rewrite in metadata.rewrites],
         }
     )
 
 
-def _package(entry: LockedPackage, locations: UrlFormatter) -> dict[str, Any]:
-    assert entry.url
-    url, below = entry.url, {"subdirectory": entry.url.parameter("subdirectory")}
-    where = {"path": locations.path(url)} if url.is_local else {"url": locations.url(url)}
-    facts = {"size": entry.size, "hashes": dict(sorted(entry.hashes))}
-    file: dict[str, Any]
-    if entry.kind is FileKind.DIRECTORY:
-        file = {"directory": _present({**where, "editable": entry.editable, **below})}
-    elif entry.kind is FileKind.GIT:
-        repository = locations.url(url).removeprefix("git+").rpartition("@")[0]
-        revisions = {"requested-revision": entry.revision, "commit-id": entry.commit}
-        file = {"vcs": _present({"type": "git", "url": repository, **revisions, **below})}
-    elif entry.source == DIRECT or not _has_standard_name(entry, url):
-        file = {"archive": _present({**where, **facts, **below})}
-    else:
-        named = _present({"name": url.filename, **where, **facts})
-        file = {"wheels": [named]} if entry.kind is FileKind.WHEEL else {"sdist": named}
-    own = {
-        "source": entry.source,
-        "requested": entry.requested,
-        "needed-by": list(entry.needed_by),
-        "signed": entry.signed,
-        "config-settings": [list(setting) for setting in entry.build_settings],
+def _package_table(package: LockedPackage, locations: UrlFormatter) -> _Table:
+    is_source_tree = package.kind in (FileKind.DIRECTORY, FileKind.GIT)
+    accelpin_table = {
+        "source": package.source,
+        "requested": package.requested,
+        "needed-by": list(package.needed_by),
+        "signed": package.signed,
+        "config-settings": [list(setting) for setting in package.build_settings],
     }
-    is_tree = entry.kind in (
-        FileKind.DIRECTORY,
-        FileKind.GIT,
-    )  # PEP 751 forbids a version for those
-    return _present(
+    return _without_empty(
         {
-            "name": entry.name,
-            "version": None if is_tree else str(entry.version),
-            "requires-python": entry.requires_python,
-            "index": locations.url(entry.index.bare) if entry.index else None,
-            **file,
-            "tool": {"accelpin": _present(own)},
+            "name": package.name,
+            "version": None if is_source_tree else str(package.version),  # as PEP 751 requires
+            "requires-python": package.requires_python,
+            "index": locations.url(package.index.bare) if package.index else None,
+            **_file_table(package, locations),
+            "tool": {"accelpin": _without_empty(accelpin_table)},
         }
     )
 
 
-def _has_standard_name(entry: LockedPackage, url: SafeUrl) -> bool:
+def _file_table(package: LockedPackage, locations: UrlFormatter) -> _Table:
+    """Return a table with one key: directory, vcs, archive, wheels or sdist."""
+    url = package.url
+    assert url
+    subdirectory = url.parameter("subdirectory")
+    if package.kind is FileKind.GIT:
+        vcs = {
+            "type": "git",
+            "url": locations.url(url).removeprefix("git+").rpartition("@")[0],
+            "requested-revision": package.revision,
+            "commit-id": package.commit,
+            "subdirectory": subdirectory,
+        }
+        return {"vcs": _without_empty(vcs)}
+    location = {"path": locations.path(url)} if url.is_local else {"url": locations.url(url)}
+    if package.kind is FileKind.DIRECTORY:
+        directory = {**location, "editable": package.editable, "subdirectory": subdirectory}
+        return {"directory": _without_empty(directory)}
+    file = {**location, "size": package.size, "hashes": dict(sorted(package.hashes))}
+    if package.source == DIRECT or not _has_standard_filename(package, url):
+        return {"archive": _without_empty({**file, "subdirectory": subdirectory})}
+    distribution = _without_empty({"name": url.filename, **file})
+    if package.kind is FileKind.WHEEL:
+        return {"wheels": [distribution]}
+    return {"sdist": distribution}
+
+
+def _has_standard_filename(package: LockedPackage, url: SafeUrl) -> bool:
+    if package.kind is FileKind.WHEEL:
+        return True
     try:
-        return entry.kind is FileKind.WHEEL or parse_sdist_filename(url.filename)[0] == entry.name
+        name, _ = parse_sdist_filename(url.filename)
     except InvalidSdistFilename:
         return False
+    return name == package.name
 
 
-def _requirement(entry: LockedPackage, locations: UrlFormatter) -> Iterator[str]:
-    """By URL unless pip would find the very file: it cannot tell one index's from another's."""
-    url = entry.url
+def _summary_table(packages: Sequence[LockedPackage]) -> _Table:
+    """Return what the header of hashed requirements records about their packages."""
+    return _without_empty(
+        {
+            "count": len(packages),
+            "requested": [package.name for package in packages if package.requested],
+            "signed": [package.name for package in packages if package.signed],
+            "origins": {
+                package.name: package.source for package in packages if package.source != PUBLIC
+            },
+        }
+    )
+
+
+def _index_lines(indexes: Sequence[Option], locations: UrlFormatter) -> Iterator[str]:
+    for option in indexes:
+        url = SafeUrl.from_location(option.value)
+        if not url.is_local:
+            yield f"--{option.name} {locations.url(url)}"
+
+
+def _requirement_lines(package: LockedPackage, locations: UrlFormatter) -> Iterator[str]:
+    parts = [_requirement(package, locations)]
+    for algorithm, digest in sorted(package.hashes):
+        parts.append(f"--hash={algorithm}:{digest}")
+    for key, value in package.build_settings:
+        setting = shlex.quote(f"{key}={value}")
+        parts.append(f"--config-settings={setting}")
+    yield " \\\n    ".join(parts)
+    if package.needed_by:
+        yield f"    # via {', '.join(package.needed_by)}"
+
+
+def _requirement(package: LockedPackage, locations: UrlFormatter) -> str:
+    """Give a path or URL unless pip would find the same file: pip treats all indexes alike."""
+    if package.by_name:
+        return f"{package.name}=={package.version}"
+    url = package.url
     assert url
-    below = url.parameter("subdirectory")
-    fragment = f"#subdirectory={below}" if below else ""
-    relative = os.path.relpath(url.path, locations.project) if url.is_local else ".."
-    if entry.by_name:
-        line = f"{entry.name}=={entry.version}"
-    elif (
-        relative.startswith("..")
-        or below
-        or (entry.source == DIRECT and entry.kind is FileKind.SDIST)
-        or set(relative) & set(" #;$")
-    ):
-        line = f"{entry.name} @ {locations.url(url)}{fragment}"
-    else:
-        line = f"./{relative}"  # pip starts at the working folder
-    options = [f"--hash={name}:{digest}" for name, digest in sorted(entry.hashes)]
-    options += [f"--config-settings={shlex.quote(f'{k}={v}')}" for k, v in entry.build_settings]
-    yield " \\\n    ".join((line, *options))
-    if entry.needed_by:
-        yield f"    # via {', '.join(entry.needed_by)}"
+    if subdirectory := url.parameter("subdirectory"):
+        return f"{package.name} @ {locations.url(url)}#subdirectory={subdirectory}"
+    is_direct_sdist = package.source == DIRECT and package.kind is FileKind.SDIST
+    if url.is_local and not is_direct_sdist:
+        relative = os.path.relpath(url.path, locations.project)
+        has_special_character = any(character in relative for character in " #;$")
+        if not relative.startswith("..") and not has_special_character:
+            return f"./{relative}"  # pip resolves it against the working directory
+    return f"{package.name} @ {locations.url(url)}"

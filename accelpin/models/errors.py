@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from accelpin.models.findings import Finding
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from accelpin.models.findings import Code, Finding, error
 
 
 class AccelpinError(Exception):
     """Carries everything that was found, so that one run reports all problems."""
 
     status: int
+    platform: str | None = None  # set if it was chosen before the error
 
     def __init__(self, *findings: Finding) -> None:
         super().__init__(findings[0].message)
@@ -35,3 +39,25 @@ class OperationError(AccelpinError):
 
 class InvalidMetadataError(Exception):
     """One file's metadata is unusable. That rules out the file, not the run."""
+
+
+def usage_error(message: str, hint: str) -> UsageError:
+    return UsageError(error(Code.USAGE, message, hint=hint))
+
+
+@contextmanager
+def converting_system_errors() -> Iterator[None]:
+    """Turn a full disk, a missing permission or a lack of memory into an OperationError."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except MemoryError:
+        hint = "give the process more memory"
+        raise OperationError(error(Code.LIMIT_EXCEEDED, "out of memory", hint=hint)) from None
+    except OSError as exc:
+        message = str(exc.strerror or exc)
+        if exc.filename:
+            message += f": {exc.filename}"
+        hint = "check permissions and free space; TMPDIR and --cache-dir move accelpin's files"
+        raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint)) from None

@@ -74,6 +74,10 @@ class IndexFile:
     def filename(self) -> str:
         return self.url.filename
 
+    @property
+    def is_local_wheel(self) -> bool:
+        return self.kind is FileKind.WHEEL and self.url.is_local
+
 
 @entity
 class Listing:

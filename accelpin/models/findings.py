@@ -4,10 +4,16 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Sequence
+from dataclasses import field, replace
 from enum import Enum
 from functools import partial
+from typing import TYPE_CHECKING
 
 from accelpin.models.values import frozen
+
+if TYPE_CHECKING:
+    from accelpin.models.requirements import Change
+    from accelpin.models.rules import DenyRule
 
 
 class Severity(Enum):
@@ -132,6 +138,10 @@ class Finding:
     hint: str | None = None
     accel: str | None = None  # set where one run covers several platforms
     fix: Fix | None = None
+    is_repeat: bool = field(default=False, compare=False)  # shown only with --verbose
+    # For reports that group findings:
+    rule: DenyRule | None = field(default=None, compare=False)  # the denial that has decided
+    change: Change | None = field(default=None, compare=False)  # what --adapt has done
 
     @property
     def advice(self) -> str | None:
@@ -158,6 +168,11 @@ def _finding(
 error = partial(_finding, Severity.ERROR)
 warning = partial(_finding, Severity.WARNING)
 note = partial(_finding, Severity.NOTE)
+
+
+def as_repeats(findings: Iterable[Finding]) -> list[Finding]:
+    """Mark the notes among some findings as being about packages that are already installed."""
+    return [replace(f, is_repeat=True) if f.severity is Severity.NOTE else f for f in findings]
 
 
 def join_first(items: Sequence[str], most: int = 6) -> str:

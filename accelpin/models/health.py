@@ -8,7 +8,7 @@ OK, NOTE, WARNING, ERROR = "ok", "note", "warning", "error"
 
 
 @frozen
-class CheckResult:
+class Diagnostic:
     check: str
     status: str
     message: str

@@ -9,6 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
+from accelpin.models.errors import UsageError
 from accelpin.models.files import DIRECT, FileKind
 from accelpin.models.findings import COMMAND_LINE, Origin
 from accelpin.models.requirements import BuildSettings, Hash, RequirementLine
@@ -19,6 +20,10 @@ LOCK_FORMAT = 1
 HEADER_MARK = "#: "  # begins each line of TOML at the top of a hashed requirements file
 
 
+class NewerLockFormatError(UsageError):
+    """A lock is not damaged, but only a later version of accelpin can read it."""
+
+
 @frozen
 class LockedPackage:
     """One package, and the one file that it is installed from."""
@@ -26,18 +31,18 @@ class LockedPackage:
     name: NormalizedName
     version: Version | None
     kind: FileKind
-    url: SafeUrl | None  # None if its source has to be asked for it
+    url: SafeUrl | None  # None if the file has to be looked up on its index
     source: str | None  # None in another tool's lock, unless it is direct
     hashes: frozenset[Hash] = frozenset()
     origin: Origin = COMMAND_LINE
-    signed: bool = False  # its link had a query, which is left out
+    signed: bool = False  # its URL had a query, which may be secret and is left out
     index: SafeUrl | None = None
-    by_name: bool = False  # pip would find this very file
+    by_name: bool = False  # pip would find this same file from NAME==VERSION
     size: int | None = None
     requires_python: str | None = None
     editable: bool = False
     commit: str | None = None
-    revision: str | None = None  # what was asked for in place of the commit
+    revision: str | None = None  # the branch or tag that was requested
     requested: bool = True
     needed_by: tuple[str, ...] = ()
     build_settings: BuildSettings = ()
@@ -47,23 +52,28 @@ class LockedPackage:
 
     @property
     def sha256(self) -> str | None:
+        """The file's SHA-256 hash. Of several, always the same one."""
         return min((digest for name, digest in self.hashes if name == "sha256"), default=None)
 
     def is_same(self, other: LockedPackage) -> bool:
-        """Whether both stand for the same bytes, whichever mirror serves them."""
+        """Say whether both install the same content, whichever mirror serves it."""
         if self.kind is FileKind.DIRECTORY:
-            return (self.url, self.editable) == (other.url, other.editable)
-        facts = ("hashes", "commit", "editable", "build_settings")
-        return all(getattr(self, fact) == getattr(other, fact) for fact in facts)
+            return self.url == other.url and self.editable == other.editable
+        return (
+            self.hashes == other.hashes
+            and self.commit == other.commit
+            and self.editable == other.editable
+            and self.build_settings == other.build_settings
+        )
 
-    def as_line(self) -> RequirementLine:
-        """Return the requirement that this entry amounts to."""
+    def as_requirement(self) -> RequirementLine:
+        """Return the requirement that installs this package."""
         pin = f"=={self.version}" if self.version else ""
         return RequirementLine(
-            self.name,
-            f"{self.name}{pin}",
-            self.origin,
-            SpecifierSet(pin),
+            name=self.name,
+            text=f"{self.name}{pin}",
+            origin=self.origin,
+            specifier=SpecifierSet(pin),
             url=self.url if self.source == DIRECT else None,
             editable=self.editable,
             hashes=self.hashes,
@@ -73,7 +83,7 @@ class LockedPackage:
 
 @frozen
 class Rewrite:
-    """Something that a rule changed."""
+    """A change that a rule or --adapt made to the requirements or dependencies."""
 
     code: str
     package: str
@@ -88,16 +98,18 @@ class LockMetadata:
     environment: str  # a marker
     sdk: str | None = None
     row: str | None = None
-    target: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # --platform and the like
-    sources: Mapping[str, str] = field(default_factory=dict)  # those that were moved
-    allow: tuple[str, ...] = ()
-    image: Mapping[NormalizedName, Version] = field(default_factory=dict)
+    target: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # such as --platform
+    sources: Mapping[str, str] = field(default_factory=dict)  # those not at their built-in URL
+    allow: tuple[str, ...] = ()  # packages that the user allowed
+    image: Mapping[NormalizedName, Version] = field(default_factory=dict)  # must be preinstalled
     rewrites: tuple[Rewrite, ...] = ()
-    needs_no_deps: bool = False
+    needs_no_deps: bool = False  # pip and uv can install the lock only with --no-deps
 
 
 @frozen
 class Lock:
+    """The packages that a lock file installs on one target."""
+
     file: str
-    terms: LockMetadata | None  # None in another tool's lock
+    metadata: LockMetadata | None  # None in another tool's lock
     packages: tuple[LockedPackage, ...]

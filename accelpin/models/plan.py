@@ -44,6 +44,11 @@ class Resolution:
     sdk: str | None
     findings: tuple[Finding, ...]
 
+    @property
+    def files(self) -> list[tuple[ResolvedPackage, IndexFile]]:
+        """The packages that are not installed already, each with its file."""
+        return [(package, package.file) for package in self.packages.values() if package.file]
+
 
 class Action(Enum):
     KEEP = "keep"

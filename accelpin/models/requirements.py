@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.models.errors import UsageError
-from accelpin.models.findings import Code, Finding, Origin, error, warning
+from accelpin.models.findings import Code, Finding, Origin, Severity, error
 from accelpin.models.urls import SafeUrl
 from accelpin.models.values import frozen
 
@@ -83,6 +83,7 @@ class MalformedRequirement:
     text: str
     origin: Origin
     meant: RequirementLine | CondaLine
+    finding: Finding  # the error that was reported for it
 
 
 @frozen
@@ -104,10 +105,15 @@ class Change:
 
     @property
     def finding(self) -> Finding:
-        message, where = f"{self.old} -> {self.new or SKIPPED}", self.origin
-        hint = self.lacks or None
-        return warning(
-            Code.ADAPTED, message, self.why, origin=where, package=self.package, hint=hint
+        return Finding(
+            Severity.WARNING,
+            Code.ADAPTED,
+            f"{self.old} -> {self.new or SKIPPED}",
+            details=(self.why,),
+            origin=self.origin,
+            package=self.package,
+            hint=self.lacks or None,
+            change=self,
         )
 
 

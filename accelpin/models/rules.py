@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -296,6 +296,12 @@ class Rules:
     rows: tuple[Row, ...]
 
 
+class SdkOrigin(Enum):
+    FOUND = "found"  # in the settings, on the machine or in a lock
+    INSTALLED = "installed"  # in the label of the installed stack
+    DEFAULT = "default"
+
+
 @frozen
 class Platform:
     """The platform and SDK of a run, and why."""
@@ -304,3 +310,4 @@ class Platform:
     reason: str
     sdk: str | None = None
     sdk_reason: str = ""
+    sdk_origin: SdkOrigin = SdkOrigin.DEFAULT

@@ -95,6 +95,7 @@ class StackPackage:
     provenance: Provenance
     reason: str
     replaceable: bool = False  # foreign, and to be had again from a public place
+    is_overwritten: bool = False  # another distribution's files have replaced its own
 
 
 @frozen
@@ -116,9 +117,18 @@ class Environment:
         """Return the installed package if it is a fixed point."""
         return self.usable(name) if name in self.stack and not self.upgrade_stack else None
 
+    def only_kept_stack(self) -> Environment:
+        """Return this environment without any package that may change."""
+        stack = {name: package for name, package in self.stack.items() if self.kept(name)}
+        installed = {name: package.installed for name, package in stack.items()}
+        return Environment(installed, stack, self.upgrade_stack)
+
     def blocker(self, name: NormalizedName) -> StackPackage | None:
         """Return a foreign build of this name that may not be replaced."""
         member = self.stack.get(name)
         if member and member.provenance is Provenance.FOREIGN:
             return None if member.replaceable or self.upgrade_stack else member
         return None
+
+
+EMPTY_ENVIRONMENT = Environment({}, {})

@@ -1,4 +1,4 @@
-"""TOML with positions, which tomli does not keep."""
+"""TOML with the position of each value. Neither tomli nor tomlkit reports positions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from accelpin.models.filenames import ENDLESS_NUMBER
 from accelpin.models.findings import Code, Origin, error
 
 KeyPath = tuple[Union[str, int], ...]  # keys, and positions in arrays
+Span = tuple[int, int]  # the offsets in a text at which something starts and ends
 
+# A comment, a string in each of the four kinds of quotes, punctuation, or a bare word.
 _TOKEN = re.compile(
     r'''\#[^\n]*|"""(?:\\.|[^\\])*?"{3,5}|"(?:\\.|[^"\\])*"'''
     r"""|'''.*?'{3,5}|'[^']*'|[\[\]{}=,\n]|[^\s\[\]{}=,\#"'.]+""",
@@ -22,105 +24,136 @@ _TOKEN = re.compile(
 )
 
 
-def decode(data: bytes, file: str) -> str:
-    """Return a file's text with plain line ends. Windows tools add a mark, or write UTF-16."""
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    try:
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError as exc:
-        origin = Origin(file, data.count(b"\n", 0, exc.start) + 1)
-        message, hint = "this line is not UTF-8", "save the file as UTF-8"
-        raise UsageError(error(Code.UNREADABLE_FILE, message, origin=origin, hint=hint)) from None
-
-
 class Toml:
-    """A parsed document. Raises BadInput, with the given code, if the text is not TOML."""
+    """A parsed document. Raises UsageError, with the given code, if the text is not TOML."""
 
     def __init__(self, text: str, file: str, code: Code) -> None:
-        self.text, self.file = text, file
+        self.text = text
+        self.file = file
         try:
             if ENDLESS_NUMBER.search(text):
-                raise ValueError("it holds a number of more than 1,000 digits")
+                raise ValueError("a number has more than 1,000 digits")
             self.data: dict[str, Any] = tomli.loads(text)
         except (ValueError, RecursionError) as exc:
-            line = re.search(r"line (\d+)", str(exc))
-            origin = Origin(file, int(line[1]) if line else None)
-            message = f"not valid TOML: {exc}"
-            raise UsageError(
-                error(code, message, origin=origin, hint=_hint(text, origin))
-            ) from None
+            line = exc.lineno if isinstance(exc, tomli.TOMLDecodeError) else None
+            hint = _syntax_hint(text.split("\n")[line - 1] if line else "")
+            finding = error(code, f"not valid TOML: {exc}", origin=Origin(file, line), hint=hint)
+            raise UsageError(finding) from None
+
+    def get(self, path: KeyPath) -> Any:
+        """Return the value at a path of keys, or None if there is none."""
+        value: Any = self.data
+        for key in path:
+            if not isinstance(value, dict):
+                return None
+            value = value.get(key)
+        return value
+
+    def keys(self, path: KeyPath) -> list[str]:
+        """Return the keys of the table at a path. Any other value has none."""
+        table = self.get(path)
+        return list(table) if isinstance(table, dict) else []
 
     def origin(self, path: KeyPath) -> Origin:
-        """Return the line of a key or an item, or of the nearest thing that holds it."""
-        while path and path not in self._offsets:
+        """Return the line of a key or an item, or else of the nearest table or array around it."""
+        while path and path not in self._spans:
             path = path[:-1]
-        return Origin(self.file, bisect(self._line_starts, self._offsets[path]) if path else 1)
+        if not path:
+            return Origin(self.file, 1)
+        start, _ = self._spans[path]
+        return Origin(self.file, bisect(self._line_starts, start))
+
+    def span(self, path: KeyPath) -> Span:
+        """Return where the string at a path is in the text, with its quotes. Raises KeyError."""
+        return self._spans[path]
 
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     @cached_property
-    def _offsets(self) -> dict[KeyPath, int]:
-        return _Scanner(self.text).document()
+    def _spans(self) -> dict[KeyPath, Span]:
+        return _Scanner(self.text).scan()
 
 
-def _hint(text: str, origin: Origin) -> str:
-    line = "".join(text.split("\n")[(origin.line or 1) - 1 :][:1])
+def _syntax_hint(line: str) -> str:
     if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-        return "that is the mark of a merge conflict; resolve it"
+        return "this line is a merge conflict marker; resolve the conflict"
     if "\xa0" in line or "\u3000" in line:
-        return "the line holds a no-break or full-width space; use plain spaces"
-    return "write strings in straight quotes, and space with plain spaces"
+        return "the line contains a no-break or full-width space; use plain spaces"
+    return "write strings in straight quotes, and use plain spaces"
 
 
 class _Scanner:
-    """Walks text that is known to be valid."""
+    """Finds the first token of each table and value, in a text that tomli has accepted."""
 
     def __init__(self, text: str) -> None:
-        self._tokens = [m for m in _TOKEN.finditer(text + "\n") if m[0][0] != "#"][::-1]
-        self._offsets: dict[KeyPath, int] = {}
-        self._latest: dict[KeyPath, int] = {}  # of each array of tables
+        tokens = [token for token in _TOKEN.finditer(text + "\n") if token[0][0] != "#"]
+        self._tokens = tokens[::-1]  # the next token is the last in the list
+        self._spans: dict[KeyPath, Span] = {}
+        self._last_positions: dict[KeyPath, int] = {}  # of each array of tables
 
-    def document(self) -> dict[KeyPath, int]:
+    def scan(self) -> dict[KeyPath, Span]:
         table: KeyPath = ()
         while self._tokens:
-            if self._take("["):
+            if self._accept("["):
                 table = self._header()
-            elif not self._take("\n") and not self._take("]"):
+            elif not self._accept("\n") and not self._accept("]"):
                 self._value(self._key(table, "="))
-        return self._offsets
+        return self._spans
 
-    def _take(self, token: str) -> bool:
+    def _accept(self, token: str) -> bool:
+        """Consume the next token if it is the given one."""
         found = self._tokens[-1][0] == token
         if found:
             self._tokens.pop()
         return found
 
     def _header(self) -> KeyPath:
-        is_array, offset = self._take("["), self._tokens[-1].start()
+        is_array = self._accept("[")
+        span = self._tokens[-1].span()
         path = self._key((), "]")
         if is_array:
-            self._latest[path] = self._latest.get(path, -1) + 1
-            path = (*path, self._latest[path])
-        self._offsets[path] = offset
+            position = self._last_positions.get(path, -1) + 1
+            self._last_positions[path] = position
+            path = (*path, position)
+        self._spans[path] = span
         return path
 
     def _key(self, path: KeyPath, end: str) -> KeyPath:
-        while not self._take(end):
+        """Append the parts of a dotted key to a path."""
+        in_header = end == "]"
+        while not self._accept(end):
             token = self._tokens.pop()
-            inside = (self._latest[path],) if end == "]" and path in self._latest else ()
-            path = (*path, *inside, token[0].strip("\"'"))
-            self._offsets.setdefault(path, token.start())
+            if in_header and path in self._last_positions:
+                path = (*path, self._last_positions[path])  # [a.b] is in the last [[a]]
+            path = (*path, _unquote_key(token[0]))
+            self._spans.setdefault(path, token.span())
         return path
 
     def _value(self, path: KeyPath) -> None:
         token = self._tokens.pop()
-        self._offsets[path] = token.start()
-        closing, position = {"[": "]", "{": "}"}.get(token[0]), 0
-        while closing and not self._take(closing):
-            if not self._take(",") and not self._take("\n"):
-                self._value((*path, position) if closing == "]" else self._key(path, "="))
+        self._spans[path] = token.span()
+        if token[0] == "[":
+            position = 0
+            while self._has_item_before("]"):
+                self._value((*path, position))
                 position += 1
-        while not closing and self._tokens[-1][0] not in (",", "]", "}", "\n"):
-            self._tokens.pop()  # the rest of a number or a date
+        elif token[0] == "{":
+            while self._has_item_before("}"):
+                self._value(self._key(path, "="))
+        else:
+            while self._tokens[-1][0] not in (",", "]", "}", "\n"):
+                self._tokens.pop()  # the rest of a number or a date
+
+    def _has_item_before(self, closing: str) -> bool:
+        """Skip separators. Return False, and consume the closing bracket, if that comes next."""
+        while self._tokens[-1][0] in (",", "\n"):
+            self._tokens.pop()
+        return not self._accept(closing)
+
+
+def _unquote_key(token: str) -> str:
+    if token[0] in "\"'":
+        return str(tomli.loads(f"key = {token}")["key"])
+    return token

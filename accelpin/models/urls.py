@@ -18,7 +18,6 @@ _LOGIN_IN_TEXT = re.compile(rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\
 _QUERY_IN_TEXT = re.compile(r"""(://[^\s?]*\?)([^\s#]*[^\s#),:;'"])""")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
 MASK = "****"
-_TOKENS: set[str] = set()
 
 
 def is_url(text: str) -> bool:
@@ -33,24 +32,8 @@ def redact(text: str) -> str:
         parts = (part.partition("=") for part in match[2].split("&"))
         return match[1] + "&".join(f"{key}=****" if value else "****" for key, _, value in parts)
 
-    for token in _TOKENS:
-        text = text.replace(token, "****")
     text = _LOGIN_IN_TEXT.sub("****@", text) if "@" in text else text
     return _QUERY_IN_TEXT.sub(masked, text) if "?" in text else text
-
-
-def may_be_secret(text: str) -> bool:
-    """A quick test: if it fails, `redact` would change nothing."""
-    return "@" in text or "?" in text or bool(_TOKENS)
-
-
-def note_variable(name: str, value: str) -> None:
-    """Mask this value from now on if its name says that it is a secret.
-
-    Some indexes take their token in the path, where nothing else could tell it from a name.
-    """
-    if len(value) >= 6 and re.search(r"TOKEN|SECRET|PASS|KEY|AUTH|CRED|_PAT$", name):
-        _TOKENS.add(value)
 
 
 @frozen
@@ -77,7 +60,7 @@ class SafeUrl:
         return cls.parse(text) if is_url(text) else cls.from_path(text)
 
     def __str__(self) -> str:
-        return redact(self.address) if "?" in self.address or _TOKENS else self.address
+        return redact(self.address) if "?" in self.address else self.address
 
     @property
     def display(self) -> str:
@@ -119,6 +102,11 @@ class SafeUrl:
         """Return the URL of a folder below this one."""
         base, mark, query = self.address.partition("?")
         return SafeUrl(f"{base.rstrip('/')}/{name}/{mark}{query}", userinfo=self.userinfo)
+
+    def was_recorded_as(self, recorded: str) -> bool:
+        """Whether a stored URL, in which secrets are masked, can be this one."""
+        pattern = ".+".join(map(re.escape, recorded.split(MASK)))
+        return re.fullmatch(pattern, str(self)) is not None
 
     def holds(self, other: SafeUrl) -> bool:
         """Whether `other` is this place or lies below it."""

@@ -2,40 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
-from packaging.version import Version
 
 from accelpin.models.files import DIRECT, PUBLIC, Source
 from accelpin.models.findings import Code, Finding, error, join_first, note, warning
 from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.metadata import format_requirement, marker_applies
 from accelpin.models.requirements import CondaLine, Request, RequirementLine
-from accelpin.models.target import Environment
+from accelpin.models.target import EMPTY_ENVIRONMENT, Environment
 from accelpin.models.urls import SafeUrl
 from accelpin.policy import rejections
+from accelpin.policy.evaluator import Decision, Evaluator, Redirect
 from accelpin.policy.indexes import build_served, screen
-from accelpin.policy.rejections import Redirect, Rejection
+from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import could_satisfy, pinned_label, specifier_of
 
-_EMPTY = Environment({}, {})
-
 
 class RequirementChecker:
-    """Judges for one platform, SDK and target. Without an SDK, any row will do."""
+    """Checks for one platform, SDK and target. Without an SDK, any row is accepted."""
 
-    def __init__(self, policy: Policy, sdk: str | None, environment: Environment = _EMPTY) -> None:
-        self._policy, self._sdk, self._environment = policy, sdk, environment
-        rows = Rows(policy, sdk)
-        self._selected_stacks = rows.listed()
-        self._selected = replace(next(iter(self._selected_stacks), rows.bare()), sdk=sdk)
+    def __init__(
+        self,
+        policy: Policy,
+        sdk: str | None,
+        environment: Environment = EMPTY_ENVIRONMENT,
+        requested: Iterable[RequirementLine] = (),
+    ) -> None:
+        self._policy = policy
+        self._sdk = sdk
+        self._selected_stacks = Rows(policy, sdk).listed()
+        self.evaluator = Evaluator.for_sdk(policy, sdk, environment, requested)
+        self._selected = self.evaluator.selected
 
     def request(self, request: Request) -> Iterator[Finding]:
         yield from screen(self._policy, request.options, strict=True)[1]
@@ -61,7 +66,7 @@ class RequirementChecker:
 
     def lock(self, lock: Lock) -> Iterator[Finding]:
         stack, entries = self._policy.rules.stack, {entry.name: entry for entry in lock.packages}
-        image = lock.terms.image if lock.terms else {}
+        image = lock.metadata.image if lock.metadata else {}
         for name in stack.plugins if stack.anchor in entries else ():
             if stack.anchor and name not in entries and name not in image:
                 message = f"the lock has {stack.anchor} without {name}, which the device needs"
@@ -69,9 +74,9 @@ class RequirementChecker:
                 yield warning(Code.COMPANION, message, origin=origin, package=name, hint=hint)
         for entry in lock.packages:
             if rejection := self.locked(entry):
-                yield _refused(entry.as_line(), rejection)
+                yield rejection.finding(entry.name, entry.origin)
                 continue
-            line = entry.as_line()
+            line = entry.as_requirement()
             yield from self._about_version(line, entry.name, line.specifier)
             if entry.url and (source := self._strayed(entry.name, entry.url)):
                 yield _unconfirmed(line, source)
@@ -82,7 +87,7 @@ class RequirementChecker:
         say = partial(note, origin=line.origin, package=name)
         decision = self.decision(line) if name else None
         if isinstance(decision, Rejection):
-            yield _refused(line, decision)
+            yield decision.finding(name, line.origin)
         elif isinstance(decision, Redirect):
             yield say(Code.PROVIDED, f"{decision.provider} provides {name}, whatever the version")
         elif name:
@@ -100,7 +105,7 @@ class RequirementChecker:
         name = entry.name
         # An entry that names its source is looked up there, wherever that is today.
         claims_source = entry.source not in (None, DIRECT, PUBLIC) or entry.signed
-        line = replace(entry.as_line(), url=None if claims_source else entry.url)
+        line = replace(entry.as_requirement(), url=None if claims_source else entry.url)
         decision = self.decision(line, selected)
         if isinstance(decision, Redirect):
             decision = rejections.overwriting(name, decision.provider)
@@ -108,30 +113,20 @@ class RequirementChecker:
             return None
         allow = "" if self._policy.binding(name) else f"; or pass --allow {name}"
         hint = f"make the lock again with `accelpin lock --accel {self._policy.platform}`{allow}"
-        return replace(
-            decision, hint=hint if self._policy.anchor else "lock it with `accelpin lock`"
-        )
+        if not self._policy.anchor:
+            hint = "lock it with `accelpin lock`"
+        return Rejection(decision.code, decision.reason, hint)
 
-    def decision(
-        self, line: RequirementLine, selected: SelectedStack | None = None
-    ) -> rejections.Decision:
+    def decision(self, line: RequirementLine, selected: SelectedStack | None = None) -> Decision:
         """Say what becomes of a named line."""
         assert line.name
-        selected = selected or self._selected
-        name, url, specifier = line.name, line.url, specifier_of(line)
-        decision = rejections.judge(selected, self._environment, name, specifier, line.extras, None)
-        if isinstance(decision, Redirect) and url:
-            return rejections.overwriting(name, decision.provider)
-        label, binding = pinned_label(specifier), self._policy.binding(name)
-        if decision is None and binding and label:
-            sdk = self._policy.sdk_of(name, Version(f"0+{label}"))
-            if sdk and selected.other_sdk(name, Version(f"0+{label}")):
-                reason = f"+{label} is the label of a build for SDK {sdk}, not {selected.sdk}"
-                return Rejection(Code.FOREIGN_BUILD, reason, "leave out the label, or check --sdk")
+        name, url = line.name, line.url
+        evaluator = Evaluator(selected) if selected else self.evaluator
+        label = pinned_label(specifier_of(line))
+        decision = evaluator.line(line) or evaluator.other_sdk(name, label)
         if decision or url is None or url.is_local:
             return decision
-        if rejection := rejections.foreign_address(self._policy, name, url):
-            return rejection
+        binding = self._policy.binding(name)
         source = self._strayed(name, url)
         if binding and source and label not in binding.labels:
             return rejections.wrong_source(name, source, binding, url)
@@ -213,8 +208,7 @@ class RequirementChecker:
                 yield say(Code.FOREIGN_BUILD, message, hint=hint)
                 return
         if line.name and (denial := policy.denial(name)):
-            rejection = rejections.denied(name, denial)
-            yield say(rejection.code, rejection.reason, hint=rejection.hint)
+            yield rejections.denied(name, denial).finding(line.name, line.origin)
         elif line.name and (binding := policy.binding(name)):
             # Where the stack is a portable build, conda may well have one that works.
             portable = any(b.portable and policy.is_native(b) for b in policy.rules.builds)
@@ -224,12 +218,6 @@ class RequirementChecker:
             yield (warning if portable else error)(
                 Code.WRONG_SOURCE, message, origin=line.origin, package=name, hint=in_pip
             )
-
-
-def _refused(line: RequirementLine, rejection: Rejection) -> Finding:
-    return error(
-        rejection.code, rejection.reason, origin=line.origin, package=line.name, hint=rejection.hint
-    )
 
 
 def _unconfirmed(line: RequirementLine, source: Source) -> Finding:

@@ -12,15 +12,17 @@ libraries betray xformers. The signs themselves are data, under [builds] in the 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from posixpath import basename
 
 from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
+from accelpin.models.distribution import Distribution
 from accelpin.models.files import Contents, Library
 from accelpin.models.findings import join_first
+from accelpin.models.metadata import requirements_of
 from accelpin.models.rules import BuildKind
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
@@ -37,20 +39,13 @@ class Evidence:
     conclusive: bool = True  # otherwise the code may be optional, which is only warned about
 
 
-def is_exempt(policy: Policy, name: NormalizedName, version: Version) -> bool:
-    """Whether a file passes unseen. Some vendors' own builds would look like CUDA inside."""
-    build = policy.build_of(version.local)
-    own = build is not None and policy.is_native(build) and not build.portable
-    return own or policy.content_allowance(name) is not None
-
-
 def is_labelled(policy: Policy, name: NormalizedName, version: Version) -> bool:
     """Whether a pinned package carries the label that its rule expects."""
     binding = policy.binding(name)
     return binding is not None and version.local in binding.labels
 
 
-def by_requirements(
+def _by_requirements(
     policy: Policy, name: NormalizedName, requirements: Iterable[Requirement]
 ) -> Evidence | None:
     """Tier 1, for a stack member: it needs another platform's runtime, so it is that build."""
@@ -86,7 +81,7 @@ def _backends(build: BuildKind, contents: Contents) -> set[str]:
     return {rest.partition("/")[0] for rest in below if "/" in rest} - {"__pycache__"}
 
 
-def by_listing(policy: Policy, name: NormalizedName, contents: Contents) -> Evidence | None:
+def _by_listing(policy: Policy, name: NormalizedName, contents: Contents) -> Evidence | None:
     """Tier 2. Outside the stack, pure Python passes whatever its `version.py` says."""
     if not policy.in_stack(name) and not any(map(_NATIVE_CODE.search, contents.paths)):
         return None
@@ -108,7 +103,7 @@ def _is_disguised(policy: Policy, name: NormalizedName, evidence: Evidence) -> b
     return policy.is_imitated(evidence.build) and policy.in_stack(name)
 
 
-def by_libraries(policy: Policy, libraries: Sequence[Library]) -> Evidence | None:
+def _by_libraries(policy: Policy, libraries: Sequence[Library]) -> Evidence | None:
     """Tier 3. A wheel is refused if all its root libraries need the foreign runtime."""
     doubts = []
     for build in policy.foreign_builds:
@@ -156,23 +151,36 @@ def _reached(build: BuildKind, root: Library, inside: dict[str, Library]) -> set
     return {name for name in seen if name not in inside and _is_runtime(build, name)}
 
 
-def of_wheel(
-    policy: Policy,
-    name: NormalizedName,
-    version: Version,
-    contents: Contents,
-    libraries: Callable[[], Sequence[Library]],
-    built_here: bool = False,
-) -> Evidence | None:
-    """Tiers 2 and 3. The libraries are read only if they can matter."""
-    if is_exempt(policy, name, version):
+def evidence_in_label(policy: Policy, distribution: Distribution) -> Evidence | None:
+    """Tier 0. Some wheels have their label only in the file name, or only in the metadata."""
+    in_metadata = distribution.metadata.version if distribution.metadata else None
+    for version in filter(None, (distribution.version, in_metadata)):
+        if version.local and (build := policy.foreign_label(distribution.name, version.local)):
+            return Evidence(build, f"its label is +{version.local}")
+    return None
+
+
+def evidence_in_files(policy: Policy, distribution: Distribution) -> Evidence | None:
+    """Tiers 1 to 3, as far as their facts are known. Libraries are read only if they matter."""
+    name = distribution.name
+    # Some vendors' own builds look like CUDA inside.
+    if policy.is_vendor_label(distribution.label) or policy.content_allowance(name):
         return None
-    evidence = by_listing(policy, name, contents)
-    if evidence is None and not is_labelled(policy, name, version):
-        evidence = by_libraries(policy, libraries())
-    if evidence and (
-        _is_disguised(policy, name, evidence) or (built_here and policy.is_imitated(evidence.build))
-    ):
+    if distribution.build_backend:
+        return _by_backend(policy, distribution.build_backend)
+    version = distribution.version
+    has_expected_label = version is not None and is_labelled(policy, name, version)
+    if distribution.metadata and policy.binding(name) and not has_expected_label:
+        requirements, _ = requirements_of(distribution.metadata, policy.markers)
+        if evidence := _by_requirements(policy, name, requirements):
+            return evidence
+    evidence = None
+    if distribution.contents:
+        evidence = _by_listing(policy, name, distribution.contents())
+    if evidence is None and distribution.libraries and not has_expected_label:
+        evidence = _by_libraries(policy, distribution.libraries())
+    is_vendors_own = distribution.is_built_here or policy.in_stack(name)
+    if evidence and is_vendors_own and policy.is_imitated(evidence.build):
         return None
     return evidence
 
@@ -190,7 +198,7 @@ def families(policy: Policy, libraries: Sequence[Library]) -> dict[str, list[str
     return found
 
 
-def by_backend(policy: Policy, backend: str) -> Evidence | None:
+def _by_backend(policy: Policy, backend: str) -> Evidence | None:
     """Judge a source project whose build only downloads another platform's wheel."""
     for build in policy.foreign_builds:
         if backend in build.build_backends:

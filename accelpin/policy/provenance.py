@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Protocol
 
 from packaging.utils import NormalizedName, canonicalize_name
 
+from accelpin.models.distribution import Distribution
 from accelpin.models.files import PUBLIC, Contents, Library
 from accelpin.models.metadata import requirements_of
 from accelpin.models.rules import BuildKind, Patterns
 from accelpin.models.target import InstalledPackage, Provenance, StackPackage
-from accelpin.policy import evidence as evidence_rules
+from accelpin.policy.evidence import evidence_in_files, evidence_in_label, identify
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import is_exact
 
@@ -36,7 +38,7 @@ def classify(
     members = {
         name: _judge(policy, package, disk)
         for name, package in installed.items()
-        if policy.in_stack(name) and not _is_ordinary(policy, package)
+        if _belongs_to_stack(policy, package)
     }
     _judge_by_company(policy, members)
     _judge_overwritten(policy, members, disk)
@@ -52,41 +54,48 @@ def classify(
     return members
 
 
-def _is_ordinary(policy: Policy, package: InstalledPackage) -> bool:
-    """A protected name that we took from the public index is no vendor's build."""
+def _belongs_to_stack(policy: Policy, package: InstalledPackage) -> bool:
+    name = package.name
+    if policy.binding(name) or policy.conflicting_names(name):
+        return True
+    if policy.is_vendor_label(package.version.local) and policy.denial(name):
+        return True
+    # A protected name that accelpin took from the public index is not a vendor's build.
     from_public = package.record is not None and package.record.source == PUBLIC
-    return (
-        from_public
-        and not policy.binding(package.name)
-        and not policy.conflicting_names(package.name)
+    return policy.in_stack(name) and not from_public
+
+
+def installed_distribution(package: InstalledPackage, disk: Disk) -> Distribution:
+    """Describe an installed package for the evaluator."""
+    return Distribution(
+        package.name,
+        str(package),
+        version=package.version,
+        metadata=package.metadata,
+        contents=cache(partial(disk.contents, package)),
+        libraries=cache(partial(disk.libraries, package)),
+        is_installed=True,
     )
 
 
 def _judge(policy: Policy, package: InstalledPackage, disk: Disk) -> StackPackage:
-    name, label, record = package.name, package.version.local, package.record
+    name = package.name
+    record = package.record
     if record and record.accel in policy.rules.kin:
         return StackPackage(package, Provenance.VERIFIED, f"accelpin took it from {record.source}")
-    if build := policy.foreign_label(name, label):
-        return _foreign(package, build, f"its label is +{label}")
-    if (build := policy.build_of(label)) and policy.is_native(build):
-        return StackPackage(package, Provenance.VERIFIED, f"its label is +{label}")
-    contents = disk.contents(package)
-    evidence = evidence_rules.identify(policy, contents)
+    distribution = installed_distribution(package, disk)
+    if evidence := evidence_in_label(policy, distribution):
+        return _foreign(package, evidence.build, evidence.reason)
+    labelled = policy.build_of(distribution.label)
+    if labelled and policy.is_native(labelled):
+        return StackPackage(package, Provenance.VERIFIED, f"its label is +{distribution.label}")
+    assert distribution.contents
+    evidence = identify(policy, distribution.contents())
     if evidence and policy.is_native(evidence.build):
         return StackPackage(package, Provenance.VERIFIED, evidence.reason)
-    if evidence and (
-        policy.is_imitated(evidence.build) or (evidence.build.portable and not policy.binding(name))
-    ):
-        evidence = None
-    if (
-        evidence is None
-        and policy.binding(name)
-        and not evidence_rules.is_labelled(policy, name, package.version)
-    ):
-        requirements, _ = requirements_of(package.metadata, policy.markers)
-        evidence = evidence_rules.by_requirements(policy, name, requirements)
-    if evidence is None and not policy.rules.stack.imitates:
-        evidence = evidence_rules.by_libraries(policy, disk.libraries(package))
+    # Another vendor's plugin may be installed, but it is not part of this platform's stack.
+    if evidence is None or evidence.build.portable or policy.is_imitated(evidence.build):
+        evidence = evidence_in_files(policy, distribution)
     if evidence and evidence.conclusive and not policy.content_allowance(name):
         return _foreign(package, evidence.build, evidence.reason)
     if (
@@ -168,7 +177,7 @@ def _judge_overwritten(
                 continue
             reason = f"{winner.installed} has overwritten its files"
             members[name] = StackPackage(
-                loser.installed, Provenance.FOREIGN, reason, replaceable=True
+                loser.installed, Provenance.FOREIGN, reason, replaceable=True, is_overwritten=True
             )
             intruder = (
                 winner.provenance is Provenance.UNKNOWN and loser.provenance is Provenance.VERIFIED

@@ -154,6 +154,11 @@ class Policy:
     def is_native(self, build: BuildKind) -> bool:
         return build.id in self.rules.stack.native
 
+    def is_vendor_label(self, label: str | None) -> bool:
+        """Whether a label names a build for this platform's accelerator, such as musa5.2.0."""
+        build = self.build_of(label) if label else None
+        return build is not None and self.is_native(build) and not build.portable
+
     def is_imitated(self, build: BuildKind) -> bool:
         """Whether this platform's own files look like that build's, so that files prove nothing."""
         return build.id in self.rules.stack.imitates

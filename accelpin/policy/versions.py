@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 
 from packaging.specifiers import Specifier, SpecifierSet
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from accelpin.models.filenames import parse_version
@@ -141,3 +142,24 @@ def nearest_sdk(sdk: str, known: Iterable[str]) -> str | None:
         return shared, below, key if below else tuple(-part for part in key)
 
     return max(known, key=closeness, default=None)
+
+
+def with_specifier(
+    line: RequirementLine, specifier: SpecifierSet, name: str | None = None
+) -> RequirementLine:
+    """Return a line that asks an index for other releases, or another name. Hashes cannot stay."""
+    shown = name or (line.text[: len(line.name or "")] if _starts_with_name(line) else line.name)
+    extras = f"[{','.join(sorted(line.extras))}]" if line.extras else ""
+    return replace(
+        line,
+        name=canonicalize_name(shown or ""),
+        text=f"{shown}{extras}{specifier}",
+        specifier=specifier,
+        url=None,
+        editable=False,
+        hashes=frozenset(),
+    )
+
+
+def _starts_with_name(line: RequirementLine) -> bool:
+    return canonicalize_name(line.text[: len(line.name or "")]) == line.name

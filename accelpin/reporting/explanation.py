@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from packaging.utils import NormalizedName
+from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.models.files import IndexFile
 from accelpin.models.lock import Lock
+from accelpin.models.metadata import format_requirement, requirements_of
 from accelpin.models.plan import Explanation
+from accelpin.models.target import Environment
+from accelpin.policy.rows import Rows
+from accelpin.policy.rules import Policy
 from accelpin.reporting.text import count
 
 _CHAINS = 5
@@ -79,5 +83,44 @@ def lock_lines(lock: Lock, name: NormalizedName) -> Iterator[str]:
         steps = [f"{a} needs {b.name}" for a, b in zip(chain, chain[1:])]
         steps = [f"the request asks for {chain[0].name}", *steps] if chain[0].requested else steps
         yield from section("Why", (f"{'  ' * depth}{step}" for depth, step in enumerate(steps)))
-    rewrites = lock.terms.rewrites if lock.terms else ()
+    rewrites = lock.metadata.rewrites if lock.metadata else ()
     yield from section("Rewrites", (r.message for r in rewrites if r.package == name))
+
+
+def rule_lines(policy: Policy, name: NormalizedName, sdk: str | None) -> Iterator[str]:
+    binding, denial = policy.binding(name), policy.denial(name)
+    if denial:
+        yield f"denied by {denial}: {denial.reason}".removesuffix(": ")
+    elif binding:
+        pinned = f"comes only from the source {binding.source}, by {binding}"
+        yield f"{pinned}: {binding.reason}".removesuffix(": ")
+    else:
+        yield "no rule pins or denies it, so it comes from the public index"
+    yield from (
+        f"{verb} {rule}: {rule.reason}".removesuffix(": ") for verb, rule in policy.about(name)
+    )
+    for rule in policy.rules.provides:
+        if canonicalize_name(rule.id) == name:
+            yield f"another distribution may provide it, by {rule}"
+    for row in (selected.row for selected in Rows(policy, sdk).listed()[:1]):
+        for limit in (
+            limit for limit in policy.limits(row) if canonicalize_name(limit.name) == name
+        ):
+            yield f"limited to {format_requirement(limit)} beside the stack, by {row}"
+
+
+def installed_lines(
+    policy: Policy, environment: Environment, name: NormalizedName
+) -> Iterator[str]:
+    package = environment.installed.get(name)
+    if package is None:
+        return
+    record = package.record
+    origin = f"accelpin took it from {record.source}: {record.url}" if record else ""
+    yield f"{package}; {origin or 'installed by ' + (package.installer or 'an unknown tool')}"
+    if member := environment.stack.get(name):
+        yield f"part of the stack, {member.provenance.value}: {member.reason}"
+    for other in environment.installed.values():
+        for dependency in requirements_of(other.metadata, policy.markers)[0]:
+            if canonicalize_name(dependency.name) == name:
+                yield f"{other} needs {format_requirement(dependency)}"

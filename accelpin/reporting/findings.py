@@ -11,6 +11,7 @@ from urllib.parse import quote
 from accelpin import __version__
 from accelpin.models.findings import Finding, Severity
 from accelpin.models.urls import SafeUrl, is_url, redact
+from accelpin.reporting.grouping import grouped
 from accelpin.reporting.install_report import as_json, finding_json
 from accelpin.reporting.text import clean, finding_lines
 
@@ -21,7 +22,7 @@ Texts = Mapping[str, Sequence[str]]  # the lines of each file
 
 
 def text_lines(findings: Sequence[Finding], texts: Texts) -> Iterator[str]:
-    for finding in merged(findings):
+    for finding in grouped(merged(findings)):
         origin = finding.origin
         lines = texts.get(origin.file, ()) if origin else ()
         quoted = lines[origin.line - 1 : origin.line] if origin and origin.line else ()

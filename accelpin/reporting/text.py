@@ -9,7 +9,7 @@ from accelpin.models.files import DIRECT, PUBLIC
 from accelpin.models.findings import Finding, join_first
 from accelpin.models.lock import Lock
 from accelpin.models.plan import Action, Plan
-from accelpin.models.requirements import SKIPPED
+from accelpin.models.requirements import SKIPPED, Change
 from accelpin.models.rules import Platform
 from accelpin.models.target import Environment
 from accelpin.models.urls import redact
@@ -19,6 +19,8 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u20
 # What CI runners take for a command when they see it in a log.
 _COMMAND = re.compile(r"^\s*::|##(?=\w*\[)")
 _LONGEST = 2000
+_WIDEST_COLUMN = 60
+_MOST_SEPARATE_ROWS = 3
 
 
 def clean(line: str) -> str:
@@ -44,28 +46,26 @@ def finding_lines(finding: Finding, quoted: str | None = None) -> Iterator[str]:
         yield f"  {finding.fix.text}"
 
 
-def adapted_lines(findings: Sequence[Finding]) -> Iterator[str]:
-    """The table of what --adapt has changed. Lines that went for one reason share a row."""
-    groups: dict[object, list[Finding]] = {}
-    for finding in findings:
-        skipped = finding.message.endswith(f" -> {SKIPPED}")
-        groups.setdefault((finding.details, finding.hint) if skipped else finding, []).append(
-            finding
-        )
+def adapted_lines(changes: Sequence[Change]) -> Iterator[str]:
+    """The table of what --adapt has changed. Many lines skipped for one reason share a row."""
+    groups: dict[object, list[Change]] = {}
+    for change in changes:
+        key = change if change.new else (change.why, change.lacks)
+        groups.setdefault(key, []).append(change)
     rows = []
-    for first, *rest in groups.values():
-        if len(rest) < 3:
-            rows += [(str(f.origin or ""), f.message, f) for f in (first, *rest)]
+    for group in groups.values():
+        if len(group) <= _MOST_SEPARATE_ROWS:
+            rows += [(str(c.origin), f"{c.old} -> {c.new or SKIPPED}", c) for c in group]
         else:
-            names = join_first([str(f.package or f.origin) for f in (first, *rest)], 1)
-            what = f"{names} -> {SKIPPED}"
-            rows.append((f"{len(rest) + 1} lines", what, first))
-    widths = [min(60, max(len(str(row[column])) for row in rows)) for column in (0, 1)]
+            names = join_first([str(change.package or change.origin) for change in group], 1)
+            rows.append((f"{len(group)} lines", f"{names} -> {SKIPPED}", group[0]))
+    origin_width = min(_WIDEST_COLUMN, max(len(origin) for origin, _, _ in rows))
+    edit_width = min(_WIDEST_COLUMN, max(len(edit) for _, edit, _ in rows))
     yield "Adapted:"
-    for where, what, finding in rows:
-        yield f"  {where:{widths[0]}}  {what:{widths[1]}}  {'; '.join(finding.details)}".rstrip()
-        if finding.hint:
-            yield f"  {'':{widths[0]}}    {finding.hint}"
+    for origin, edit, change in rows:
+        yield f"  {origin:{origin_width}}  {edit:{edit_width}}  {change.why}".rstrip()
+        if change.lacks:
+            yield f"  {'':{origin_width}}    {change.lacks}"
 
 
 def platform_line(platform: Platform) -> str:
@@ -117,7 +117,7 @@ def summary_lines(
 
 def lock_lines(lock: Lock) -> Iterator[str]:
     """Say what a lock holds."""
-    terms = lock.terms
+    terms = lock.metadata
     assert terms
     sdk, location = (
         f", SDK {terms.sdk}" if terms.sdk else "",

@@ -13,7 +13,7 @@ from accelpin.models.metadata import format_requirement
 from accelpin.models.rules import ROW, Row
 from accelpin.models.target import Provenance
 from accelpin.models.values import frozen
-from accelpin.policy.rejections import overriding
+from accelpin.policy.rejections import overridden
 from accelpin.policy.versions import named_version
 from accelpin.resolution.problem import Problem
 
@@ -67,7 +67,7 @@ class Bounds:
             new, rule = problem.policy.overridden(ROW, limit)
             if rule:
                 name, what = canonicalize_name(limit.name), f"the row {row.id} limits {limit}"
-                self.overridden[name] = overriding(what, new, rule, name)
+                self.overridden[name] = overridden(what, new, rule, name)
         for limit in problem.policy.limits(row):
             name, text = (
                 canonicalize_name(limit.name),

@@ -4,38 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice, takewhile
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
+from accelpin.models.distribution import Distribution
 from accelpin.models.errors import InvalidMetadataError, OperationError
 from accelpin.models.files import CoreMetadata, FileKind, IndexFile, Listing, Source
 from accelpin.models.findings import Code, error
 from accelpin.models.metadata import requirements_of
 from accelpin.models.requirements import Hash
 from accelpin.models.rules import SourceBinding
-from accelpin.models.values import frozen
-from accelpin.policy import evidence as evidence_rules
+from accelpin.policy.evaluator import Evaluator
+from accelpin.policy.evidence import is_labelled
+from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import SelectedStack
 from accelpin.policy.versions import nearest_first
 from accelpin.resolution.problem import Problem
-
-
-@frozen
-class Rejection:
-    """Why a file is out. The reason completes "this file ..."."""
-
-    code: Code
-    reason: str
 
 
 class CandidateEvaluator:
     def __init__(self, problem: Problem, selected: SelectedStack) -> None:
         self.problem = problem
         self.selected = selected
+        self.evaluator = Evaluator(selected, problem.environment, problem.requirements)
+        # Each reason continues a sentence that begins with the file's name.
         self.rejected: dict[IndexFile, Rejection] = {}
         self.hashes: dict[NormalizedName, frozenset[Hash]] = {}
         self._demanded: dict[NormalizedName, set[str]] = {}
@@ -222,7 +218,7 @@ class CandidateEvaluator:
             bool(preference and file.hash in preference.hashes),
             -(self.rank(file.name, file.version) or 0),
             not (file.version.local and self.selected.other_sdk(file.name, file.version)),
-            evidence_rules.is_labelled(policy, file.name, file.version),
+            is_labelled(policy, file.name, file.version),
             self.problem.selection.prefer_binary and file.kind is FileKind.WHEEL,
             file.version,
             -file.tag_priority,
@@ -254,29 +250,25 @@ class CandidateEvaluator:
             raise InvalidMetadataError(f"its metadata says {metadata.name} {stated}")
         if Version(stated.public) != Version(file.version.public):
             raise InvalidMetadataError(f"its metadata says version {stated}")
-        requirements, invalid = requirements_of(metadata, policy.markers)
+        _, invalid = requirements_of(metadata, policy.markers)
         if invalid:  # pip would refuse the file, even with --no-deps
             raise InvalidMetadataError(f"its requirement {invalid[0]!r} is invalid")
-        if build := policy.foreign_label(file.name, stated.local):
-            return Rejection(Code.FOREIGN_BUILD, f"is a {build.title} build, {stated}")
-        rejection = self._check_python(metadata.requires_python)
-        if rejection or not policy.binding(file.name) or self._is_trusted(file):
-            return rejection
-        # For a pinned package this is the same test as the label, so it filters in the same way.
-        evidence = evidence_rules.by_requirements(policy, file.name, requirements)
-        if evidence is None and file.kind is FileKind.WHEEL:
-            evidence = evidence_rules.by_listing(
-                policy, file.name, self.problem.repository.contents(file)
-            )
+        evidence = self.evaluator.foreign_build(self._distribution(file, metadata))
         if evidence:
             reason = f"is a {evidence.build.title} build: {evidence.reason}"
             return Rejection(Code.FOREIGN_BUILD, reason)
-        return None
+        return self._check_python(metadata.requires_python)
 
-    def _is_trusted(self, file: IndexFile) -> bool:
+    def _distribution(self, file: IndexFile, metadata: CoreMetadata) -> Distribution:
+        """Listing a wheel may cost a request, so only an unlabelled stack package is listed."""
         policy = self.problem.policy
-        labelled = evidence_rules.is_labelled(policy, file.name, file.version)
-        return labelled or evidence_rules.is_exempt(policy, file.name, file.version)
+        contents = None
+        is_stack_wheel = policy.binding(file.name) and file.kind is FileKind.WHEEL
+        if is_stack_wheel and not is_labelled(policy, file.name, file.version):
+            contents = partial(self.problem.repository.contents, file)
+        return Distribution(
+            file.name, file.filename, version=file.version, metadata=metadata, contents=contents
+        )
 
 
 @cache

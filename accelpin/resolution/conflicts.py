@@ -82,7 +82,8 @@ def _violation(
         package=first.dependency.name,
         hint=hint,
     )
-    return replace(finding, fix=fixes.for_violation(solver, chain, first, older))
+    fix = fixes.for_violation(solver, chain, first, older)
+    return replace(finding, fix=fix, rule=first.rejection.rule)
 
 
 def _stock_if_pinned(solver: Solver, dependency: Dependency) -> list[str]:

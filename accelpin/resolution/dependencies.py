@@ -17,15 +17,8 @@ from accelpin.models.requirements import RequirementLine
 from accelpin.models.rules import ADAPT
 from accelpin.models.target import InstalledPackage, Provenance
 from accelpin.models.urls import SafeUrl
-from accelpin.policy.rejections import (
-    Decision,
-    Drop,
-    Redirect,
-    Rejection,
-    judge,
-    overriding,
-    overwriting,
-)
+from accelpin.policy.evaluator import Decision, Drop, Redirect
+from accelpin.policy.rejections import Rejection, overridden
 from accelpin.policy.versions import specifier_of
 from accelpin.resolution import availability, direct
 from accelpin.resolution.finder import CandidateFinder
@@ -108,10 +101,7 @@ class DependencyGraph:
         return any(isinstance(self._decide(line, candidate), Rejection) for line in lines)
 
     def _decide(self, line: RequirementLine, parent: Candidate | None) -> Decision:
-        assert line.name
-        selected, environment = self._candidates.selected, self._problem.environment
-        specifier, owner = specifier_of(line), parent.name if parent else None
-        return judge(selected, environment, line.name, specifier, line.extras, owner)
+        return self._candidates.evaluator.line(line, parent.name if parent else None)
 
     def _dependencies(self, candidate: Candidate) -> Dependencies:
         out, name, metadata = Dependencies(), candidate.name, self.metadata(candidate)
@@ -133,7 +123,7 @@ class DependencyGraph:
             if rule and rule.id != ADAPT:  # which has its own table
                 what = f"{candidate} needs {format_requirement(declared)}"
                 out.findings.append(
-                    overriding(what, requirement, rule, canonicalize_name(declared.name))
+                    overridden(what, requirement, rule, canonicalize_name(declared.name))
                 )
             if requirement:
                 link = self._link_kept if kept else self._link
@@ -157,8 +147,6 @@ class DependencyGraph:
             name, line.text, parent, line.origin, "", specifier_of(line), verb=verb
         )
         decision = self._decide(line, parent)
-        if isinstance(decision, Redirect) and line.url:
-            decision = overwriting(name, decision.provider)
         if isinstance(decision, Rejection):
             out.rejected.append(RejectedDependency(dependency, decision))
         elif isinstance(decision, Drop):
@@ -166,7 +154,9 @@ class DependencyGraph:
             out.findings.append(note(Code.EDGE_DROPPED, message, package=name))
         elif isinstance(decision, Redirect):
             message = f"{dependency}, which {decision.provider} provides"
-            out.findings.append(note(Code.PROVIDED, message, package=name))
+            finding = note(Code.PROVIDED, message, package=name)
+            is_installed = self._problem.environment.kept(decision.provider) is not None
+            out.findings.append(replace(finding, is_repeat=is_installed))
             text = f"{line.text} (here: {decision.provider})"
             self._link(out, RequirementLine(decision.provider, text, line.origin), parent, verb)
         else:

@@ -13,7 +13,7 @@ from accelpin.models.findings import Code
 from accelpin.models.requirements import RequirementLine, missing_path
 from accelpin.models.target import InstalledPackage
 from accelpin.models.urls import SafeUrl
-from accelpin.policy.rejections import Rejection, foreign_address, wrong_source
+from accelpin.policy.rejections import Rejection, wrong_source
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.problem import Problem
 
@@ -31,8 +31,8 @@ def name_all(problem: Problem, lines: Sequence[RequirementLine]) -> tuple[Requir
 
 def is_from(installed: InstalledPackage, url: SafeUrl) -> bool:
     """Whether a package was installed from this very place."""
-    recorded = (installed.direct_url or {}).get("url")
-    return str(url) in (recorded, installed.record.url if installed.record else None)
+    recorded = [(installed.direct_url or {}).get("url"), installed.record and installed.record.url]
+    return any(url.was_recorded_as(text) for text in recorded if isinstance(text, str))
 
 
 def check_place(
@@ -42,9 +42,7 @@ def check_place(
     kept = candidates.problem.environment.kept(name)
     if kept:
         return protected(kept)
-    return foreign_address(candidates.problem.policy, name, url) or check_source(
-        candidates, name, url, own
-    )
+    return check_source(candidates, name, url, own)
 
 
 def protected(kept: InstalledPackage) -> Rejection:
@@ -69,10 +67,8 @@ def check_source(
 
 def check_file(candidates: CandidateEvaluator, file: IndexFile) -> Rejection | None:
     """Refuse a located file that the shelf would not have offered."""
-    sdk = candidates.selected.other_sdk(file.name, file.version)
-    if sdk and candidates.problem.policy.binding(file.name):
-        reason = f"{file.filename} is for SDK {sdk}, not {candidates.selected.sdk}"
-        return Rejection(Code.FOREIGN_BUILD, reason, "use the build for this SDK, or check --sdk")
+    if rejection := candidates.evaluator.other_sdk(file.name, file.version.local):
+        return rejection
     if candidates.is_usable(file):
         return None
     rejection = candidates.rejected[file]

@@ -12,7 +12,6 @@ from packaging.version import Version
 
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.target import InstalledPackage
-from accelpin.policy.rejections import judge
 from accelpin.resolution.finder import CandidateFinder
 from accelpin.resolution.graph import Dependency
 
@@ -50,10 +49,10 @@ class Prefetcher:
         parent: NormalizedName | None,
     ) -> None:
         """Look for a requirement that may never be needed."""
-        selected, environment = self._finder.candidates.selected, self._problem.environment
+        evaluator = self._finder.candidates.evaluator
         unpinned = not self._problem.policy.binding(name)
         unpinned = unpinned and name not in self._problem.assumed_present
-        if unpinned and judge(selected, environment, name, specifier, extras, parent) is None:
+        if unpinned and evaluator.requirement(name, specifier, extras, parent) is None:
             self.want(name, specifier, extras)
 
     def backtrack(self, rejected: IndexFile) -> None:

@@ -11,9 +11,13 @@ from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.models.files import Contents, CoreMetadata, IndexFile, Listing, Source
+from accelpin.models.plan import Resolution
 from accelpin.models.requirements import Hash, RequirementLine, SelectionPreferences
+from accelpin.models.rules import Row
 from accelpin.models.target import Environment
 from accelpin.models.values import frozen
+from accelpin.policy.evaluator import Evaluator
+from accelpin.policy.rows import SelectedStack
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
@@ -60,6 +64,11 @@ class Problem:
     for_build: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
     assumed_present: frozenset[NormalizedName] = frozenset()  # neither chosen nor looked into
+
+    def evaluator_for(self, resolution: Resolution) -> Evaluator:
+        """Return the evaluator for the files of a solution to this problem."""
+        selected = SelectedStack(self.policy, resolution.row or Row("none"), resolution.sdk)
+        return Evaluator(selected, self.environment, self.requirements)
 
     def admits(self, name: NormalizedName, specifier: SpecifierSet, version: Version) -> bool:
         """Whether a release meets a specifier. A stack member counts as its base release."""

@@ -14,7 +14,6 @@ from accelpin.models.metadata import marker_applies
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.values import frozen
-from accelpin.policy.rejections import judge
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.versions import nearest_first, same_sdk
 from accelpin.resolution import conflicts, direct
@@ -223,10 +222,9 @@ def _selected_stacks(problem: Problem, rows: Rows) -> Iterator[SelectedStack]:
 
 def _all_refused(survey: Solver, lines: list[RequirementLine]) -> bool:
     """A vendor's source is not asked for the sake of lines that are refused anyway."""
-    environment = survey.problem.environment
+    evaluator = survey.candidates.evaluator
     return bool(lines) and all(
-        line.name
-        and judge(survey.selected, environment, line.name, line.specifier, line.extras, None)
+        line.name and evaluator.requirement(line.name, line.specifier, line.extras)
         for line in lines
     )
 

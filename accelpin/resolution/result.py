@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
 from accelpin.models.files import FileKind, IndexFile
-from accelpin.models.findings import Code, Finding, error, note, warning
+from accelpin.models.findings import Code, Finding, as_repeats, error, note, warning
 from accelpin.models.metadata import requirements_of
 from accelpin.models.plan import Resolution, ResolvedPackage
 from accelpin.models.requirements import RequirementLine
@@ -61,7 +62,10 @@ class ResultBuilder:
             self._lines.setdefault(line.name, []).append(line)
 
     def resolution(self) -> Resolution:
-        findings = [finding for out in self._outs for finding in out.findings]
+        findings = list(self._solver.roots.findings)
+        for candidate in self._solution.reached:
+            about_dependencies = self._solver.graph.known[candidate].findings
+            findings += about_dependencies if candidate.file else as_repeats(about_dependencies)
         for _, candidate in sorted(self._chosen.items()):
             findings += self._about(candidate)
         findings += self._skipped_files()
@@ -110,7 +114,9 @@ class ResultBuilder:
                 candidate.version, prereleases=True
             ):
                 message = f"{dependency}; {candidate} counts as {base_of(candidate.version)}"
-                yield note(Code.BASE_RELEASE, message, package=name)
+                finding = note(Code.BASE_RELEASE, message, package=name)
+                parent = dependency.parent
+                yield replace(finding, is_repeat=bool(parent and not parent.file and not file))
         if name in self._solver.finder.bounds.overridden:
             yield self._solver.finder.bounds.overridden[name]
         if file is None:

@@ -159,7 +159,7 @@ def test_what_adapt_does_not_invent(shop, lines):
     shop.write("r.txt", lines)
 
     for more in ("", "--adapt"):
-        assert "--adapt cannot get past this" in shop.plan(f"{more} -r r.txt", 1).err
+        assert "--adapt cannot fix this" in shop.plan(f"{more} -r r.txt", 1).err
 
 
 def test_substitutions_differ_by_platform(shop):

@@ -126,7 +126,7 @@ def test_a_long_log_keeps_its_first_error(world):
 def test_a_denied_build_requirement(musa):
     musa.public.add_sdist("ext 1.0", build_requires=["nvidia-cublas"])
 
-    assert "the build of ext 1.0 asks for nvidia-cublas" in musa.install("ext", status=1).err
+    assert "the build of ext 1.0 requires nvidia-cublas" in musa.install("ext", status=1).err
     assert "nvidia-cublas" not in musa.public.asked()
 
 
@@ -167,7 +167,7 @@ def test_a_failed_build_shows_its_log_and_tries_no_older_release(world):
 def test_a_project_that_needs_itself(world):
     world.public.add_sdist("ext 1.0", build_requires=["ext"])
 
-    assert "needs itself" in world.install("ext", status=3).err
+    assert "its own build requirements" in world.install("ext", status=3).err
 
 
 def test_config_settings(world):

@@ -188,7 +188,7 @@ dependencies:
     [
         ("pyproject.toml", "[project]\ndependencies = [x]", "pyproject.toml:2: not valid TOML"),
         ("environment.yml", "dependencies:\n  - a\n b: [", "environment.yml:3: not valid YAML"),
-        ("environment.yml", "jobs: {}", "it has no dependencies key"),
+        ("environment.yml", "jobs: {}", "the file has no dependencies key"),
         ("pylock.toml", "lock-version = '1.0'", "error[invalid-lock]"),
         ("uv.lock", "", "uv export -o pylock.toml"),
         ("gone.txt", None, "cannot read gone.txt"),
@@ -253,7 +253,7 @@ def test_trusted_rules_may_honour_excuses(world):
     world.write("trusted.toml", "excuses = true")
     world.write("r.txt", "cupy  # accelpin: ignore[denied-package]")
 
-    assert "1 excused" in world.run("check --rules trusted.toml r.txt").err
+    assert "1 ignored" in world.run("check --rules trusted.toml r.txt").err
 
 
 @pytest.mark.parametrize("form", ["text", "json", "sarif", "github"])

@@ -104,7 +104,7 @@ def test_a_later_run_goes_on_where_this_one_stopped(big, spoilt):
 
 def test_a_server_that_ignores_ranges(big):
     big.serve = lambda request, data, start: piece(request, data, 0)
-    assert "bytes have come" in big.install("alpha", 3).err
+    assert "bytes were downloaded" in big.install("alpha", 3).err
 
     big.serve = lambda request, data, start: Response(data)
     big.install("alpha")
@@ -132,7 +132,10 @@ def test_content_encoding(world, kind, hashes):
         (drip_headers, "no answer within"),
         (drip, "less than 1000 bytes a second"),
         (lambda request: cut(request, b"<html>"), "without sending complete message body"),
-        (lambda request: Response("x", headers={"Content-Encoding": "gzip"}), "cut off"),
+        (
+            lambda request: Response("x", headers={"Content-Encoding": "gzip"}),
+            "the response is incomplete",
+        ),
         (lambda request: Response("", 302, {"Location": request.url}), "too many redirects"),
         (
             lambda request: Response("", 429, {"Retry-After": formatdate(time.time() + 3600)}),

@@ -47,7 +47,9 @@ def test_a_refused_dependency_is_not_looked_up(musa):
 
     result = musa.run(f"explain {MUSA} nvidia-cublas app")
 
-    assert result.out.startswith("nvidia-cublas is not installed by this request; the request as")
+    assert result.out.startswith(
+        "nvidia-cublas is not installed by this request; the requirements as"
+    )
     assert "    app 1.0 needs nvidia-cublas\n" in result.out
     assert musa.public.asked() == ["app"]
 

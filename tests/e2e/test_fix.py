@@ -84,7 +84,7 @@ def test_what_needs_a_person(world, line):
 
     result = world.run(f"check {MUSA} --fix r.txt", 1)
 
-    assert "r.txt:2" in result.out and "it needs a person" in result.out
+    assert "r.txt:2" in result.out and "edit the file by hand" in result.out
     assert path.read_text().startswith("# cupy") and path.read_text().endswith(f"\n{line}\n")
 
 
@@ -142,7 +142,7 @@ def test_with_resolve_the_sources_decide(musa):
 def test_an_edit_that_would_harm_another_entry_is_left_to_a_person(world, entry):
     path = world.write("e.yml", f"dependencies:\n- cudatoolkit\n{entry}\n")
 
-    assert "it needs a person" in world.run(f"check {MUSA} --fix e.yml", 1).out
+    assert "edit the file by hand" in world.run(f"check {MUSA} --fix e.yml", 1).out
     assert path.read_text().startswith("dependencies:\n# - cudatoolkit")
     assert path.read_text().endswith(f"\n{entry}\n")
 
@@ -205,4 +205,4 @@ def test_diff_shows_what_it_cannot_fix(world):
 
     assert '+dependencies = ["faiss-cpu"]' in result.out and "error" not in result.out
     assert "pyproject.toml:4: xformers is denied" in result.err
-    assert result.err.count("error[") == result.err.count("it needs a person") == 1
+    assert result.err.count("error[") == result.err.count("edit the file by hand") == 1

@@ -12,7 +12,7 @@ def test_a_self_built_torch(world):
 
     assert world.run(f"inspect --accel cpu {wheel}").out.splitlines()[1:] == [
         "  for: py3-none-any",
-        "  build: no label or mark of a platform",
+        "  build: no sign of a platform",
         "  shared libraries: 1",
         "  BLAS and LAPACK: libblis.so.4, libflame.so.1",
         "  verdict on cpu: accepted",

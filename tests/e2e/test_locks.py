@@ -364,7 +364,7 @@ def test_no_credentials(project, output):
 
     text = (project.folder / output).read_text()
     assert "hunter2" not in text + result.err and "me:${TOKEN}@" in text
-    assert "warning[credentials]: the login or query in the URL of one" in result.err
+    assert "warning[credentials]: the credentials or query in the URL of one" in result.err
     project.install(f"--no-cache-dir -r {output}")
     assert (
         next(
@@ -465,6 +465,6 @@ def test_each_platforms_lock_is_found_again(project):
 def test_a_download_does_not_write_over_the_projects_lock(project):
     lock(project)
 
-    assert "would be lost" in project.run(f"download {MUSA} numpy -d .", 2).err
+    assert "refusing to overwrite" in project.run(f"download {MUSA} numpy -d .", 2).err
     for name in ("numpy", "xgboost"):
         project.run(f"download {MUSA} {name} -d out")

@@ -48,7 +48,7 @@ def test_a_deep_torch_conflict_among_flexible_libraries(world):
         " (its label is +musa5.2.0)\n"
         "  hint: ask for another release of top, or do without it; or lift the pin at your own"
         " risk: --override 'mid:torch'; or pass --upgrade-stack to let it change\n"
-        "  --adapt cannot get past this\n"
+        "  --adapt cannot fix this\n"
         "Nothing was installed.\n"
     )
     assert len(world.public.asked("metadata")) < 60
@@ -64,7 +64,7 @@ def test_an_ordinary_conflict(world):
         "  the command line asks for b\n"
         "  b 1 needs shared==2\n"
         "  hint: loosen one of these requirements, or remove it\n"
-        "  --adapt cannot get past this\n"
+        "  --adapt cannot fix this\n"
         "Nothing was installed.\n"
     )
 
@@ -74,15 +74,15 @@ def test_all_bad_lines_at_once(world):
 
     assert world.install("-r r.txt", status=2).message == (
         "error[invalid-requirement]: r.txt:1: cannot read the requirement 'numpy=1.21.2=py38_0'\n"
-        "  that is conda's notation\n"
+        "  this is conda's notation\n"
         "  hint: write numpy==1.21.2\n"
-        "  --adapt makes it numpy==1.21.2\n"
+        "  --adapt changes it to numpy==1.21.2\n"
         "error[invalid-requirement]: r.txt:3: cannot read the requirement 'alpha\uff1d\uff1d1.0'\n"
-        "  it holds U+FF1D FULLWIDTH EQUALS SIGN\n"
+        "  the line contains U+FF1D FULLWIDTH EQUALS SIGN\n"
         "  hint: write alpha==1.0\n"
-        "  --adapt makes it alpha==1.0\n"
+        "  --adapt changes it to alpha==1.0\n"
         "error[unreadable-file]: r.txt:4: cannot read gone.txt: No such file or directory\n"
-        "  hint: check the path; it starts at the including file\n"
+        "  hint: check the path; it is relative to the file that includes it\n"
         "Nothing was installed.\n"
     )
     assert world.public.log == []
@@ -147,7 +147,7 @@ def test_progress_on_a_terminal(world):
     os.close(ours)
 
     assert process.wait() == 0
-    assert b"Fetching and inspecting 1 file" in shown
+    assert b"Downloading and inspecting 1 file" in shown
     assert b"6.0" in shown
 
 

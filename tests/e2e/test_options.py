@@ -79,5 +79,5 @@ def test_a_projects_own_index_for_the_stack_is_ignored_aloud(musa):
 
     result = musa.plan("./me")
 
-    assert "me names an index of its own for torch" in result.err
+    assert "me sets its own index for torch" in result.err
     assert "torch==2.9.1+musa5.2.0 (musa)" in result.added

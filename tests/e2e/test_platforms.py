@@ -5,8 +5,7 @@ import re
 import pytest
 import tomli
 
-from accelpin.config.pip_options import Given
-from accelpin.config.platforms import load_layers
+from accelpin.config.settings import load_layers
 from tests.support.world import MUSA, PLUGIN, ROOT, TORCH
 
 CPU = "torch 2.11.0+cpu"
@@ -45,7 +44,7 @@ def cuda_era(world):
 
 @pytest.mark.parametrize("platform", STACKS)
 def test_a_project_gets_the_stack_of_its_platform(cuda_era, platform):
-    rules = load_layers(Given([]), cuda_era.environ).rules(platform.split()[0])
+    rules = load_layers({}, cuda_era.environ).rules(platform.split()[0])
     sources = (f"{source.id}={cuda_era.vendor.url}" for source in rules.sources)
     cuda_era.environ["ACCELPIN_SOURCE"] = " ".join(sources)
     cuda_era.vendor.add(*STACKS[platform])

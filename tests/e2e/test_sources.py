@@ -29,7 +29,7 @@ def closed_port():
     ("answer", "status", "said"),
     [
         (404, 1, "has no torch"),
-        (401, 3, "no login was sent"),
+        (401, 3, "no credentials were sent"),
         (403, 3, "403 Forbidden"),
         (500, 3, "500 Internal Server Error"),
         ("portal", 3, "a page titled 'Hotel Wi-Fi'"),
@@ -129,7 +129,7 @@ def test_a_damaged_archive(world):
 def test_a_wheel_cannot_write_outside(world):
     path = world.wheel("alpha 1.0", files={"../../escaped.py": ""})
 
-    assert "would land outside" in world.install(str(path), status=3).err
+    assert "would be installed outside" in world.install(str(path), status=3).err
 
 
 @pytest.mark.parametrize("kind", ["flat page", "folder", "tree", "file URL"])
@@ -185,7 +185,7 @@ def test_no_index(musa):
     musa.wheel("alpha 1.0")
 
     assert musa.plan("--no-index -f wheels alpha").added == ["alpha==1.0 (public)"]
-    assert "--no-index rules out" in musa.plan("--no-index torch", status=3).err
+    assert "cannot be used with --no-index" in musa.plan("--no-index torch", status=3).err
     assert musa.public.log == musa.vendor.log == []
 
 
@@ -249,7 +249,7 @@ class TestCache:
     def test_unusable(self, world):
         world.public.add("alpha 1.0")
 
-        assert "going on without it" in world.plan("--cache-dir host.toml alpha").err
+        assert "continuing without it" in world.plan("--cache-dir host.toml alpha").err
 
 
 class TestLogins:

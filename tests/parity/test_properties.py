@@ -7,7 +7,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from accelpin.adapt.offline import Changes
+from accelpin.adapt.changes import Changes
 from accelpin.adapt.resolving import adapt
 from accelpin.config.layers import Layers
 from accelpin.config.schema import read_document

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 import tomli
 
-from accelpin.config.pip_options import Given
-from accelpin.config.platforms import load_layers
+from accelpin.config.settings import load_layers
 from accelpin.policy.rules import Policy
 
 KEYS = {"why", "on", "args", "requires", "public", "vendor", "installed", "rules"}
@@ -59,7 +58,7 @@ def test_scenario(world, scenario):
 
 
 def assert_nothing_strayed(world, platform):
-    rules, _ = load_layers(Given([]), world.environ).effective(platform)
+    rules, _ = load_layers({}, world.environ).effective(platform)
     policy = Policy(rules, {})
     assert not [
         name for name in world.public.asked() if policy.binding(name) or policy.denial(name)

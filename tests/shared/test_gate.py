@@ -9,7 +9,7 @@ from pathlib import Path
 from pip._internal.req.constructors import install_req_from_parsed_requirement
 from pip._internal.req.req_file import parse_requirements
 
-from accelpin.inputs.lines import decode, encoding_of
+from accelpin.models.text import decode_requirements, requirements_encoding
 from tests.support.world import MUSA, SHARED
 
 CORPUS = SHARED / "cases/corpus"
@@ -90,8 +90,10 @@ def test_fix_on_the_corpus(world, monkeypatch):
         world.run(f"check {MUSA} --diff {name}")
         for line in parse_requirements(name, session=None):
             assert line.is_editable or install_req_from_parsed_requirement(line)
-        old, new = (decode(data, "utf-8").splitlines(keepends=True) for data in (before, after))
-        assert encoding_of(before, "utf-8") == encoding_of(after, "utf-8")
+        old, new = (
+            decode_requirements(data, "utf-8").splitlines(keepends=True) for data in (before, after)
+        )
+        assert requirements_encoding(before, "utf-8") == requirements_encoding(after, "utf-8")
         for was, now in zip(old, new):
             assert was[len(was.rstrip("\r\n")) :] == now[len(now.rstrip("\r\n")) :]
             assert "".join(re.findall(r"(?:^|\s)(#.*)", was)).strip() in now

@@ -16,7 +16,7 @@ from accelpin.config.schema import read_document
 from accelpin.environment.cross_target import assumed_target
 from accelpin.index.pages import NotAnIndex, PageParser
 from accelpin.index.parsed_page import listing_of, may_be_stored
-from accelpin.inputs.anyfile import parts_of
+from accelpin.inputs.formats import parts_of
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.lockfile.reader import LockFile
 from accelpin.models.errors import AccelpinError

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from packaging.version import Version
 
-from accelpin.config.pip_options import Given
-from accelpin.config.platforms import choose_platform, load_layers
+from accelpin.config.platforms import choose_platform
+from accelpin.config.settings import load_layers
 from accelpin.environment.hardware import Machine
 from accelpin.models.errors import UsageError
 from tests.support.archives import write_tree
@@ -29,7 +29,7 @@ musa_toolkits:
 
 @pytest.fixture
 def detect(world):
-    layers = load_layers(Given([]), world.environ)
+    layers = load_layers({}, world.environ)
 
     def run(files, installed=(), **environ):
         root = write_tree(world.folder / "root", files)

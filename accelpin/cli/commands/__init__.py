@@ -1,1 +1,1 @@
-"""One module per command, each with a `run(call)` that returns the exit status."""
+"""One module for each command, with a `run(invocation)` that returns the exit status."""

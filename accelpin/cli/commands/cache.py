@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from accelpin.cache import store as cache
-from accelpin.cli.call import Call
-from accelpin.config.platforms import cache_folder, load_layers
-from accelpin.models.errors import UsageError
-from accelpin.models.findings import Code, error, format_size
+from accelpin.cli.invocation import Invocation
+from accelpin.models.findings import format_size
+from accelpin.operations.cache import cache_usage, clean_cache, locate_cache
 from accelpin.reporting.text import count
 
-_ALIASES = {"purge": "clean"}  # pip's word
 
-
-def run(call: Call) -> int:
-    directory = cache_folder(load_layers(call.given, call.environ))
-    action = " ".join(_ALIASES.get(word, word) for word in call.arguments)
-    if action not in ("dir", "info", "clean"):
-        raise UsageError(error(Code.USAGE, "say what to do", hint="choose from dir, info, clean"))
+def run(invocation: Invocation) -> int:
+    action = invocation.action(aliases={"purge": "clean"})  # pip's word
+    console = invocation.console
     if action == "dir":
-        call.console.data([str(directory)])
-        return 0
-    areas = cache.usage(directory)
-    total = format_size(sum(map(sum, areas.values())))
-    if action == "clean":
-        cache.clean(directory)
-        call.console.say(f"Freed {total} in {directory}")
+        console.print([str(locate_cache(invocation.runtime, invocation.options))])
+    elif action == "clean":
+        usage = clean_cache(invocation.runtime, invocation.options)
+        console.info(f"Freed {format_size(usage.size)} in {usage.directory}")
     else:
-        rows = (
-            f"  {area}: {count(len(s), 'file')}, {format_size(sum(s))}" for area, s in areas.items()
-        )
-        call.console.data([f"{directory}: {total}", *rows])
+        usage = cache_usage(invocation.runtime, invocation.options)
+        lines = [f"{usage.directory}: {format_size(usage.size)}"]
+        for area, sizes in usage.areas.items():
+            lines.append(f"  {area}: {count(len(sizes), 'file')}, {format_size(sum(sizes))}")
+        console.print(lines)
     return 0

@@ -5,89 +5,71 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from accelpin.cli.call import Call
-from accelpin.cli.gate import Gate
-from accelpin.config.layers import COMMON
+from accelpin.cli.invocation import Invocation
 from accelpin.models.errors import PolicyError
 from accelpin.models.findings import Finding, Fix, FixKind, Severity
-from accelpin.reporting import findings as reports
+from accelpin.operations.check import ANY_PLATFORM, CheckOptions, CheckResult, check, fix
+from accelpin.reporting.findings import github_text, json_text, merged, sarif_text, text_lines
 from accelpin.reporting.text import count
 
-if TYPE_CHECKING:
-    from accelpin.adapt.files import FileEdit
-
-_ROUNDS = 5
-_WRITERS = {"json": reports.json_text, "sarif": reports.sarif_text, "github": reports.github_text}
+_WRITERS = {"json": json_text, "sarif": sarif_text, "github": github_text}
 
 
-def run(call: Call) -> int:
-    console, showing = call.console, call.given.has("diff")
-    gate = Gate(call, fixing=showing or call.given.has("fix"))
-    findings = gate.check(call.arguments)
-    if showing:
-        fixes = _fixes(gate)
-        diff = "".join(fix.diff() for fix in fixes)
-        console.document(diff)
-        left = [f for f in findings if not any(fix.mends(f) for fix in fixes)]
-        console.tell(*reports.merged(_for_a_person(left)))
-        console.say(_summary(gate, findings))
-        return _status(call, gate, findings) or (PolicyError.status if diff else 0)
-    if call.given.has("fix"):
-        gate, findings = _fix(call, gate, findings)
-    if writer := _WRITERS.get(call.given.last("format") or "text"):
-        console.document(writer(findings))
+def run(invocation: Invocation) -> int:
+    arguments = invocation.arguments
+    console = invocation.console
+    check_options = CheckOptions.from_arguments(arguments)
+    if arguments.has("diff"):
+        result = check(invocation.runtime, invocation.options, check_options, with_edits=True)
+        console.print_document("".join(edit.diff() for edit in result.edits))
+        left = [
+            f for f in result.findings if not any(edit.fixes_finding(f) for edit in result.edits)
+        ]
+        console.report(*merged(_marked_as_manual(left)))
+    elif arguments.has("fix"):
+        result = fix(invocation.runtime, invocation.options, check_options)
+        _print_findings(invocation, result, _marked_as_manual(result.findings))
     else:
-        console.data(reports.text_lines(list(filter(console.shows, findings)), gate.texts))
-    console.say(_summary(gate, findings))
-    return _status(call, gate, findings)
+        result = check(invocation.runtime, invocation.options, check_options)
+        _print_findings(invocation, result, result.findings)
+    console.info(_summary(result))
+
+    failing = {Severity.ERROR, Severity.WARNING} if arguments.has("strict") else {Severity.ERROR}
+    has_failed = any(finding.severity in failing for finding in result.findings)
+    if arguments.has("diff") and result.edits:
+        has_failed = True
+    return result.failure_status or (PolicyError.status if has_failed else 0)
 
 
-def _fixes(gate: Gate) -> list[FileEdit]:
-    from accelpin.adapt.files import fixes  # not needed for a plain check
-
-    return list(fixes(gate.changes))
-
-
-def _fix(call: Call, gate: Gate, findings: list[Finding]) -> tuple[Gate, list[Finding]]:
-    """Write and check again until nothing changes: one platform's fix may not suit the next."""
-    from accelpin.filesystem import write
-
-    for _ in range(_ROUNDS):
-        if not (fixes := _fixes(gate)):
-            break
-        for fix in fixes:
-            write(Path(fix.file), fix.data)
-        call.console.tell(*(change.finding for fix in fixes for change in fix.changes))
-        gate = Gate(call, fixing=True)
-        findings = gate.check(call.arguments)
-    return gate, _for_a_person(findings)
+def _print_findings(
+    invocation: Invocation, result: CheckResult, findings: Sequence[Finding]
+) -> None:
+    console = invocation.console
+    writer = _WRITERS.get(invocation.arguments.last("format") or "text")
+    if writer:
+        console.print_document(writer(findings))
+    else:
+        console.print(text_lines(list(filter(console.is_shown, findings)), result.texts))
 
 
-def _for_a_person(findings: Sequence[Finding]) -> list[Finding]:
-    person = Fix(FixKind.NONE, "--fix cannot mend this: it needs a person")
-    return [replace(f, fix=person) if f.is_error else f for f in findings]
+def _marked_as_manual(findings: Sequence[Finding]) -> list[Finding]:
+    manual = Fix(FixKind.NONE, "--fix cannot fix this; edit the file by hand")
+    return [replace(finding, fix=manual) if finding.is_error else finding for finding in findings]
 
 
-def _status(call: Call, gate: Gate, findings: Sequence[Finding]) -> int:
-    failing = [Severity.ERROR, *([Severity.WARNING] if call.given.has("strict") else [])]
-    failed = any(finding.severity in failing for finding in findings)
-    return gate.trouble or (PolicyError.status if failed else 0)
-
-
-def _summary(gate: Gate, findings: Sequence[Finding]) -> str:
-    names = [
-        "the common rules (no --accel was given)"
-        if p.name == COMMON
-        else f"{p.name} {p.sdk or ''}".strip()
-        for p in gate.covered
-    ]
-    tally = Counter(finding.severity for finding in reports.merged(findings))
-    counts = [count(tally[level], level.value) for level in (Severity.ERROR, Severity.WARNING)]
-    counts += [f"{gate.excused} excused"] if gate.excused else []
-    against = (
-        f" against {', '.join(dict.fromkeys(names))}, for {gate.target.title}" if names else ""
-    )
-    return f"Checked {count(len(gate.texts), 'file')}{against}: {', '.join(counts)}"
+def _summary(result: CheckResult) -> str:
+    names = []
+    for platform in result.platforms:
+        if platform == ANY_PLATFORM:
+            names.append("the common rules (no --accel was given)")
+        else:
+            names.append(f"{platform.name} {platform.sdk or ''}".strip())
+    subject = count(len(result.texts), "file")
+    if names:
+        subject += f" against {', '.join(dict.fromkeys(names))}, for {result.target.title}"
+    totals = Counter(finding.severity for finding in merged(result.findings))
+    counts = [count(totals[level], level.value) for level in (Severity.ERROR, Severity.WARNING)]
+    if result.suppressed:
+        counts.append(f"{result.suppressed} ignored")
+    return f"Checked {subject}: {', '.join(counts)}"

@@ -1,0 +1,56 @@
+"""The changes that --adapt has made so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from accelpin.models.requirements import Change, RequirementLine
+
+_Key = tuple[object, ...]
+
+
+class Changes:
+    """One entry for each line, from what the user wrote to what it has become."""
+
+    def __init__(self) -> None:
+        self._changes: dict[_Key, Change] = {}
+        self._reasons: dict[_Key, tuple[str, ...]] = {}
+
+    def __iter__(self) -> Iterator[Change]:
+        changes = self._changes.values()
+        return iter(sorted(changes, key=lambda c: (c.origin.file, c.origin.line or 0)))
+
+    def copy(self) -> Changes:
+        other = Changes()
+        other._changes = dict(self._changes)
+        other._reasons = dict(self._reasons)
+        return other
+
+    def add(self, change: Change) -> None:
+        """Add a change that does not continue an earlier one."""
+        self._store(change, (change.why,))
+
+    def record(
+        self, old: RequirementLine, new: RequirementLine | None, why: str, lacks: str = ""
+    ) -> None:
+        """Note that `old`, which may have been changed before, becomes `new` or is skipped."""
+        key = (old.origin, old.text, old.name)
+        earlier = self._changes.pop(key, None)
+        reasons = self._reasons.pop(key, ())
+        # Relaxing a pin further needs no new reason.
+        if why and why not in reasons and not (earlier and old.relaxed):
+            reasons = (*reasons, why)
+        change = Change(
+            origin=old.origin,
+            package=new.name if new else old.name,
+            old=earlier.old if earlier else old.text,
+            new=new.text if new else None,
+            why="; ".join(reasons),
+            lacks=lacks or (earlier.lacks if earlier else ""),
+        )
+        self._store(change, reasons)
+
+    def _store(self, change: Change, reasons: tuple[str, ...]) -> None:
+        key = (change.origin, change.new or change.old, change.package)
+        self._changes[key] = change
+        self._reasons[key] = reasons

@@ -1,0 +1,238 @@
+"""Install: resolve, plan, prepare the wheels, and apply them in one transaction."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from accelpin.config.options import Options
+from accelpin.install.collisions import check_overlaps, check_search_path
+from accelpin.install.journal import Journal
+from accelpin.install.ownership import Ownership
+from accelpin.install.planner import make_plan, restoring, surplus
+from accelpin.install.prepare import PreparedWheel
+from accelpin.install.records import direct_url
+from accelpin.models.errors import AccelpinError, usage_error
+from accelpin.models.files import PUBLIC, FileKind, IndexFile
+from accelpin.models.findings import Code, Finding
+from accelpin.models.plan import Plan
+from accelpin.models.reporter import Milestone
+from accelpin.models.rules import Platform
+from accelpin.models.target import Environment, InstalledPackage
+from accelpin.models.values import entity
+from accelpin.operations.resolve import Resolved, resolve_inputs
+from accelpin.reporting.text import count
+from accelpin.repository import IndexRepository
+from accelpin.runtime import Runtime
+from accelpin.session import Access, Session, open_session
+
+DirectUrls = Mapping[str, Mapping[str, Any]]  # each package's origin, as PEP 610 describes it
+
+
+@entity
+class InstallResult:
+    plan: Plan
+    platform: Platform
+    environment: Environment  # as it was before
+    sources: Mapping[str, str]  # a description of each source, by name
+    findings: tuple[Finding, ...]
+    is_dry_run: bool
+    not_inspected: int  # files that a dry run has not downloaded
+    undo_size: int  # bytes kept for undo
+    is_reported_on_stdout: bool  # --report -
+
+
+def install(
+    runtime: Runtime, options: Options, *, exact: bool = False, ignore_environment: bool = False
+) -> InstallResult:
+    """Install the requirements or the lock.
+
+    `exact` also removes what they do not list. `ignore_environment`, for a dry run, plans for an
+    empty environment.
+    """
+    access = Access.CHANGE
+    if options.install.dry_run:
+        access = Access.IGNORE if ignore_environment else Access.READ
+    with open_session(runtime, options, access) as session:
+        _check_report_path(session.options.install.report)
+        resolved = resolve_inputs(session)
+        remove = []
+        if exact:
+            remove = surplus(
+                session.policy, resolved.resolution, session.environment, session.destination.holds
+            )
+        plan = plan_install(session, resolved, remove)
+        return apply_plan(session, resolved.repository, plan)
+
+
+def plan_install(
+    session: Session, resolved: Resolved, remove: Sequence[InstalledPackage] = ()
+) -> Plan:
+    """Compare a resolution with what is installed."""
+    environment = session.environment
+    is_unchanged = partial(_is_unchanged, session, resolved.repository)
+    plan = make_plan(session.policy, resolved.resolution, environment, is_unchanged, remove)
+    if any(step.old and step.is_change for step in plan.steps):
+        plan = restoring(plan, Ownership(plan, environment, session.destination).overwritten())
+    if session.sees_installed:
+        shadowing = check_search_path(session.policy, plan, environment, session.destination)
+        plan = replace(plan, findings=(*plan.findings, *shadowing))
+    return plan
+
+
+def apply_plan(session: Session, repository: IndexRepository, plan: Plan) -> InstallResult:
+    """Prepare a plan's wheels and, unless this is a dry run, change the environment."""
+    options = session.options.install
+    try:
+        wheels = _prepare_wheels(session, repository, plan)
+    except AccelpinError:
+        # The failure may be due to one of the adapted requirements.
+        session.reporter.report(*(finding for finding in plan.findings if finding.change))
+        raise
+    findings = [*session.reporter.findings, *plan.findings]
+    findings += [finding for wheel in wheels for finding in wheel.findings]
+    if options.no_warn_conflicts:
+        findings = [finding for finding in findings if finding.code is not Code.BREAKS_INSTALLED]
+    origins = _origins(session, repository, plan, wheels)
+    if options.report is not None:
+        _write_report(session, plan, findings, origins, wheels)
+    undo_size = 0
+    if not options.dry_run and any(step.is_change for step in plan.steps):
+        findings += _run_transaction(session, plan, wheels, origins)
+        undo_size = sum(Journal(session.destination.site).kept().values())
+    return InstallResult(
+        plan=plan,
+        platform=session.platform,
+        environment=session.environment,
+        sources=_describe_sources(session, repository, plan.resolution.sdk),
+        findings=tuple(dict.fromkeys(findings)),
+        is_dry_run=options.dry_run,
+        not_inspected=len(plan.incoming) - len(wheels),
+        undo_size=undo_size,
+        is_reported_on_stdout=options.report == "-",
+    )
+
+
+def _prepare_wheels(
+    session: Session, repository: IndexRepository, plan: Plan
+) -> list[PreparedWheel]:
+    """A dry run downloads and builds nothing, but it inspects local wheels."""
+    packages = plan.incoming
+    if session.options.install.dry_run:
+        packages = [(package, file) for package, file in packages if file.is_local_wheel]
+    elif packages:
+        session.pip.home()  # fail before the downloads if there is no pip to run
+    wheels = repository.prepare(packages, plan.resolution)
+    if wheels:
+        check_overlaps(session.policy, wheels, session.environment)
+    return wheels
+
+
+def _run_transaction(
+    session: Session, plan: Plan, wheels: Sequence[PreparedWheel], origins: DirectUrls
+) -> list[Finding]:
+    # Slow to import, and a run with nothing to do needs neither.
+    from accelpin.environment.pip_runner import ProcessGroup
+    from accelpin.install.transaction import Transaction, TransactionInput
+
+    assert session.environment_lock
+    reporter = session.reporter
+    changes = TransactionInput(
+        plan=plan,
+        staged=wheels,
+        origins={package.name: origins[package.name] for package, f in plan.incoming if f.direct},
+        ownership=Ownership(plan, session.environment, session.destination),
+        bytecode=session.options.install.compile is not False,
+        keep_for_undo=not session.layers.settings.no_undo,
+        secrets=session.runtime.secrets,
+    )
+    processes = ProcessGroup(session.environment_lock.descriptor)
+    transaction = Transaction(changes, session.policy, session.destination, session.pip, processes)
+    try:
+        with reporter.activity(f"Installing {count(len(wheels), 'package')}"):
+            transaction.run()
+    finally:
+        if transaction.is_done:
+            reporter.reached(Milestone.INSTALLED)
+        elif Journal(session.destination.site).is_pending:
+            reporter.reached(Milestone.ROLLBACK_PENDING)
+    reporter.tool_output(transaction.output)
+    return transaction.findings
+
+
+def _is_unchanged(
+    session: Session, repository: IndexRepository, file: IndexFile, installed: InstalledPackage
+) -> bool:
+    """Whether a URL or path still has what was installed from it."""
+    if repository.problem.selection.reinstall or installed.direct_url is None:
+        return False
+    sha256 = None
+    if file.kind is not FileKind.GIT:
+        sha256 = repository.downloads.get(file.url, file.hash).sha256
+    return installed.direct_url == direct_url(file, sha256, session.runtime.secrets)
+
+
+def _origins(
+    session: Session, repository: IndexRepository, plan: Plan, wheels: Sequence[PreparedWheel]
+) -> DirectUrls:
+    sha256_of = {wheel.file: wheel.origin_sha256 for wheel in wheels}
+    origins: dict[str, Mapping[str, Any]] = {}
+    for package, file in plan.incoming:
+        editable_directory = None
+        if file.direct and file.direct.editable:
+            editable_directory = repository.source_preparer.source_tree(file).project.directory
+        origins[package.name] = direct_url(
+            file, sha256_of.get(file), session.runtime.secrets, editable_directory
+        )
+    return origins
+
+
+def _describe_sources(
+    session: Session, repository: IndexRepository, sdk: str | None
+) -> dict[str, str]:
+    descriptions = {}
+    for binding in session.policy.rules.pinned:
+        source = session.policy.source(binding, sdk, repository.sources.primary)
+        descriptions[source.name] = str(source)
+    descriptions[PUBLIC] = str(repository.sources.public)
+    return descriptions
+
+
+def _check_report_path(path: str | None) -> None:
+    if path is None or path == "-":
+        return
+    if os.path.isdir(path or ".") or not os.access(os.path.dirname(path) or ".", os.W_OK):
+        message = f"cannot write the report to {path!r}"
+        raise usage_error(message, "name a file in a directory that exists")
+
+
+def _write_report(
+    session: Session,
+    plan: Plan,
+    findings: Sequence[Finding],
+    origins: DirectUrls,
+    wheels: Sequence[PreparedWheel],
+) -> None:
+    """As in pip, the report is written before the environment is changed."""
+    from accelpin.reporting.install_report import report
+
+    document = report(
+        plan=plan,
+        findings=findings,
+        origins=origins,
+        environment=session.environment,
+        accel=session.platform.name,
+        markers=session.target.markers,
+        headers={str(wheel.package.name): wheel.metadata.headers for wheel in wheels},
+        pip_version=session.pip.version(),
+    )
+    document = session.runtime.secrets.mask(document)
+    path = session.options.install.report
+    if path == "-":
+        session.reporter.install_report(document)
+    elif path:
+        Path(path).write_text(document, encoding="utf-8")

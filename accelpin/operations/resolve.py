@@ -1,0 +1,174 @@
+"""From options to a resolution: the first half of install, lock, download and explain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from accelpin.adapt.changes import Changes
+from accelpin.adapt.offline import Adapter
+from accelpin.adapt.preview import with_preview
+from accelpin.config.options import Options
+from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
+from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
+from accelpin.models.findings import Code, Finding, error, note, warning
+from accelpin.models.lock import Lock, LockedPackage
+from accelpin.models.metadata import marker_applies
+from accelpin.models.plan import Resolution
+from accelpin.models.requirements import Request, RequirementLine, missing_path
+from accelpin.models.values import entity
+from accelpin.policy.evaluator import Evaluator
+from accelpin.policy.rejections import Rejection
+from accelpin.reporting.text import count
+from accelpin.repository import IndexRepository, new_reader, open_repository
+from accelpin.resolution.candidates import runs_on
+from accelpin.resolution.resolver import resolve
+from accelpin.session import Session
+
+
+@entity
+class Resolved:
+    """A resolution, with the repository that can fetch its files."""
+
+    resolution: Resolution
+    repository: IndexRepository
+
+
+def require_input(options: Options) -> None:
+    if not options.inputs.count:
+        raise usage_error("no requirement was given", "name a package, or pass -r requirements.txt")
+
+
+def read_request(session: Session) -> Request:
+    """Read the arguments and files, in pip's order. A bad line is a finding, not an exception."""
+    require_input(session.options)
+    inputs = session.options.inputs
+    if inputs.extras and not any(detect_format(file.value).has_extras for file in inputs.files):
+        hint = "for a package or a directory, write NAME[EXTRA] or .[EXTRA]"
+        raise usage_error("--extra needs -r pyproject.toml", hint)
+    if session.options.has("only-deps") and (
+        inputs.files or inputs.groups or session.options.has("no-deps")
+    ):
+        message = "--only-deps cannot be combined with -r, --group or --no-deps"
+        raise usage_error(message, "name the packages, as in: --only-deps .")
+    reader = new_reader(session)
+    for file in inputs.constraints:
+        reader.add_file(file.value, constraints=True, origin=file.origin)
+    for text in inputs.requirements:
+        reader.add_argument(text)
+    for text in inputs.editables:
+        reader.add_argument(text, editable=True)
+    for file in inputs.files:
+        _check_python(session, file.value, add_file(reader, file.value, file.origin, inputs.extras))
+    for text in inputs.groups:
+        add_group(reader, text)
+    for path in inputs.scripts:
+        _check_python(session, path, add_script(reader, path))
+    return reader.request()
+
+
+def resolve_inputs(session: Session) -> Resolved:
+    """Resolve the session's requirements, or verify its lock."""
+    if session.lock:
+        return resolve_lock(session, session.lock)
+    return resolve_request(session, read_request(session))
+
+
+def resolve_lock(session: Session, lock: Lock) -> Resolved:
+    """Check every entry of a lock against the rules. No version is chosen."""
+    from accelpin.lockfile.verify import adopt  # only a lock needs it
+
+    repository = open_repository(session, session.lock_options)
+    with session.reporter.activity("Checking the lock"):
+        return Resolved(adopt(repository.problem, lock), repository)
+
+
+def resolve_request(
+    session: Session, request: Request, locked: Sequence[LockedPackage] = (), adapt: bool = False
+) -> Resolved:
+    """Resolve, preferring the `locked` versions. Without --adapt, errors say what it would do."""
+    adapter = Adapter(session.policy, session.platform.sdk, session.environment)
+    if adapt or session.layers.settings.adapt:
+        if not session.options.has("require-hashes"):
+            request = adapter.without_stack_hashes(request)
+        return _resolve(session, adapter.request(request), locked, adapter.changes)
+    try:
+        return _resolve(session, request, locked, None)
+    except (PolicyError, UsageError) as exc:
+        adapter.request(request)
+        raise type(exc)(*(with_preview(f, adapter.changes) for f in exc.findings)) from None
+
+
+def _resolve(
+    session: Session, request: Request, locked: Sequence[LockedPackage], changes: Changes | None
+) -> Resolved:
+    """Resolve even after an index was refused, so that one run reports everything."""
+    repository = open_repository(session, request, locked)
+    findings = [*request.findings, *repository.sources.findings]
+    lines = [line for line in request.requirements if _applies(session, line)]
+    missing = list(filter(None, map(missing_path, lines)))
+    if missing or any(finding.is_error for finding in request.findings):
+        raise UsageError(*findings, *missing, *_rejected_lines(session, lines))
+    conda_packages = [line for line in request.conda if line.name]
+    if conda_packages:
+        message = "only the pip section is installed; install the rest with conda"
+        findings.append(warning(Code.UNCHECKED, message, origin=conda_packages[0].origin))
+    session.reporter.report(*(finding for finding in findings if not finding.is_error))
+    errors = [finding for finding in findings if finding.is_error]
+    try:
+        with session.reporter.activity(
+            "Resolving", lambda: count(len(repository.listed), "package")
+        ):
+            if changes is None:
+                resolution = resolve(repository.problem)
+            else:
+                resolution = _resolve_adapting(repository, changes)
+    except AccelpinError as exc:
+        kind = PolicyError if errors and not isinstance(exc, UsageError) else type(exc)
+        raise kind(*errors, *exc.findings) from None
+    if errors:
+        raise PolicyError(*errors)
+    return Resolved(resolution, repository)
+
+
+def _resolve_adapting(repository: IndexRepository, changes: Changes) -> Resolution:
+    from accelpin.adapt.resolving import adapt  # only --adapt needs it
+
+    resolution, made = adapt(repository.problem, changes)
+    findings = [*(change.finding for change in made), *resolution.findings]
+    policy = repository.problem.policy
+    # A corrected spelling is no sign that the code was written for another device.
+    is_ported = any(
+        change.package is None or policy.binding(change.package) or change.lacks for change in made
+    )
+    if is_ported and policy.rules.stack.porting:
+        findings.append(note(Code.ADVICE, policy.rules.stack.porting))
+    return replace(resolution, findings=tuple(findings))
+
+
+def _applies(session: Session, line: RequirementLine) -> bool:
+    try:
+        return marker_applies(line.marker, session.policy.markers)
+    except ValueError:
+        return False  # the resolver reports it
+
+
+def _rejected_lines(session: Session, lines: Sequence[RequirementLine]) -> list[Finding]:
+    """Return what the rules refuse without an index, for a request that cannot be resolved."""
+    evaluator = Evaluator.for_sdk(session.policy, session.platform.sdk, session.environment, lines)
+    errors = []
+    for line in lines:
+        decision = evaluator.line(line) if line.name else None
+        if isinstance(decision, Rejection):
+            errors.append(decision.finding(line.name, line.origin))
+    return errors
+
+
+def _check_python(session: Session, path: str, requires_python: str | None) -> None:
+    if not requires_python or session.options.has("ignore-requires-python"):
+        return
+    version = session.target.version
+    if not runs_on(requires_python, version):
+        message = f"{path} requires Python {requires_python}, not {version}"
+        hint = "choose another interpreter with --python"
+        raise PolicyError(error(Code.NO_SOLUTION, message, hint=hint))

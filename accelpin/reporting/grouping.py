@@ -1,0 +1,52 @@
+"""Many lines that one rule denies, such as the nvidia-* lines of a frozen file, as one error."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from accelpin.models.findings import Code, Finding, FixKind, Origin
+
+_SMALLEST_GROUP = 3
+
+
+def grouped(findings: Sequence[Finding]) -> list[Finding]:
+    """Join findings for people to read. Reports for programs keep one finding a line."""
+    groups: dict[object, list[Finding]] = {}
+    for position, finding in enumerate(findings):
+        groups.setdefault(_key(finding) or position, []).append(finding)
+    result = []
+    for group in groups.values():
+        result += [_joined(group)] if len(group) >= _SMALLEST_GROUP else group
+    return result
+
+
+def _key(finding: Finding) -> tuple[object, ...] | None:
+    rule = finding.rule
+    if finding.code is not Code.DENIED_PACKAGE or rule is None or rule.instead:
+        return None
+    file = finding.origin.file if finding.origin else None
+    return rule.id, rule.file, file, finding.severity, finding.accel
+
+
+def _joined(group: Sequence[Finding]) -> Finding:
+    first = group[0]
+    rule = first.rule
+    assert rule
+    message = f"{len(group)} packages are denied by {rule}"
+    details = [f"{finding.origin}: {finding.package}" for finding in group]
+    if rule.reason:
+        details.append(f"for each of them: {rule.reason}")
+    hints = ("remove these requirements", rule.advice, "--allow NAME installs one anyway")
+    fix = first.fix
+    if fix and fix.kind is FixKind.REWRITE:
+        fix = replace(fix, text="--adapt skips them")
+    return replace(
+        first,
+        message=message,
+        details=tuple(details),
+        origin=Origin(first.origin.file) if first.origin else None,
+        package=None,
+        hint="; ".join(filter(None, hints)),
+        fix=fix,
+    )

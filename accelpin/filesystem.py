@@ -1,4 +1,4 @@
-"""Writing a file so that a reader sees all of the old one or all of the new."""
+"""Write a file atomically: a reader sees either the old file or the complete new one."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft beside `path`, which then takes its place and its mode."""
+    """Yield a temporary path to write to. That file then replaces `path`, keeping its mode."""
     path = Path(os.path.realpath(path))
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        yield draft
+        yield temporary
         with contextlib.suppress(FileNotFoundError):
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
+            shutil.copymode(path, temporary)
+        os.replace(temporary, path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def write(path: Path, data: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(data)
+    """Replace a file's contents atomically."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM, and a terminal that goes away."""
+"""Handle Ctrl-C, SIGTERM, and the SIGHUP of a closed terminal."""
 
 from __future__ import annotations
 
@@ -21,26 +21,29 @@ def deferred_interrupts() -> Iterator[Callable[[], None]]:
         if received:
             raise KeyboardInterrupt
 
-    previous = {}
-    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+    def remember(number: int, frame: object) -> None:
+        received.append(number)
+
+    previous_handlers = {}
+    if threading.current_thread() is threading.main_thread():  # only it can set a handler
         for number in (signal.SIGINT, signal.SIGTERM):
-            previous[number] = signal.signal(number, lambda number, frame: received.append(number))
+            previous_handlers[number] = signal.signal(number, remember)
     try:
         yield raise_if_interrupted
     finally:
-        for number, handler in previous.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
     raise_if_interrupted()
 
 
 def treat_as_sigterm() -> None:
-    """Whatever answers or puts off SIGTERM does so for SIGHUP too, unless under nohup."""
+    """Handle SIGHUP in the same way as SIGTERM, unless it is ignored, as under nohup."""
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, _hang_up)
+        signal.signal(signal.SIGHUP, _on_hangup)
 
 
-def _hang_up(number: int, frame: object) -> None:
-    # The kernel and the shell each send one, and the second must not cut the tidying short.
+def _on_hangup(number: int, frame: object) -> None:
+    # The kernel and the shell each send a SIGHUP. The second must not interrupt the clean-up.
     signal.signal(signal.SIGHUP, lambda number, frame: None)
     outputs = select.poll()
     for descriptor in (1, 2):

@@ -1,6 +1,6 @@
-"""Building a source project, in an environment that was filled under the same rules.
+"""Run a project's build backend, with build requirements that follow the same rules.
 
-pip's own isolation would take its build requirements, CUDA torch included, from any index.
+pip's own build isolation would install them, CUDA torch included, from any index.
 """
 
 from __future__ import annotations
@@ -36,39 +36,45 @@ from accelpin.models.urls import redact
 from accelpin.models.values import frozen
 from accelpin.network.download import Download, digest_of
 
-_LOG_LINES = 25
-_LONGEST_LINE = 500  # of a log, to match patterns against
+_LOG_LINES = 25  # shown from the end of a failed build's log
+_VENV_ERROR_LINES = 5
+_LONGEST_LINE = 500  # characters of a log line that are matched against patterns
 _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS")
 
 
 class MissingModule(OperationError):
-    """A build has failed on an import."""
+    """A build has failed because it could not import a module."""
 
     @property
     def module(self) -> str:
+        """The top-level name of that module."""
         return self.findings[0].package or ""
 
 
 @frozen
 class BuildEnvironment:
-    """What a build needs: checked wheels, and perhaps the stack that the target already has."""
+    """The packages that a build can import."""
 
-    wheels: tuple[Download, ...]
-    borrows_stack: bool
+    wheels: tuple[Download, ...]  # already evaluated
+    borrows_stack: bool  # whether it also sees the target's packages, for the vendor's torch
 
 
 @frozen
 class BuildRequest:
+    """A project to build, and how."""
+
     project: Project
-    label: str
+    label: str  # its name in messages
     provide: Callable[[Sequence[str]], BuildEnvironment]  # resolves and fetches build requirements
     settings: BuildSettings
     editable: bool
-    key: str | None  # what the result depends on, if it may be cached
+    key: str | None  # everything that the result depends on; None if it may not be cached
     foreign: Sequence[BuildKind]  # the kinds of build that this platform cannot make
 
 
 class Builder:
+    """Calls the hooks of build backends, and caches their results."""
+
     def __init__(
         self,
         *,
@@ -89,78 +95,101 @@ class Builder:
         self._cache = cache
         self._secrets = secrets
         self._reporter = reporter
-        self._environments: dict[BuildEnvironment, str] = {}
+        self._interpreters: dict[BuildEnvironment, str] = {}
 
     def headers(self, job: BuildRequest) -> str:
-        """Ask the backend for the project's metadata."""
-        key = self._key(job)
+        """Return the headers of the project's metadata, from the cache or from its backend."""
+        key = self._cache_key(job)
         headers: str | None = self._cache.load("projects", key) if key else None
-        if headers is None:
-            out = self._directory()
-            with self._step(f"Reading {job.label}"):
-                name = self._hook(job, "prepare_metadata_for_build_{}", str(out))
-            try:
-                headers = headers_of((out / name / "METADATA").read_bytes())
-            except OSError:
-                raise self._failure(job, "its backend wrote no metadata") from None
-            if key and redact(headers) == headers:
-                self._cache.store("projects", key, headers)
+        if headers is not None:
+            return headers
+        output = self._temporary_directory()
+        with self._step(f"Reading {job.label}"):
+            dist_info = self._build(job, "prepare_metadata_for_build", output)
+        try:
+            headers = headers_of((output / dist_info / "METADATA").read_bytes())
+        except OSError:
+            raise self._failure(job, "its build backend wrote no metadata") from None
+        has_credentials = redact(headers) != headers
+        if key and not has_credentials:
+            self._cache.store("projects", key, headers)
         return headers
 
     def wheel(self, job: BuildRequest) -> Path:
-        key = self._key(job)
-        if key and (known := self._cache.load("built", key)):
-            cached = self._cache.file(*known)
-            if cached.is_file() and digest_of(cached) == known[0]:
+        """Return the project's wheel, from the cache or from its backend."""
+        key = self._cache_key(job)
+        entry = self._cache.load("built", key) if key else None
+        if entry:
+            sha256, filename = entry
+            cached = self._cache.file(sha256, filename)
+            if cached.is_file() and digest_of(cached) == sha256:
                 return cached
-        out = self._directory()
+        output = self._temporary_directory()
         with self._step(f"Building {job.label}"):
-            wheel: Path = out / self._hook(job, "build_{}", str(out))
+            wheel: Path = output / self._build(job, "build", output)
         if not wheel.is_file():
-            raise self._failure(job, "its backend wrote no wheel")
+            raise self._failure(job, "its build backend wrote no wheel")
         if key and not self._secrets.occur_in(key):
-            with contextlib.suppress(OSError):  # a full disk costs time, not the run
-                digest, draft = digest_of(wheel), self._cache.draft()
-                shutil.copyfile(wheel, draft)
-                self._cache.publish(draft, self._cache.file(digest, wheel.name))
-                self._cache.store("built", key, [digest, wheel.name])
+            self._store_wheel(key, wheel)
         return wheel
 
-    def _key(self, job: BuildRequest) -> str | None:
+    def _store_wheel(self, key: str, wheel: Path) -> None:
+        with contextlib.suppress(OSError):  # if the disk is full, the next run builds again
+            sha256 = digest_of(wheel)
+            draft = self._cache.draft()
+            shutil.copyfile(wheel, draft)
+            self._cache.publish(draft, self._cache.file(sha256, wheel.name))
+            self._cache.store("built", key, [sha256, wheel.name])
+
+    def _cache_key(self, request: BuildRequest) -> str | None:
         """Without isolation a build sees a whole environment, which no key could describe."""
-        flags = [self._environ.get(name) for name in _COMPILER_VARIABLES]
-        tags = self._target.tags[:2]
-        return f"{job.key} {tags} {flags}" if job.key and self._isolated else None
+        if not request.key or not self._isolated:
+            return None
+        compiler_settings = [self._environ.get(name) for name in _COMPILER_VARIABLES]
+        return f"{request.key} {self._target.tags[:2]} {compiler_settings}"
 
-    def _hook(self, job: BuildRequest, hook: str, *arguments: str) -> Any:
-        python = self._environment(job.provide(job.project.requires))
-        if self._isolated and (more := self._call(job, python, "get_requires_for_build_{}")):
-            python = self._environment(job.provide([*job.project.requires, *more]))
-        return self._call(job, python, hook, *arguments)
+    def _build(self, request: BuildRequest, hook: str, output: Path) -> Any:
+        """Install the build requirements, and call a hook that writes to `output`."""
+        requires = request.project.requires
+        python = self._interpreter(request.provide(requires))
+        if self._isolated:
+            dynamic_requires = self._call_hook(request, python, "get_requires_for_build")
+            if dynamic_requires:
+                python = self._interpreter(request.provide([*requires, *dynamic_requires]))
+        return self._call_hook(request, python, hook, str(output))
 
-    def _call(self, job: BuildRequest, python: str, hook: str, *arguments: str) -> Any:
-        def run(
+    def _call_hook(self, request: BuildRequest, python: str, hook: str, *arguments: str) -> Any:
+        """`hook` is the name of a PEP 517 hook without its ending, _wheel or _editable."""
+
+        def runner(
             cmd: Sequence[str],
             cwd: str | None = None,
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
-            self._run(job, cmd, cwd, {**self._variables(python), **(extra_environ or {})})
+            environ = {**self._build_environ(python), **(extra_environ or {})}
+            self._run_backend(request, cmd, cwd=cwd, environ=environ)
 
-        project, settings = job.project, _grouped(job.settings)
+        project = request.project
+        config_settings = _config_settings(request.settings)
         try:
             caller = pyproject_hooks.BuildBackendHookCaller(
-                str(project.directory), project.backend, project.backend_path, run, python
+                source_dir=str(project.directory),
+                build_backend=project.backend,
+                backend_path=project.backend_path,
+                runner=runner,
+                python_executable=python,
             )
-            call = getattr(caller, hook.format("editable" if job.editable else "wheel"))
+            call = getattr(caller, f"{hook}_editable" if request.editable else f"{hook}_wheel")
             with self._backend_warnings():
-                return call(*arguments, config_settings=settings or None)
+                return call(*arguments, config_settings=config_settings or None)
         except pyproject_hooks.BackendUnavailable as exc:
             cause = f"its build backend, {project.backend}, cannot be imported"
-            raise self._failure(job, cause, exc.traceback) from None
+            raise self._failure(request, cause, exc.traceback) from None
         except pyproject_hooks.HookMissing as exc:
-            raise self._failure(job, f"its build backend lacks {exc.hook_name}") from None
+            raise self._failure(request, f"its build backend has no {exc.hook_name} hook") from None
         except (pyproject_hooks.UnsupportedOperation, ValueError, OSError) as exc:
-            raise self._failure(job, str(exc) or "its backend cannot do that") from None
+            cause = str(exc) or "its build backend does not support this operation"
+            raise self._failure(request, cause) from None
 
     @contextlib.contextmanager
     def _step(self, title: str) -> Iterator[None]:
@@ -177,21 +206,26 @@ class Builder:
         for warning in caught:
             self._reporter.tool_output(str(warning.message))
 
-    def _variables(self, python: str) -> dict[str, str]:
-        # A build that runs pip itself must not fetch around the rules.
-        variables = {**without_pip_settings(self._environ), "PIP_NO_INDEX": "1"}
-        pythons = [python] if self._isolated else [python, self._target.python]
-        variables["PATH"] = os.pathsep.join(
-            (*map(os.path.dirname, pythons), variables.get("PATH", ""))
-        )
+    def _build_environ(self, python: str) -> dict[str, str]:
+        environ = without_pip_settings(self._environ)
+        environ["PIP_NO_INDEX"] = "1"  # a build that runs pip itself must not bypass the rules
+        script_directories = [os.path.dirname(python)]
         if self._isolated:
-            variables.pop("PYTHONPATH", None)
-        return variables
+            environ.pop("PYTHONPATH", None)
+        else:
+            script_directories.append(os.path.dirname(self._target.python))
+        environ["PATH"] = os.pathsep.join([*script_directories, environ.get("PATH", "")])
+        return environ
 
-    def _run(
-        self, job: BuildRequest, command: Sequence[str], cwd: str | None, environ: Mapping[str, str]
+    def _run_backend(
+        self,
+        request: BuildRequest,
+        command: Sequence[str],
+        *,
+        cwd: str | None,
+        environ: Mapping[str, str],
     ) -> None:
-        done = subprocess.run(
+        result = subprocess.run(
             command,
             cwd=cwd,
             env=environ,
@@ -199,77 +233,86 @@ class Builder:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
         )
-        log = done.stdout.decode(errors="replace")
-        if done.returncode:
-            raise self._failure(job, f"its build ended with status {done.returncode}", log)
+        log = result.stdout.decode(errors="replace")
+        if result.returncode:
+            cause = f"its build backend exited with status {result.returncode}"
+            raise self._failure(request, cause, log)
         self._reporter.tool_output(log)
 
-    def _failure(self, job: BuildRequest, cause: str, log: str = "") -> OperationError:
+    def _failure(self, request: BuildRequest, cause: str, log: str = "") -> OperationError:
+        message = f"cannot build {request.label}: {cause}"
+        finding = error(Code.BUILD_FAILED, message, *self._log_excerpt(log))
+        missing_modules = re.findall(r"No module named '(\w+)", log)
+        if not missing_modules:
+            return OperationError(replace(finding, hint=_failure_hint(request, log)))
+        module = missing_modules[-1]
+        hint = f"the build imports {module} without declaring it: add it to your requirements"
+        if self._isolated:
+            hint += ", and pass --no-build-isolation"
+        return MissingModule(replace(finding, hint=hint, package=module))
+
+    def _log_excerpt(self, log: str) -> list[str]:
+        """Return the lines to show. A long log is also saved to a file."""
         lines = log.splitlines()
-        shown = [f"| {line}" for line in lines[-_LOG_LINES:]]
-        if len(lines) > _LOG_LINES:
-            # A compiler's first error is often far above the end.
-            first = next((line for line in lines[:-_LOG_LINES] if "error" in line.lower()), None)
-            with tempfile.NamedTemporaryFile(
-                "w", encoding="utf-8", prefix="accelpin-", suffix=".log", delete=False
-            ) as whole:
-                whole.write(self._secrets.redact(log))
-            shown = [
-                *([f"| {first}"] if first else []),
-                "| ...",
-                *shown,
-                f"the whole log is {whole.name}",
-            ]
-        finding = error(Code.BUILD_FAILED, f"cannot build {job.label}: {cause}", *shown)
-        missing = re.findall(r"No module named '(\w+)", log)
-        if not missing:
-            return OperationError(replace(finding, hint=_hint(job, lines)))
-        way = "ask for that too" + (", and pass --no-build-isolation" if self._isolated else "")
-        hint = f"it imports {missing[-1]} without declaring it: {way}"
-        return MissingModule(replace(finding, hint=hint, package=missing[-1]))
+        last_lines = [f"| {line}" for line in lines[-_LOG_LINES:]]
+        if len(lines) <= _LOG_LINES:
+            return last_lines
+        # A compiler's first error is often far above the end.
+        errors = [f"| {line}" for line in lines[:-_LOG_LINES] if "error" in line.lower()]
+        with tempfile.NamedTemporaryFile(
+            "w", encoding="utf-8", prefix="accelpin-", suffix=".log", delete=False
+        ) as log_file:
+            log_file.write(self._secrets.redact(log))
+        return [*errors[:1], "| ...", *last_lines, f"the whole log is {log_file.name}"]
 
-    def _environment(self, provisions: BuildEnvironment) -> str:
-        """Return the interpreter of a virtual environment with exactly these packages."""
-        if not self._isolated and not provisions.wheels:
+    def _interpreter(self, environment: BuildEnvironment) -> str:
+        """Return an interpreter that can import the packages of a build environment."""
+        if not self._isolated and not environment.wheels:
             return self._target.python
-        if provisions not in self._environments:
-            directory = self._directory()
-            command = [self._target.python, "-I", "-m", "venv", "--without-pip", str(directory)]
-            done = subprocess.run(command, capture_output=True, env=self._environ)
-            python = interpreter_in(directory)
-            if done.returncode or python is None:
-                said = (done.stderr + done.stdout).decode(errors="replace").splitlines()[-5:]
-                message = "cannot create a build environment"
-                raise OperationError(
-                    error(Code.BUILD_FAILED, message, *said, hint="try --no-build-isolation")
-                )
-            if provisions.wheels:
-                self._pip.install(python, provisions.wheels, ["--no-compile"])
-            if provisions.borrows_stack:
-                # After the environment's own packages. addsitedir also follows editables.
-                calls = "".join(f"; site.addsitedir({str(p)!a})" for p in self._target.search_path)
-                site = next(directory.glob("[lL]ib/**/site-packages"))
-                (site / "accelpin-stack.pth").write_text(f"import site{calls}\n", encoding="ascii")
-            self._environments[provisions] = python
-        return self._environments[provisions]
+        if environment not in self._interpreters:
+            self._interpreters[environment] = self._create_venv(environment)
+        return self._interpreters[environment]
 
-    def _directory(self) -> Path:
+    def _create_venv(self, environment: BuildEnvironment) -> str:
+        directory = self._temporary_directory()
+        command = [self._target.python, "-I", "-m", "venv", "--without-pip", str(directory)]
+        result = subprocess.run(command, capture_output=True, env=self._environ)
+        python = interpreter_in(directory)
+        if result.returncode or python is None:
+            message = "cannot create a build environment"
+            output = (result.stderr + result.stdout).decode(errors="replace")
+            details = output.splitlines()[-_VENV_ERROR_LINES:]
+            hint = "try --no-build-isolation"
+            raise OperationError(error(Code.BUILD_FAILED, message, *details, hint=hint))
+        if environment.wheels:
+            self._pip.install(python, wheels=environment.wheels, options=["--no-compile"])
+        if environment.borrows_stack:
+            # These come after the environment's own packages. addsitedir also finds editables.
+            calls = [f"site.addsitedir({str(path)!a})" for path in self._target.search_path]
+            code = "; ".join(["import site", *calls])
+            site = next(directory.glob("[lL]ib/**/site-packages"))
+            (site / "accelpin-stack.pth").write_text(f"{code}\n", encoding="ascii")
+        return python
+
+    def _temporary_directory(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
 
-def _hint(job: BuildRequest, log: Sequence[str]) -> str:
-    for build in job.foreign:
-        if any(line[:_LONGEST_LINE] in build.build_errors for line in log):
+def _failure_hint(request: BuildRequest, log: str) -> str:
+    lines = log.splitlines()
+    for build in request.foreign:
+        if any(line[:_LONGEST_LINE] in build.build_errors for line in lines):
             return (
-                f"this is a {build.title} extension, which does not build for this platform:"
-                f" remove the line, or use the project's switch for a build without {build.title}"
+                f"this is a {build.title} extension, which does not build for this platform: "
+                "remove the requirement, or use the project's option "
+                f"for a build without {build.title}"
             )
-    return "the lines above are the project's own; try a release that has a wheel"
+    return "the output above is from the project's own build; try a version that has a wheel"
 
 
-def _grouped(settings: BuildSettings) -> dict[str, str | list[str]]:
-    """As in pip, a key that is given twice has a list."""
-    lists: dict[str, list[str]] = {}
+def _config_settings(settings: BuildSettings) -> dict[str, str | list[str]]:
+    """As in pip, a key that is given more than once has a list of values."""
+    by_key: dict[str, list[str]] = {}
     for key, value in settings:
-        lists.setdefault(key, []).append(value)
-    return {key: values[0] if len(values) == 1 else values for key, values in lists.items()}
+        by_key.setdefault(key, []).append(value)
+    return {key: values[0] if len(values) == 1 else values for key, values in by_key.items()}

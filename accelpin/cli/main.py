@@ -89,7 +89,7 @@ def _start_probe(
     given = arguments.last("python") or environ.get("ACCELPIN_PYTHON")
     try:
         python, _ = locate((given, "") if given else None, environ)
-        probe = Probe(python, environ)
+        probe = Probe.start(python, environ)
     except (AccelpinError, OSError):
         return None  # the operation reports it, if that is the target
     cleanup.callback(probe.close)

@@ -1,1 +1,1 @@
-"""Audits of an environment and its machine. Read-only, and torch is never imported here."""
+"""Checks of an environment and its machine. They change nothing, and never import torch."""

@@ -1,4 +1,4 @@
-"""Installed packages outside the stack that are built for another platform."""
+"""Find installed packages, other than the vendor packages, that are built for another platform."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def foreign_builds(
     evaluator = Evaluator.for_sdk(policy, sdk, environment)
     for name, package in sorted(environment.installed.items()):
         if name in environment.stack or policy.denial(name):
-            continue  # the stack's audit reports these
+            continue  # StackAudit reports these
         if package.record and package.record.accel in policy.rules.kin:
             continue  # it was evaluated when it was installed
         evidence = evaluator.foreign_build(installed_distribution(package, InstalledFiles()))

@@ -1,4 +1,4 @@
-"""The checks that the rules list: variables, devices, programs and shared libraries."""
+"""The machine checks that the rules list: variables, devices, programs and shared libraries."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from packaging.version import Version
+
 from accelpin.doctor.device import diagnose
 from accelpin.environment.hardware import Machine
 from accelpin.environment.installed import recorded_files
@@ -24,196 +26,248 @@ from accelpin.policy.rules import Policy
 from accelpin.policy.versions import base_of
 from accelpin.wheel.contents import contents_of
 
-_PATIENCE = 20  # seconds for a vendor's program
+_COMMAND_TIMEOUT = 20  # seconds
+_NOT_FOUND = "not found"  # what ldd prints instead of a path
+_LDD_LINE = re.compile(rf"^\s*(\S+) => ({_NOT_FOUND}|/.*?)(?: \(0x\w+\))?$", re.MULTILINE)
 
 
-class _Fault(Exception):
+class _CheckFailed(Exception):
     def __init__(self, message: str, fix: str = "") -> None:
-        self.message, self.fix = message, fix
+        self.message = message
+        self.fix = fix  # replaces the rule's own
 
 
 class MachineAudit:
-    """Each way of checking returns what it saw (nothing if it does not apply) or raises _Fault."""
+    """A `_check_*` returns what it found, or None if it does not apply, or raises _CheckFailed."""
 
     def __init__(
         self, policy: Policy, environment: Environment, target: TargetPython, machine: Machine
-    ):
-        self._policy, self._environment, self._target = policy, environment, target
-        self._machine, self._environ = machine, machine.environ
+    ) -> None:
+        self._policy = policy
+        self._environment = environment
+        self._target = target
+        self._machine = machine
+        self._environ = machine.environ
 
     def results(self) -> Iterator[Diagnostic]:
+        """Run the checks. Those of the platform are skipped if it is not on this machine."""
         rules = self._policy.rules
         checks = rules.checks
-        if any(rule.platform for rule in checks) and not self._machine.sign(rules.detect):
-            message = f"no SDK or device of {rules.platform} is here, so neither was checked"
-            fix = "run doctor on the machine; in an image build this is as expected"
-            yield Diagnostic("machine", WARNING, message, "nothing can run on the device", fix)
+        if any(rule.platform for rule in checks) and not self._machine.evidence(rules.detect):
+            yield Diagnostic(
+                check="machine",
+                status=WARNING,
+                message=f"no {rules.platform} SDK or device was found, so neither was checked",
+                cause="nothing can run on the device",
+                fix="run doctor on the machine with the device; this is normal in an image build",
+            )
             checks = tuple(rule for rule in checks if not rule.platform)
         for rule in checks:
-            yield from self._run(rule)
+            if diagnostic := self._run_rule(rule):
+                yield diagnostic
 
-    def _run(self, rule: CheckRule) -> Iterator[Diagnostic]:
-        ways = {
-            "variable": self._variable,
-            "paths": self._paths,
-            "devices": self._devices,
-            "command": self._command,
-            "library": self._library,
-            "loads": self._loads,
-            "preload": self._preload,
+    def find_library(self, name: str) -> str | None:
+        """Find a shared library where the target's dynamic loader would look for it."""
+        directories = []
+        if (self._target.prefix / "conda-meta").is_dir():
+            directories.append(str(self._target.prefix / "lib"))  # conda's Python looks here first
+        directories += self._environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+        candidates = [os.path.join(directory, name) for directory in directories if directory]
+        for path in (*candidates, *self._ldconfig_libraries):
+            if os.path.basename(path) == name and os.path.isfile(path):
+                return path
+        return None
+
+    def _run_rule(self, rule: CheckRule) -> Diagnostic | None:
+        checks_by_field = {
+            "variable": self._check_variable,
+            "paths": self._check_paths,
+            "devices": self._check_devices,
+            "command": self._check_command,
+            "library": self._check_library,
+            "loads": self._check_loads,
+            "preload": self._check_preload,
         }
         try:
-            seen = [way(rule) for key, way in ways.items() if getattr(rule, key)]
-        except _Fault as fault:
-            known = diagnose(self._policy, fault.message)
-            cause, fix = (known.cause, known.fix) if known else (rule.cause, fault.fix or rule.fix)
-            yield Diagnostic(rule.id, rule.severity, fault.message, cause, fix)
-        else:
-            yield from (Diagnostic(rule.id, OK, text) for text in seen[:1] if text)
+            found = [check(rule) for name, check in checks_by_field.items() if getattr(rule, name)]
+        except _CheckFailed as failure:
+            known = diagnose(self._policy, failure.message)
+            fix = failure.fix or rule.fix
+            return Diagnostic(
+                check=rule.id,
+                status=rule.severity,
+                message=failure.message,
+                cause=known.cause if known else rule.cause,
+                fix=known.fix if known else fix,
+            )
+        if found and found[0]:
+            return Diagnostic(rule.id, OK, found[0])
+        return None
 
-    def _variable(self, rule: CheckRule) -> str | None:
-        name, value = rule.variable, self._environ.get(rule.variable)
+    def _expand_all(self, texts: Iterable[str]) -> list[str]:
+        """Expand variables, and skip each text that uses an unset one."""
+        expanded = [self._machine.expand(text) for text in texts]
+        return [text for text in expanded if text]
+
+    def _check_variable(self, rule: CheckRule) -> str | None:
+        name = rule.variable
+        value = self._environ.get(name)
         if rule.holds:
             if value is not None and not fnmatch.fnmatchcase(value, rule.holds):
-                raise _Fault(f"{name} is {value!r}")
-            return value and f"{name} is {value}"
-        wanted = list(filter(None, map(self._machine.expand, rule.lists)))
-        if rule.lists and not wanted:
-            return None  # the variables that it would list have checks of their own
+                raise _CheckFailed(f"{name} is {value!r}")
+            return f"{name} is {value}" if value else None
+        required = self._expand_all(rule.lists)
+        if rule.lists and not required:
+            return None  # the unset variables have their own checks
         if not value:
-            raise _Fault(f"{name} is not set")
-        if not rule.lists and not os.path.exists(value):
-            raise _Fault(f"{name} is {value}, which does not exist")
-        listed = [os.path.realpath(entry) for entry in value.split(os.pathsep)]
-        if lacking := [
-            directory for directory in wanted if os.path.realpath(directory) not in listed
-        ]:
-            raise _Fault(f"{name} does not list {lacking[0]}")
-        positions = [listed.index(os.path.realpath(directory)) for directory in wanted]
-        if positions != sorted(positions):
-            raise _Fault(f"{name} lists {wanted[-1]} before {wanted[0]}")
-        return f"{name} lists {', then '.join(wanted)}" if wanted else f"{name} is {value}"
+            raise _CheckFailed(f"{name} is not set")
+        if required:
+            return _check_path_list(name, value, required)
+        if not os.path.exists(value):
+            raise _CheckFailed(f"{name} is {value}, which does not exist")
+        return f"{name} is {value}"
 
-    def _paths(self, rule: CheckRule) -> str | None:
-        patterns = list(filter(None, map(self._machine.expand, rule.paths)))
-        found = [path for pattern in patterns for path in sorted(glob.glob(pattern))]
-        if patterns and not found:
-            raise _Fault(f"there is no {patterns[0]}")
-        return next(iter(found), None)
+    def _check_paths(self, rule: CheckRule) -> str | None:
+        patterns = self._expand_all(rule.paths)
+        if not patterns:
+            return None
+        for pattern in patterns:
+            if matches := glob.glob(pattern):
+                return min(matches)
+        raise _CheckFailed(f"there is no {patterns[0]}")
 
-    def _devices(self, rule: CheckRule) -> str:
-        found = sorted(glob.glob(rule.devices))
-        if len(found) < rule.least:
-            raise _Fault(f"there is {f'only {found[0]}' if found else f'no {rule.devices}'}")
-        closed = [path for path in found if not os.access(path, os.R_OK | os.W_OK)]
-        if len(found) - len(closed) < rule.least:
-            group = _group_of(closed[0])
-            fix = f"sudo usermod -aG {group} $USER, and log in again"
-            raise _Fault(f"you may not open {closed[0]}, which belongs to the group {group}", fix)
-        return join_first(found, 3)
+    def _check_devices(self, rule: CheckRule) -> str:
+        devices = sorted(glob.glob(rule.devices))
+        if len(devices) < rule.least:
+            if devices:
+                raise _CheckFailed(f"there is only {devices[0]}")
+            raise _CheckFailed(f"there is no {rule.devices}")
+        forbidden = [path for path in devices if not os.access(path, os.R_OK | os.W_OK)]
+        if len(devices) - len(forbidden) < rule.least:
+            group = _group_of(forbidden[0])
+            message = f"permission denied for {forbidden[0]}, which belongs to the group {group}"
+            raise _CheckFailed(message, fix=f"sudo usermod -aG {group} $USER, and log in again")
+        return join_first(devices, 3)
 
-    def _command(self, rule: CheckRule) -> str:
-        status, lines = self._call(*rule.command)
+    def _check_command(self, rule: CheckRule) -> str:
+        command = " ".join(rule.command)
+        status, lines = self._run_program(*rule.command)
         if status:
-            raise _Fault(f"{' '.join(rule.command)}: {lines[-1] if lines else f'status {status}'}")
-        return f"{' '.join(rule.command)} runs"
+            reason = lines[-1] if lines else f"exit status {status}"
+            raise _CheckFailed(f"{command}: {reason}")
+        return f"{command} runs"
 
-    def _call(self, program: str, *arguments: str) -> tuple[int, list[str]]:
+    def _check_library(self, rule: CheckRule) -> str:
+        path = self.find_library(rule.library)
+        if path is None:
+            raise _CheckFailed(f"there is no {rule.library}")
+        if f"{rule.holds}\0".encode() not in Path(path).read_bytes():
+            raise _CheckFailed(f"{path} lacks {rule.holds}")
+        return f"{path} has {rule.holds}" if rule.holds else path
+
+    def _check_loads(self, rule: CheckRule) -> str | None:
+        """Ask the real dynamic loader whether it finds the libraries that some files link to."""
+        files = []
+        for pattern in rule.loads:
+            for site in self._target.search_path:
+                files += [str(path) for path in site.glob(pattern)]
+        if not files:
+            return None
+        status, lines = self._run_program("ldd", *files)
+        libraries = dict(_LDD_LINE.findall("\n".join(lines)))
+        # A library that a vendor package bundles is already loaded when it is needed.
+        bundled: set[str] = set()
+        for package in self._environment.stack.values():
+            bundled.update(map(os.path.basename, recorded_files(package.installed)))
+        missing = []
+        sdk_roots = set()
+        for name, path in libraries.items():
+            if path == _NOT_FOUND:
+                if name not in bundled:
+                    missing.append(name)
+            elif name in rule.one_sdk:
+                sdk_roots.add(_sdk_root(path))
+        if missing:
+            raise _CheckFailed(f"not found: {join_first(missing, 4)}")
+        if status:
+            raise _CheckFailed(f"ldd: {lines[-1].strip() if lines else status}")
+        if len(sdk_roots) > 1:
+            raise _CheckFailed(f"the libraries come from {' and from '.join(sorted(sdk_roots))}")
+        if sdk_roots:
+            return f"all libraries were found; the SDK is {sdk_roots.pop()}"
+        return "all libraries were found"
+
+    def _check_preload(self, rule: CheckRule) -> str | None:
+        """A preloaded library of torch must have the version of the installed torch."""
+        entries = self._environ.get("LD_PRELOAD", "").replace(":", " ").split()
+        preloaded = [Path(entry) for entry in entries if os.path.basename(entry) == rule.preload]
+        anchor_name = self._policy.anchor
+        anchor = self._environment.installed.get(anchor_name) if anchor_name else None
+        if not preloaded or anchor is None:
+            return None
+        path = preloaded[0]
+        version = _version_of_library(path, anchor.name)
+        if version is None:
+            message = f"the version of {path} is unknown: its package has no version.py"
+            raise _CheckFailed(message, fix="unpack the whole wheel, and preload the file in it")
+        description = f"{path} is from {anchor.name} {version}"
+        if base_of(version) != base_of(anchor.version):
+            raise _CheckFailed(f"{description}, but {anchor} is installed")
+        return description
+
+    def _run_program(self, program: str, *arguments: str) -> tuple[int, list[str]]:
+        """Return a program's exit status and output lines, also if it cannot be run."""
         path = shutil.which(program, path=self._environ.get("PATH", ""))
         if path is None:
             return 127, ["it is not on PATH"]
         try:
-            done = subprocess.run(
+            result = subprocess.run(
                 [path, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 env=self._environ,
-                timeout=_PATIENCE,
+                timeout=_COMMAND_TIMEOUT,
             )
         except (OSError, subprocess.TimeoutExpired) as exc:
             return 1, [str(exc)]
-        return done.returncode, done.stdout.decode(errors="replace").strip().splitlines()
+        return result.returncode, result.stdout.decode(errors="replace").strip().splitlines()
 
     @cached_property
-    def _known_to_loader(self) -> list[str]:
-        listing = self._call(shutil.which("ldconfig", path="/sbin:/usr/sbin") or "ldconfig", "-p")[
-            1
-        ]
-        return [line.rpartition(" => ")[2] for line in listing if " => " in line and "64" in line]
-
-    def find_library(self, name: str) -> str | None:
-        """Look where the target's loader would: conda's Python has its own folder first."""
-        own = [str(self._target.prefix / "lib")] * (self._target.prefix / "conda-meta").is_dir()
-        directories = [
-            *own,
-            *filter(None, self._environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)),
-        ]
-        paths = (
-            *(os.path.join(directory, name) for directory in directories),
-            *self._known_to_loader,
-        )
-        return next((p for p in paths if os.path.basename(p) == name and os.path.isfile(p)), None)
-
-    def _library(self, rule: CheckRule) -> str:
-        path = self.find_library(rule.library)
-        if path is None or f"{rule.holds}\0".encode() not in Path(path).read_bytes():
-            raise _Fault(f"{path} lacks {rule.holds}" if path else f"there is no {rule.library}")
-        return f"{path} has {rule.holds}".removesuffix(" has ")
-
-    def _loads(self, rule: CheckRule) -> str | None:
-        """Ask the real loader. What the stack ships is loaded by the time that it is needed."""
-        sites = self._target.search_path
-        files = [str(p) for pattern in rule.loads for site in sites for p in site.glob(pattern)]
-        if not files:
-            return None
-        status, lines = self._call("ldd", *files)
-        links = dict(
-            re.findall(r"^\s*(\S+) => (not found|/.*?)(?: \(0x\w+\))?$", "\n".join(lines), re.M)
-        )
-        members = (member.installed for member in self._environment.stack.values())
-        shipped = {
-            os.path.basename(path) for package in members for path in recorded_files(package)
-        }
-        if missing := [
-            name for name, path in links.items() if path == "not found" and name not in shipped
-        ]:
-            raise _Fault(f"not found: {join_first(missing, 4)}")
-        if status:
-            raise _Fault(f"ldd: {lines[-1].strip() if lines else status}")
-        roots = sorted(
-            _roots(p for name, p in links.items() if name in rule.one_sdk and p[0] == "/")
-        )
-        if len(roots) > 1:
-            raise _Fault(f"they come from {' and from '.join(roots)}")
-        return f"all resolve{f', from {roots[0]}' if roots else ''}"
-
-    def _preload(self, rule: CheckRule) -> str | None:
-        paths = self._environ.get("LD_PRELOAD", "").replace(":", " ").split()
-        path = next((Path(p) for p in paths if os.path.basename(p) == rule.preload), None)
-        anchor = (
-            self._environment.installed.get(self._policy.anchor) if self._policy.anchor else None
-        )
-        if path is None or anchor is None:
-            return None
-        site = path.resolve().parent.parent.parent  # of SITE/torch/lib/FILE
-        files = [p.relative_to(site).as_posix() for p in site.glob(f"{anchor.name}/version.py")]
-        stated = contents_of(files, lambda name: (site / name).read_bytes()).versions.values()
-        version = parse_version(next(iter(stated), ""))
-        if version is None:
-            fix = "unpack the whole wheel, and preload the file in it"
-            raise _Fault(f"the release of {path} cannot be told: no version.py lies above it", fix)
-        if base_of(version) != base_of(anchor.version):
-            raise _Fault(f"{path} is of {anchor.name} {version}, but {anchor} is installed")
-        return f"{path} is of {anchor.name} {version}"
+    def _ldconfig_libraries(self) -> list[str]:
+        """The paths of the 64-bit libraries in the dynamic loader's cache."""
+        ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin") or "ldconfig"
+        _, lines = self._run_program(ldconfig, "-p")
+        return [line.rpartition(" => ")[2] for line in lines if " => " in line and "64" in line]
 
 
-def _roots(paths: Iterable[str]) -> set[str]:
-    """An SDK's libraries lie in its lib or lib64, perhaps below a folder for the architecture."""
-    return {
-        re.sub(r"(/[^/]+-linux)?/lib(64)?(/.*)?$", "", os.path.dirname(os.path.realpath(p)))
-        for p in paths
-    }
+def _check_path_list(name: str, value: str, required: list[str]) -> str:
+    """Check that a variable such as PATH lists the required directories, in their order."""
+    listed = [os.path.realpath(entry) for entry in value.split(os.pathsep)]
+    positions = []
+    for directory in required:
+        real_path = os.path.realpath(directory)
+        if real_path not in listed:
+            raise _CheckFailed(f"{name} does not list {directory}")
+        positions.append(listed.index(real_path))
+    if positions != sorted(positions):
+        raise _CheckFailed(f"{name} lists {required[-1]} before {required[0]}")
+    return f"{name} lists {', then '.join(required)}"
+
+
+def _version_of_library(path: Path, package: str) -> Version | None:
+    """For SITE/PACKAGE/lib/FILE, read the version from SITE/PACKAGE/version.py."""
+    site = path.resolve().parent.parent.parent
+    files = [file.relative_to(site).as_posix() for file in site.glob(f"{package}/version.py")]
+    contents = contents_of(files, lambda name: (site / name).read_bytes())
+    versions = list(contents.versions.values())
+    return parse_version(versions[0]) if versions else None
+
+
+def _sdk_root(library: str) -> str:
+    """An SDK's libraries are in ROOT/lib or ROOT/ARCH-linux/lib, or the same with lib64."""
+    directory = os.path.dirname(os.path.realpath(library))
+    return re.sub(r"(/[^/]+-linux)?/lib(64)?(/.*)?$", "", directory)
 
 
 def _group_of(path: str) -> str:

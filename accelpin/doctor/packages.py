@@ -1,4 +1,4 @@
-"""What pip would say of the environment, and which of that is true."""
+"""Check what pip would report about the environment, and whether each report matters."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from accelpin.doctor.fixes import REPAIR
 from accelpin.environment.installed import scan_directory
 from accelpin.models.findings import join_first
 from accelpin.models.health import ERROR, NOTE, OK, WARNING, Diagnostic
@@ -20,135 +21,166 @@ from accelpin.policy.provenance import has_replaced_vendor_build
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
-# Python 3.9 has no list; these are the ones that a vendor has been seen to declare.
-_STANDARD = getattr(sys, "stdlib_module_names", ("getopt", "inspect", "multiprocessing"))
+# Python 3.9 has no such list. The fallback has the modules that vendors are known to require.
+_STDLIB_MODULES = getattr(sys, "stdlib_module_names", ("getopt", "inspect", "multiprocessing"))
 
 
 def requirements(policy: Policy, environment: Environment) -> Iterator[Diagnostic]:
-    """Do what `pip check` does, and sort its complaints."""
-    clean = True
-    for name, package in sorted(environment.installed.items()):
-        member = environment.stack.get(name)
-        if not environment.usable(name) or (
-            has_replaced_vendor_build(policy, member) if member else policy.denial(name)
-        ):
-            continue  # it has a line of its own
-        for dependency in requirements_of(package.metadata, policy.markers)[0]:
-            present = environment.installed.get(canonicalize_name(dependency.name))
-            if not (present and dependency.specifier.contains(present.version, prereleases=True)):
-                clean = False
-                yield _complaint(policy, environment, package, dependency)
-    if clean:
-        yield Diagnostic("requirements", OK, "pip check has no complaint")
+    """Find the broken requirements that `pip check` finds, and say which are harmless."""
+    diagnostics = []
+    for _, package in sorted(environment.installed.items()):
+        if _is_reported_by_stack_audit(policy, environment, package):
+            continue
+        dependencies, _ = requirements_of(package.metadata, policy.markers)
+        for dependency in dependencies:
+            found = environment.installed.get(canonicalize_name(dependency.name))
+            if not found or not dependency.specifier.contains(found.version, prereleases=True):
+                diagnostics.append(
+                    _broken_requirement(policy, environment, package=package, dependency=dependency)
+                )
+    yield from diagnostics or [Diagnostic("requirements", OK, "no broken requirements found")]
 
 
-def _complaint(
-    policy: Policy, environment: Environment, package: InstalledPackage, dependency: Requirement
+def _is_reported_by_stack_audit(
+    policy: Policy, environment: Environment, package: InstalledPackage
+) -> bool:
+    if not environment.usable(package.name):
+        return True
+    if stack_package := environment.stack.get(package.name):
+        return bool(has_replaced_vendor_build(policy, stack_package))
+    return bool(policy.denial(package.name))
+
+
+def _broken_requirement(
+    policy: Policy, environment: Environment, *, package: InstalledPackage, dependency: Requirement
 ) -> Diagnostic:
     name = canonicalize_name(dependency.name)
-    present, member = environment.installed.get(name), environment.stack.get(package.name)
-    state = f"has {present.version}" if present else "lacks it"
-    message = f"{package} needs {format_requirement(dependency)}, and {state}"
-    providers = [
-        other for other in sorted(policy.conflicting_names(name)) if environment.usable(other)
-    ]
-    excuse = None
-    if policy.overridden(package.name, dependency)[1]:
-        excuse = "an override covers it"
-    elif providers:
-        excuse = f"{providers[0]} provides it"
-    elif present and name in environment.stack and admits(dependency.specifier, present.version):
-        excuse = "that counts as its base release"
-    elif policy.denial(name) and policy.optional(package.name, name):
-        excuse = "a rule drops that need"
-    elif member and name.replace("-", "_") in _STANDARD:
-        excuse = "that is part of Python; never install it"
-    elif member and present and member.provenance is Provenance.UNKNOWN:
-        excuse = "an image often runs on other versions than it declares"
-    if excuse:
-        return Diagnostic("requirements", NOTE, f"{message}; harmless: {excuse}")
+    required = format_requirement(dependency)
+    if found := environment.installed.get(name):
+        message = f"{package} requires {required}, but you have {found}"
+    else:
+        message = f"{package} requires {required}, which is not installed"
+    if reason := _why_harmless(policy, environment, package=package, dependency=dependency):
+        return Diagnostic("requirements", NOTE, f"{message}; harmless: {reason}")
     if policy.denial(name):
-        cause, fix = (
-            f"{name} is not for this platform",
-            f"do without the parts of {package.name} that use it",
-        )
-        return Diagnostic("requirements", WARNING, message, cause, fix)
-    again = (
-        f"-U {package.name}"
-        if name in environment.stack
-        else f"'{format_requirement(dependency)}' {package.name}"
-    )
-    return Diagnostic(
-        "requirements", ERROR, message, "pip check is right", f"accelpin install {again}"
-    )
+        cause = f"{name} is not for this platform"
+        fix = f"avoid the parts of {package.name} that use it"
+        return Diagnostic("requirements", WARNING, message, cause=cause, fix=fix)
+    if name in environment.stack:
+        fix = f"accelpin install -U {package.name}"
+    else:
+        fix = f"accelpin install '{required}' {package.name}"
+    cause = "the requirement is not satisfied, as `pip check` also reports"
+    return Diagnostic("requirements", ERROR, message, cause=cause, fix=fix)
+
+
+def _why_harmless(
+    policy: Policy, environment: Environment, *, package: InstalledPackage, dependency: Requirement
+) -> str | None:
+    name = canonicalize_name(dependency.name)
+    found = environment.installed.get(name)
+    vendor_package = environment.stack.get(package.name)
+    _, override = policy.overridden(package.name, dependency)
+    if override:
+        return "an override replaces this requirement"
+    for provider in sorted(policy.conflicting_names(name)):
+        if environment.usable(provider):
+            return f"{provider} provides it"
+    if found and name in environment.stack and admits(dependency.specifier, found.version):
+        return "a vendor's build counts as its base version"
+    if policy.denial(name) and policy.optional(package.name, name):
+        return "a rule drops this dependency"
+    if vendor_package and name.replace("-", "_") in _STDLIB_MODULES:
+        return "it is in Python's standard library; never install it"
+    if vendor_package and found and vendor_package.provenance is Provenance.UNKNOWN:
+        return "a vendor's image often works with other versions than its packages declare"
+    return None
 
 
 def system_needs(
     policy: Policy, environment: Environment, has_library: Callable[[str], bool]
 ) -> Iterator[Diagnostic]:
-    for rule in policy.rules.system if policy.anchor and environment.usable(policy.anchor) else ():
-        lacking = [name for name in rule.names.items if name not in environment.installed]
-        if lacking and not (rule.library and has_library(rule.library)):
-            fix = rule.fix or f"accelpin install {' '.join(lacking)}"
+    """Report the missing packages that the vendor's torch needs without declaring them."""
+    if not policy.anchor or not environment.usable(policy.anchor):
+        return
+    for rule in policy.rules.system:
+        missing = [name for name in rule.names.items if name not in environment.installed]
+        if missing and not (rule.library and has_library(rule.library)):
             yield Diagnostic(
-                rule.id, WARNING, f"not installed: {join_first(lacking)}", rule.reason, fix
+                check=rule.id,
+                status=WARNING,
+                message=f"not installed: {join_first(missing)}",
+                cause=rule.reason,
+                fix=rule.fix or f"accelpin install {' '.join(missing)}",
             )
 
 
 def settings(policy: Policy, configured: Sequence[Option]) -> Iterator[Diagnostic]:
-    """With a vendor's index among pip's own, any package can come from either."""
-    indexes = [option for option in configured if option.name in INDEX_OPTIONS]
-    found = [option for option in indexes if screen(policy, [option], strict=False)[1]]
-    for option in found:
-        where, key = option.origin.file, option.name
-        fix = f"unset {where}" if where.startswith("PIP_") else f"remove {key} from {where}"
-        cause = (
-            "plain pip then takes any package from either index, whichever has the higher version"
-        )
-        yield Diagnostic(
-            "pip settings", WARNING, f"{key} is a vendor's index, {option.value}", cause, fix
-        )
-    if not found:
-        yield Diagnostic("pip settings", OK, "no vendor's index is global")
+    """Warn about a vendor's index in pip's settings, from which pip could install any package."""
+    diagnostics = []
+    for option in configured:
+        if option.name not in INDEX_OPTIONS:
+            continue
+        _, findings = screen(policy, [option], strict=False)
+        if findings:
+            diagnostics.append(_vendor_index_warning(option))
+    yield from diagnostics or [Diagnostic("pip settings", OK, "no vendor's index is configured")]
+
+
+def _vendor_index_warning(option: Option) -> Diagnostic:
+    source = option.origin.file  # a file or an environment variable
+    is_variable = source.startswith("PIP_")
+    return Diagnostic(
+        check="pip settings",
+        status=WARNING,
+        message=f"{option.name} is a vendor's index, {option.value}",
+        cause="plain pip installs each package from whichever index has the higher version",
+        fix=f"unset {source}" if is_variable else f"remove {option.name} from {source}",
+    )
 
 
 def metadata(
     target: TargetPython, environment: Environment, pips_view: Mapping[str, str] | None
 ) -> Iterator[Diagnostic]:
-    """Compare our reading of the folders with pip's own."""
+    """Check the dist-info directories, and compare the installed versions with pip's list."""
     counts = Counter(package.name for package in scan_directory(target.site))
-    for name in (name for name, count in counts.items() if count > 1):
-        cause = "two installs ran at once, or one was cut off"
-        exact = (f"{name}=={environment.installed[name].version}",)
+    for name, count in counts.items():
+        if count > 1:
+            yield Diagnostic(
+                check="metadata",
+                status=ERROR,
+                message=f"{name} is recorded {count} times",
+                cause="two installs ran at the same time, or one was interrupted",
+                fix=REPAIR,
+                install=(f"{name}=={environment.installed[name].version}",),
+                damaged=(name,),
+            )
+    if temporary := sorted(path.name for path in target.site.glob("~*")):
         yield Diagnostic(
-            "metadata",
-            ERROR,
-            f"{name} is recorded {counts[name]} times",
-            cause,
-            "accelpin doctor --fix",
-            exact,
-            (name,),
+            check="metadata",
+            status=WARNING,
+            message=f"leftover temporary directories: {join_first(temporary)}",
+            cause="pip was interrupted",
+            fix=f"remove them from {target.site}",
         )
-    if stray := sorted(path.name for path in target.site.glob("~*")):
-        fix = f"remove them from {target.site}"
-        yield Diagnostic(
-            "metadata", WARNING, f"stray folders: {join_first(stray)}", "a pip was interrupted", fix
-        )
+    yield _compare_with_pip(environment, pips_view)
+
+
+def _compare_with_pip(environment: Environment, pips_view: Mapping[str, str] | None) -> Diagnostic:
     if pips_view is None:
-        yield Diagnostic("pip's view", NOTE, "pip could not be asked")
-        return
-    ours = {str(name): str(package.version) for name, package in environment.installed.items()}
-    differ = sorted(
-        name
-        for name in {*ours, *pips_view} - set(_STANDARD)
-        if ours.get(name) != pips_view.get(name)
+        return Diagnostic("pip's view", NOTE, "`pip list` could not be run")
+    versions = {str(name): str(package.version) for name, package in environment.installed.items()}
+    names = sorted({*versions, *pips_view} - set(_STDLIB_MODULES))
+    different = [name for name in names if versions.get(name) != pips_view.get(name)]
+    if not different:
+        return Diagnostic("pip's view", OK, f"pip sees the same {len(versions)} packages")
+    seen_by_pip = [
+        f"{name} {pips_view[name]}" if name in pips_view else f"no {name}" for name in different
+    ]
+    return Diagnostic(
+        check="pip's view",
+        status=WARNING,
+        message=f"unlike accelpin, pip sees {join_first(seen_by_pip, 3)}",
+        cause="the package's metadata is invalid",
+        fix=f"accelpin install --force-reinstall --no-deps {different[0]}",
     )
-    if differ:
-        message = join_first([f"{name} {pips_view.get(name, 'not')} for pip" for name in differ], 3)
-        cause, fix = (
-            "its metadata is faulty",
-            f"accelpin install --force-reinstall --no-deps {differ[0]}",
-        )
-        yield Diagnostic("pip's view", WARNING, message, cause, fix)
-    else:
-        yield Diagnostic("pip's view", OK, f"the same {len(ours)} packages")

@@ -1,4 +1,4 @@
-"""What the target can import: dist-info folders, their RECORD, and accelpin's own record."""
+"""Read the installed packages: their metadata, their RECORD, and accelpin's own record."""
 
 from __future__ import annotations
 
@@ -22,115 +22,146 @@ from accelpin.models.metadata import headers_of, parse_metadata, with_replacemen
 from accelpin.models.target import RECORD_FILE, RECORD_FORMAT, InstalledPackage, InstallRecord
 from accelpin.wheel.contents import contents_of, libraries_in
 
+_METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
+_CHUNK_BYTES = 1 << 20
+
 
 def scan(directories: Iterable[Path]) -> dict[NormalizedName, InstalledPackage]:
-    """Read the installed distributions. Of two with one name, the first on the path wins."""
-    found: dict[NormalizedName, InstalledPackage] = {}
-    for package in (package for directory in directories for package in scan_directory(directory)):
-        found.setdefault(package.name, package)
-    return found
+    """Read the installed packages. If two have the same name, the first on the path is used."""
+    packages: dict[NormalizedName, InstalledPackage] = {}
+    for directory in directories:
+        for package in scan_directory(directory):
+            packages.setdefault(package.name, package)
+    return packages
 
 
 def scan_directory(directory: Path) -> list[InstalledPackage]:
-    """Read every distribution in one folder, even two of one name."""
+    """Read every package in one directory, even if two have the same name."""
     try:
         names = sorted(os.listdir(directory))
     except OSError:
         return []
     records = read_record(directory)
-    # A leading ~ marks what an interrupted pip left behind.
-    infos = (
-        n for n in names if n.endswith((".dist-info", ".egg-info", "EGG-INFO")) and n[0] != "~"
-    )
-    return list(filter(None, (_read(directory / name, records) for name in infos)))
+    packages = []
+    for name in names:
+        # An interrupted pip leaves directories whose names start with ~.
+        if name.endswith(_METADATA_SUFFIXES) and not name.startswith("~"):
+            package = _read_package(directory / name, records)
+            if package:
+                packages.append(package)
+    return packages
 
 
 def read_record(site: Path) -> dict[str, Any]:
-    """Return the raw receipts kept in a site folder. A damaged record proves nothing."""
-    record = _json(site / RECORD_FILE) or {}
-    version, packages = record.get("format", RECORD_FORMAT), record.get("packages")
+    """Return the unparsed entries of accelpin's record. A damaged record counts as empty."""
+    record = _read_json(site / RECORD_FILE) or {}
+    version = record.get("format", RECORD_FORMAT)
     if isinstance(version, int) and version > RECORD_FORMAT:
         message = f"{site / RECORD_FILE} has format {version}; this accelpin reads {RECORD_FORMAT}"
         raise UsageError(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
+    packages = record.get("packages")
     return packages if isinstance(packages, dict) else {}
 
 
 def record_digest(info: Path) -> str:
-    """Identify one installation: any reinstall of other files changes its RECORD."""
-    return hashlib.sha256(_bytes(info / "RECORD")).hexdigest()
+    """Return the SHA-256 of RECORD, which changes if a reinstall changes any file."""
+    return hashlib.sha256(_read_bytes(info / "RECORD")).hexdigest()
 
 
 def recorded_files(package: InstalledPackage) -> dict[str, str]:
-    """Return the paths in RECORD, relative to the site folder, each with its hash."""
-    lines = _bytes(package.info / "RECORD").decode(errors="replace").splitlines()
+    """Return the hash of each file in RECORD, by its path relative to the site directory."""
+    lines = _read_text(package.info / "RECORD").splitlines()
     try:
         return {row[0]: row[1] for row in csv.reader(lines) if len(row) > 1}
     except csv.Error:
         return {}
 
 
-def is_intact(path: str | Path, recorded: str) -> bool:
-    """Whether a file has the hash that a RECORD gives. Without one, it has."""
-    algorithm, _, expected = recorded.partition("=")
+def recorded_paths(package: InstalledPackage) -> dict[str, str]:
+    """Return the hash of each file in RECORD, by its absolute path."""
+    site = str(package.info.parent)
+    return {
+        os.path.normpath(os.path.join(site, path)): file_hash
+        for path, file_hash in recorded_files(package).items()
+    }
+
+
+def is_intact(path: str | Path, recorded_hash: str) -> bool:
+    """Whether a file matches its hash in RECORD. True if there is no usable hash."""
+    algorithm, _, expected = recorded_hash.partition("=")
     if algorithm not in ("sha256", "sha384", "sha512"):
         return True
     hasher = hashlib.new(algorithm)
     try:
         with open(path, "rb") as stream:
-            while chunk := stream.read(1 << 20):
+            while chunk := stream.read(_CHUNK_BYTES):
                 hasher.update(chunk)
     except OSError:
         return False
-    return expected.rstrip("=") in (
-        base64.urlsafe_b64encode(hasher.digest()).rstrip(b"=").decode(),
-        hasher.hexdigest(),
-    )
+    as_base64 = base64.urlsafe_b64encode(hasher.digest()).rstrip(b"=").decode()
+    return expected.rstrip("=") in (as_base64, hasher.hexdigest())
 
 
 def wheel_tags(package: InstalledPackage) -> list[str]:
     """Return the tags of the wheel that a package came from, if it came from one."""
-    return re.findall(
-        r"^Tag: *(\S+)", _bytes(package.info / "WHEEL").decode(errors="replace"), re.M
-    )
+    return re.findall(r"^Tag: *(\S+)", _read_text(package.info / "WHEEL"), re.MULTILINE)
 
 
-def _bytes(path: Path) -> bytes:
+def _read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError:
         return b""
 
 
-def _json(path: Path) -> dict[str, Any] | None:
+def _read_text(path: Path) -> str:
+    return _read_bytes(path).decode(errors="replace")
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
     try:
-        data = json.loads(_bytes(path))
+        data = json.loads(_read_bytes(path))
     except ValueError:
         return None
     return data if isinstance(data, dict) else None
 
 
-def _read(info: Path, records: Mapping[str, Any]) -> InstalledPackage | None:
-    data = _bytes(info / "METADATA") or _bytes(info / "PKG-INFO") or _bytes(info)
-    metadata = _metadata(headers_of(data), info)
-    if metadata is None or not (data or (info / "RECORD").exists()):  # left by an uninstall
+def _read_package(info: Path, records: Mapping[str, Any]) -> InstalledPackage | None:
+    data = _read_bytes(info / "METADATA") or _read_bytes(info / "PKG-INFO") or _read_bytes(info)
+    metadata = _parse_metadata(headers_of(data), info)
+    if metadata is None:
         return None
+    if not data and not (info / "RECORD").exists():
+        return None  # an uninstall has left this directory behind
     if not metadata.requires and (info / "requires.txt").is_file():
-        from importlib.metadata import PathDistribution  # slow to import, and seldom needed
+        from importlib.metadata import PathDistribution  # slow to import, and rarely needed
 
         metadata = replace(metadata, requires=tuple(PathDistribution(info).requires or ()))
-    installer = _bytes(info / "INSTALLER").decode(errors="replace").strip()
-    record, direct_url = _record(records.get(metadata.name)), _json(info / "direct_url.json")
+    installer = _read_text(info / "INSTALLER").strip()
+    direct_url = _read_json(info / "direct_url.json")
+    record = _parse_record(records.get(metadata.name))
+    displaced = None
     if record and record.record_sha256 != record_digest(info):
-        return InstalledPackage(metadata, info, installer, direct_url, displaced=record)
+        # Another tool has replaced the package that accelpin installed.
+        displaced = record
+        record = None
     if record and record.adapted:
         metadata = with_replacements(metadata, record.adapted)
-    return InstalledPackage(metadata, info, installer, direct_url, record)
+    return InstalledPackage(
+        metadata=metadata,
+        info=info,
+        installer=installer,
+        direct_url=direct_url,
+        record=record,
+        displaced=displaced,
+    )
 
 
-def _metadata(headers: str, info: Path) -> CoreMetadata | None:
-    """Fall back on the folder's name: a vendor's package counts even if its metadata is faulty."""
+def _parse_metadata(headers: str, info: Path) -> CoreMetadata | None:
+    """Fall back on the directory's name: a vendor package counts even with invalid metadata."""
     name, _, rest = info.stem.partition("-")
-    for text in (headers, f"Name: {name}\nVersion: {rest.partition('-')[0]}"):
+    version = rest.partition("-")[0]
+    for text in (headers, f"Name: {name}\nVersion: {version}"):
         try:
             return parse_metadata(text)
         except InvalidMetadataError:
@@ -138,43 +169,46 @@ def _metadata(headers: str, info: Path) -> CoreMetadata | None:
     return None
 
 
-def _record(raw: Any) -> InstallRecord | None:
-    if not isinstance(raw, dict):
+def _parse_record(entry: Any) -> InstallRecord | None:
+    if not isinstance(entry, dict):
         return None
-    adapted = raw.get("adapted")
-    is_sound = isinstance(adapted, dict) and all(isinstance(use, str) for use in adapted.values())
-    raw = {**raw, "adapted": adapted if is_sound else {}}
+    adapted = entry.get("adapted")
+    if not isinstance(adapted, dict) or not all(isinstance(use, str) for use in adapted.values()):
+        entry = {**entry, "adapted": {}}
     try:
-        return InstallRecord(**{field.name: raw[field.name] for field in fields(InstallRecord)})
+        return InstallRecord(**{field.name: entry[field.name] for field in fields(InstallRecord)})
     except KeyError:
         return None
 
 
 class InstalledFiles:
-    """The evidence that installed packages have on disk."""
+    """Reads the files of installed packages, from which the policy learns their platform."""
 
     def contents(self, installed: InstalledPackage) -> Contents:
+        """Summarise a package's files, as for a wheel."""
         site = installed.info.parent
-        return contents_of(self._paths(installed), lambda path: _bytes(site / path))
+        return contents_of(self._paths(installed), lambda path: _read_bytes(site / path))
 
     def libraries(self, installed: InstalledPackage) -> Sequence[Library]:
+        """Read a package's shared libraries."""
         return libraries_in(installed.info.parent, self._paths(installed))
 
     def overwrote(self, winner: InstalledPackage, loser: InstalledPackage) -> bool:
-        """Whether a file that both own, with different bytes, holds the winner's."""
-        theirs = recorded_files(loser)
-        if winner.info.parent != loser.info.parent:
+        """Whether the first file that the two packages record differently has `winner`'s hash."""
+        site = winner.info.parent
+        if site != loser.info.parent:
             return False
-        for path, digest in recorded_files(winner).items():
-            if digest.startswith("sha256=") and theirs.get(path, digest) not in (digest, ""):
-                return is_intact(winner.info.parent / path, digest)
+        loser_hashes = recorded_files(loser)
+        for path, winner_hash in recorded_files(winner).items():
+            loser_hash = loser_hashes.get(path)
+            if winner_hash.startswith("sha256=") and loser_hash and loser_hash != winner_hash:
+                return is_intact(site / path, winner_hash)
         return False
 
     def _paths(self, installed: InstalledPackage) -> list[str]:
-        """Without a RECORD (conda, setup.py install), look at the package's own folder."""
-        paths = list(recorded_files(installed))
-        if paths:
+        """Without a RECORD (conda, setup.py install), list the package's own directory."""
+        if paths := list(recorded_files(installed)):
             return paths
         site = installed.info.parent
-        below = (site / installed.name.replace("-", "_")).rglob("*")
-        return [path.relative_to(site).as_posix() for path in below]
+        directory = site / installed.name.replace("-", "_")
+        return [path.relative_to(site).as_posix() for path in directory.rglob("*")]

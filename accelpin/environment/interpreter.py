@@ -1,4 +1,4 @@
-"""Find the target interpreter and ask it about itself."""
+"""Find the target interpreter, and run the probe script that describes it."""
 
 from __future__ import annotations
 
@@ -20,37 +20,47 @@ from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, error
 from accelpin.models.target import TargetPython
 
-OLDEST = (3, 8)
+_OLDEST_PYTHON = (3, 8)
+_PROBE_TIMEOUT = 120  # seconds
 _HINT = "pass --python with the path of an interpreter or of an environment"
 
 
 class Probe:
-    """An interpreter that is describing itself, while its caller does something else."""
+    """A run of the probe script in the background."""
 
-    def __init__(self, python: str, environ: Mapping[str, str]) -> None:
+    def __init__(self, python: str, process: subprocess.Popen[bytes]) -> None:
         self._python = python
-        self._process: subprocess.Popen[bytes] | None = subprocess.Popen(
+        self._process: subprocess.Popen[bytes] | None = process
+
+    @classmethod
+    def start(cls, python: str, environ: Mapping[str, str]) -> Probe:
+        """Start the script in an interpreter. The caller must call `wait` or `close`."""
+        process = subprocess.Popen(
             [python, probe.__file__],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=environ,
         )
+        return cls(python, process)
 
     def is_open_for(self, python: str) -> bool:
+        """Whether this probe runs in that interpreter, and its output has not been read yet."""
         return self._process is not None and python == self._python
 
-    def answer(self) -> tuple[bytes, str]:
-        """Wait for its output and its complaints, once."""
+    def wait(self) -> tuple[bytes, str]:
+        """Wait for the script, and return its stdout and stderr. This can be called only once."""
         assert self._process
         try:
-            output, complaint = self._process.communicate(timeout=120)
+            stdout, stderr = self._process.communicate(timeout=_PROBE_TIMEOUT)
         finally:
             self.close()
-        return output, complaint.decode(errors="replace").strip()
+        return stdout, stderr.decode(errors="replace").strip()
 
     def close(self) -> None:
-        process, self._process = self._process, None
+        """Kill the process, if it is still running."""
+        process = self._process
+        self._process = None
         if process:
             with process:
                 process.kill()
@@ -59,70 +69,88 @@ class Probe:
 def find_target(
     stated: tuple[str, str] | None, environ: Mapping[str, str], early: Probe | None = None
 ) -> TargetPython:
-    """Ask an interpreter about itself. `early` is used if it has asked the right one."""
+    """Locate and describe the target. The `early` probe is used if it runs in that interpreter."""
     python, chosen_by = locate(stated, environ)
-    return _target(_facts(python, environ, early), chosen_by)
+    return _target_from(_run_probe(python, environ, early), chosen_by)
 
 
 def locate(stated: tuple[str, str] | None, environ: Mapping[str, str]) -> tuple[str, str]:
-    """Take the stated interpreter, else the active environment's, else the one on PATH.
+    """Return the target interpreter's path, and the option or variable that chose it.
 
-    Never `sys.executable`: under pipx that is accelpin's own environment.
+    `stated` is the user's choice, in the same form. Without it, the active environment is used,
+    or else PATH. `sys.executable` is never used: under pipx that is accelpin's own environment.
     """
-    choices = [stated] if stated else []
-    choices += [(environ[key], key) for key in ("VIRTUAL_ENV", "CONDA_PREFIX") if environ.get(key)]
-    path = environ.get("PATH", os.defpath)
-    default = "python" if shutil.which("python", path=path) else "python3"
-    location, chosen_by = choices[0] if choices else (default, "PATH")
-    python = (
-        interpreter_in(location) if os.path.isdir(location) else shutil.which(location, path=path)
-    )
+    search_path = environ.get("PATH", os.defpath)
+    location, chosen_by = stated or _default_location(environ, search_path)
+    if os.path.isdir(location):
+        python = interpreter_in(location)
+    else:
+        python = shutil.which(location, path=search_path)
     if python is None:
         message = f"there is no Python interpreter at {location} (from {chosen_by})"
         raise UsageError(error(Code.BAD_TARGET, message, hint=_HINT))
     return python, chosen_by
 
 
+def _default_location(environ: Mapping[str, str], search_path: str) -> tuple[str, str]:
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if environ.get(variable):
+            return environ[variable], variable
+    program = "python" if shutil.which("python", path=search_path) else "python3"
+    return program, "PATH"
+
+
 def interpreter_in(directory: str | Path) -> str | None:
-    """Return the interpreter of an environment."""
-    names = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-    return next((p for name in names if os.path.isfile(p := os.path.join(directory, name))), None)
+    """Return the interpreter of an environment, or None if it has none."""
+    for name in ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe"):
+        path = os.path.join(directory, name)
+        if os.path.isfile(path):
+            return path
+    return None
 
 
-def _facts(python: str, environ: Mapping[str, str], early: Probe | None) -> dict[str, Any]:
+def _run_probe(python: str, environ: Mapping[str, str], early: Probe | None) -> dict[str, Any]:
     try:
-        asked = early if early and early.is_open_for(python) else Probe(python, environ)
-        output, complaint = asked.answer()
+        running = early if early and early.is_open_for(python) else Probe.start(python, environ)
+        stdout, stderr = running.wait()
     except (OSError, subprocess.TimeoutExpired) as exc:
-        output, complaint = b"", str(exc)
-    answer = re.search(rb"^%b(\{.*\})" % probe.MARK.encode(), output, re.MULTILINE)
-    facts: dict[str, Any] = json.loads(answer[1]) if answer else {}
-    if facts:
-        complaint = f"it is Python {'.'.join(map(str, facts['version']))}"
-    if tuple(facts.get("version", ())) < OLDEST:
-        message = f"{python} is not a working Python {OLDEST[0]}.{OLDEST[1]} or later"
-        raise UsageError(error(Code.BAD_TARGET, message, *complaint.splitlines()[-1:], hint=_HINT))
+        raise _unusable_python(python, str(exc)) from None
+    match = re.search(rb"^%b(\{.*\})" % probe.OUTPUT_PREFIX.encode(), stdout, re.MULTILINE)
+    facts: dict[str, Any] = json.loads(match[1]) if match else {}
+    if not facts:
+        raise _unusable_python(python, stderr)
+    if tuple(facts["version"]) < _OLDEST_PYTHON:
+        raise _unusable_python(python, f"it is Python {_dotted(facts['version'])}")
     return facts
 
 
-def _target(facts: Mapping[str, Any], chosen_by: str) -> TargetPython:
-    def path(key: str) -> Path | None:
+def _unusable_python(python: str, reason: str) -> UsageError:
+    message = f"{python} is not a working Python {_dotted(_OLDEST_PYTHON)} or later"
+    return UsageError(error(Code.BAD_TARGET, message, *reason.splitlines()[-1:], hint=_HINT))
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def _target_from(facts: Mapping[str, Any], chosen_by: str) -> TargetPython:
+    def optional_path(key: str) -> Path | None:
         return Path(facts[key]) if facts[key] else None
 
     return TargetPython(
         python=facts["executable"],
         chosen_by=chosen_by,
-        version=Version(".".join(map(str, facts["version"]))),
+        version=Version(_dotted(facts["version"])),
         markers=facts["markers"],
         tags=tags_of(facts),
         search_path=tuple(Path(entry).absolute() for entry in facts["path"] if entry),
         site=Path(facts["site"]),
-        user_site=path("user_site"),
+        user_site=optional_path("user_site"),
         prefix=Path(facts["prefix"]),
         is_virtual=facts["is_virtual"],
         managed_notice=None if facts["is_virtual"] else _managed_notice(Path(facts["stdlib"])),
-        pip_home=path("pip_home"),
-        bundled_pip=path("bundled_pip"),
+        pip_home=optional_path("pip_home"),
+        bundled_pip=optional_path("bundled_pip"),
     )
 
 

@@ -13,89 +13,102 @@ from pathlib import Path
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Origin, error
 
-_ASK_PIP = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
+_PRINT_DEFAULT_INDEX = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
+
+PipSettings = dict[str, tuple[str, Origin]]  # each option's value, and where it is set
 
 
-def pip_settings(
-    prefix: Path, environ: Mapping[str, str], isolated: bool = False
-) -> dict[str, tuple[str, Origin]]:
+def pip_settings(prefix: Path, environ: Mapping[str, str], isolated: bool = False) -> PipSettings:
     """Return the settings that `pip install` would use in the environment at `prefix`."""
-    sections: dict[str, dict[str, tuple[str, Origin]]] = {"global": {}, "install": {}}
-    for path in _files(prefix, environ, isolated):
-        parser = _parse(path)
+    sections: dict[str, PipSettings] = {"global": {}, "install": {}}
+    for path in _config_files(prefix, environ, isolated):
+        parser = _parse_file(path)
         for section, settings in sections.items():
-            for key, value in parser.items(section) if parser.has_section(section) else ():
-                settings[_normal(key)] = value, Origin(str(path))
-    variables = {
-        _normal(key[4:]): (value, Origin(key))
-        for key, value in environ.items()
-        if key.startswith("PIP_") and not isolated
-    }
-    layers = (sections["global"], sections["install"], variables)
-    return {key: found for layer in layers for key, found in layer.items() if found[0]}
+            if parser.has_section(section):
+                for key, value in parser.items(section):
+                    settings[_option_name(key)] = (value, Origin(str(path)))
+    variables: PipSettings = {}
+    if not isolated:
+        for key, value in environ.items():
+            if key.startswith("PIP_"):
+                variables[_option_name(key.removeprefix("PIP_"))] = (value, Origin(key))
+    merged: PipSettings = {}
+    for layer in (sections["global"], sections["install"], variables):
+        for name, (value, origin) in layer.items():
+            if value:  # pip ignores empty values
+                merged[name] = (value, origin)
+    return merged
 
 
 def without_pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
-    """Return an environment in which pip obeys nothing but its arguments, not even our guard."""
-    clean = {key: value for key, value in environ.items() if not key.startswith("PIP_")}
-    fixed = {"PIP_CONFIG_FILE": os.devnull, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-    return {**clean, **fixed, "ACCELPIN_GUARD": "off"}
+    """Return environment variables with which pip ignores its settings and accelpin's guard."""
+    variables = {key: value for key, value in environ.items() if not key.startswith("PIP_")}
+    variables["PIP_CONFIG_FILE"] = os.devnull
+    variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
+    variables["ACCELPIN_GUARD"] = "off"
+    return variables
 
 
-def _normal(key: str) -> str:
+def _option_name(key: str) -> str:
     return key.lower().replace("_", "-").removeprefix("--")
 
 
-def _files(prefix: Path, environ: Mapping[str, str], isolated: bool) -> Iterator[Path]:
-    """Yield pip's files in rising priority."""
-    named = environ.get("PIP_CONFIG_FILE")
-    if named == os.devnull:
+def _config_files(prefix: Path, environ: Mapping[str, str], isolated: bool) -> Iterator[Path]:
+    """Yield pip's configuration files, lowest priority first."""
+    given_file = environ.get("PIP_CONFIG_FILE")
+    if given_file == os.devnull:
         return
     for directory in (environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep):
         yield Path(directory, "pip/pip.conf")
     yield Path("/etc/pip.conf")
-    if not isolated and not (named and os.path.exists(named)):
+    if not isolated and not (given_file and os.path.exists(given_file)):
         home = Path(environ.get("HOME") or os.path.expanduser("~"))
         yield home / ".pip/pip.conf"
         yield Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "pip/pip.conf")
         yield home / "Library/Application Support/pip/pip.conf"
     yield prefix / "pip.conf"
-    if named:
-        yield Path(named)
+    if given_file:
+        yield Path(given_file)
 
 
-def _parse(path: Path) -> configparser.RawConfigParser:
+def _parse_file(path: Path) -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser()
     try:
         parser.read_string(path.read_text(encoding="utf-8-sig", errors="replace"))
     except OSError:
         pass
     except configparser.Error as exc:
-        # Its own message would quote the line, which may hold a password.
-        line = getattr(exc, "lineno", None) or next(iter(getattr(exc, "errors", [])), [1])[0]
+        # The exception's message quotes the line, which may contain a password.
+        origin = Origin(str(path), _line_number(exc))
         message = f"pip's configuration is malformed ({type(exc).__name__})"
-        hint = "correct the file, or set PIP_CONFIG_FILE=/dev/null"
-        raise UsageError(
-            error(Code.UNREADABLE_FILE, message, origin=Origin(str(path), line), hint=hint)
-        ) from None
+        hint = "fix the file, or set PIP_CONFIG_FILE=/dev/null"
+        raise UsageError(error(Code.UNREADABLE_FILE, message, origin=origin, hint=hint)) from None
     return parser
 
 
+def _line_number(exc: configparser.Error) -> int:
+    if line := getattr(exc, "lineno", None):
+        return int(line)
+    errors = getattr(exc, "errors", None)  # a ParsingError lists line numbers with their texts
+    return int(errors[0][0]) if errors else 1
+
+
 def default_index(environ: Mapping[str, str]) -> str:
-    """Ask the pip beside accelpin which index it uses when told nothing."""
+    """Return the default index URL of the pip in accelpin's own environment."""
     attempts = (
-        (["-c", _ASK_PIP], r"(https://\S+)"),  # private, but four times as fast
+        (["-c", _PRINT_DEFAULT_INDEX], r"(https://\S+)"),  # private, but four times as fast
         (["-m", "pip", "install", "--help"], r"--index-url.*\(default (https://[^\s)]+)\)"),
     )
     for arguments, pattern in attempts:
-        done = subprocess.run(
+        result = subprocess.run(
             [sys.executable, *arguments],
             capture_output=True,
             text=True,
-            cwd=os.path.dirname(__file__),  # not a stranger's folder, which could hold a `pip`
+            # The working directory may be an untrusted project with a module named `pip`.
+            cwd=os.path.dirname(__file__),
             env={**without_pip_settings(environ), "COLUMNS": "400"},
         )
-        if match := re.search(pattern, done.stdout):
+        if match := re.search(pattern, result.stdout):
             return match[1]
-    message = "cannot learn pip's default index, since pip does not run beside accelpin"
+    message = "cannot find pip's default index: pip does not run in accelpin's own environment"
     raise UsageError(error(Code.USAGE, message, hint="pass --index-url"))

@@ -1,4 +1,4 @@
-"""What pip itself sees installed, through pip-api."""
+"""List the installed packages as pip sees them, through pip-api."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from packaging.utils import canonicalize_name
 
 
 def pips_view(directories: Iterable[Path]) -> dict[str, str] | None:
-    """Return each name with its version, or None if pip fails. It takes two processes."""
+    """Return each package's version, or None if pip fails. This runs pip twice."""
     try:
         import pip_api  # importing it runs pip
 
         paths: list[Any] = [directory for directory in directories if directory.is_dir()]
-        seen = pip_api.installed_distributions(paths=paths)  # type: ignore[attr-defined]
+        packages = pip_api.installed_distributions(paths=paths)  # type: ignore[attr-defined]
     except (subprocess.SubprocessError, OSError, ValueError):
         return None
-    return {canonicalize_name(name): str(found.version) for name, found in seen.items()}
+    return {canonicalize_name(name): str(package.version) for name, package in packages.items()}

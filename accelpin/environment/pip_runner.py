@@ -1,4 +1,4 @@
-"""Running pip on exactly the given files, with no setting of the machine able to change them."""
+"""Run pip on exactly the given wheels, unaffected by the machine's pip settings."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from accelpin.models.findings import Code, error
 from accelpin.models.target import TargetPython
 from accelpin.network.download import Download
 
-# Imports pip from one given place, without putting the rest of that place on the path.
+# Imports pip from a given directory or wheel, without adding that to sys.path.
 _LAUNCHER = """\
 import runpy, sys
 from importlib.machinery import PathFinder
@@ -32,19 +32,32 @@ sys.meta_path.insert(0, Finder)
 sys.path[:] = filter(None, sys.path)
 runpy.run_module("pip", run_name="__main__", alter_sys=True)
 """
+_INSTALL_OPTIONS = (
+    "--no-deps",
+    "--no-index",
+    "--require-hashes",
+    "--ignore-requires-python",
+    "--no-cache-dir",
+    "--no-input",
+)
+_ERROR_LINES = 15  # of pip's output
 
 
 class ProcessGroup:
-    """Processes that end when this run does. If it is killed, they hold its lock until they end."""
+    """Child processes that are killed together after an error or an interrupt.
+
+    They inherit `descriptors`. If accelpin is killed, they hold its lock until they exit.
+    """
 
     def __init__(self, *descriptors: int) -> None:
         self._descriptors = descriptors
         self._running: list[subprocess.Popen[bytes]] = []
-        self._is_over = False
+        self._is_killed = False
 
     def run(
         self, command: Sequence[str], environ: Mapping[str, str] | None = None, stdin: bytes = b""
     ) -> subprocess.CompletedProcess[bytes]:
+        """Run a command to its end. Its stderr is merged into its stdout."""
         with subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -54,26 +67,26 @@ class ProcessGroup:
             pass_fds=self._descriptors,
         ) as process:
             self._running.append(process)
-            if self._is_over:
+            if self._is_killed:
                 process.kill()
-            with self.ended():
-                output = process.communicate(stdin)[0]
+            with self.kill_on_error():
+                output, _ = process.communicate(stdin)
         return subprocess.CompletedProcess(command, process.returncode, output)
 
     @contextmanager
-    def ended(self) -> Iterator[None]:
-        """On a failure or an interrupt, end all of them."""
+    def kill_on_error(self) -> Iterator[None]:
+        """Kill every process of the group, and any started later, if the block raises."""
         try:
             yield
         except BaseException:
-            self._is_over = True
+            self._is_killed = True
             for process in self._running:
                 process.kill()
             raise
 
 
 class Pip:
-    """The target's own pip, else accelpin's if it supports the target, else ensurepip's."""
+    """Runs the target's pip; or else accelpin's, if it supports the target; or else ensurepip's."""
 
     def __init__(self, target: TargetPython, environ: Mapping[str, str], scratch: Path) -> None:
         self._target = target
@@ -81,10 +94,11 @@ class Pip:
         self._scratch = scratch
 
     def home(self) -> Path:
+        """Return the directory or wheel from which pip is imported."""
         target = self._target
         home = target.pip_home or _own_pip(target) or target.bundled_pip
         if home is None:
-            message = f"{target.python} has no pip, and accelpin's does not support it"
+            message = f"{target.python} has no pip, and accelpin's own pip cannot run on it"
             raise UsageError(error(Code.BAD_TARGET, message, hint="install pip into the target"))
         return home
 
@@ -94,53 +108,54 @@ class Pip:
         installed = scan([home]).get(NormalizedName("pip"))
         if installed:
             return str(installed.version)
-        return "".join(home.name.split("-")[1:2])  # ensurepip's wheel
+        # ensurepip's wheel is named pip-VERSION-TAGS.whl.
+        parts = home.name.split("-")
+        return parts[1] if len(parts) > 1 else ""
 
     def install(
         self,
         python: str,
+        *,
         wheels: Iterable[Download],
-        flags: Sequence[str],
+        options: Sequence[str],
         processes: ProcessGroup | None = None,
     ) -> str:
-        """Install the wheels and return what pip said.
+        """Install the wheels, and return pip's output.
 
-        By path, since pip discards a listed wheel whose label is missing from its metadata.
+        pip gets their paths. From an index or --find-links, it would discard a wheel whose local
+        version label is missing from its metadata.
         """
+        # A later run recognises the temporary directory of a killed run by the name "pins".
         (self._scratch / "pins").mkdir(exist_ok=True)
         directory = Path(tempfile.mkdtemp(dir=self._scratch / "pins"))
-        lines = (f"{w.path.absolute().as_uri()} --hash=sha256:{w.sha256}\n" for w in wheels)
-        (directory / "pins.txt").write_text("".join(lines), encoding="utf-8")
-        fixed = ["--no-deps", "--no-index", "--require-hashes", "--ignore-requires-python"]
-        arguments = [
-            *fixed,
-            "--no-cache-dir",
-            "--no-input",
-            *flags,
-            "-r",
-            str(directory / "pins.txt"),
+        requirements = directory / "pins.txt"
+        lines = [
+            f"{wheel.path.absolute().as_uri()} --hash=sha256:{wheel.sha256}\n" for wheel in wheels
         ]
+        requirements.write_text("".join(lines), encoding="utf-8")
         environ = without_pip_settings(self._environ)
         if python != self._target.python:
             environ.pop("PYTHONPATH", None)
         environ.update(PIP_ROOT_USER_ACTION="ignore", TMPDIR=str(directory))
-        command = [python, "-c", _LAUNCHER, str(self.home()), "install", *arguments]
-        done = (processes or ProcessGroup()).run(command, environ)
-        output = done.stdout.decode(errors="replace")
-        if done.returncode:
-            said = [line for line in output.splitlines() if not line.startswith("Processing ")]
-            message, hint = (
-                f"pip failed with status {done.returncode}",
-                "mend the cause and run it again",
-            )
-            raise OperationError(error(Code.INSTALL_FAILED, message, *said[-15:], hint=hint))
+        command = [python, "-c", _LAUNCHER, str(self.home()), "install"]
+        command += [*_INSTALL_OPTIONS, *options, "-r", str(requirements)]
+        result = (processes or ProcessGroup()).run(command, environ)
+        output = result.stdout.decode(errors="replace")
+        if result.returncode:
+            message = f"pip failed with status {result.returncode}"
+            log = [line for line in output.splitlines() if not line.startswith("Processing ")]
+            details = log[-_ERROR_LINES:]
+            hint = "fix the error above and retry"
+            raise OperationError(error(Code.INSTALL_FAILED, message, *details, hint=hint))
         return output
 
 
 def _own_pip(target: TargetPython) -> Path | None:
+    """Return the directory of accelpin's own pip, if that supports the target's Python version."""
     spec = importlib.util.find_spec("pip")
     if spec is None or spec.origin is None:
         return None
     home = Path(spec.origin).parent.parent
-    dependencies = (p.metadata.requires_python for name, p in scan([home]).items() if name == "pip")
-    return home if SpecifierSet(next(dependencies, None) or "").contains(target.version) else None
+    pip = scan([home]).get(NormalizedName("pip"))
+    requires_python = pip.metadata.requires_python if pip else None
+    return home if SpecifierSet(requires_python or "").contains(target.version) else None

@@ -1,12 +1,12 @@
-"""Run by the target interpreter, to describe itself. Standard library only, Python 3.8 syntax.
+"""Describe the target interpreter, which runs this: standard library only, Python 3.8 syntax.
 
-It reports raw facts, because the `packaging` that accelpin needs cannot run on every target.
+It reports raw facts, because accelpin's version of `packaging` cannot run on every target.
 """
 
 import sys
 
 if __name__ == "__main__" and not getattr(sys.flags, "safe_path", False):
-    del sys.path[0]  # this file's folder
+    del sys.path[0]  # this file's directory, whose modules could shadow the standard library
 
 import glob
 import importlib.util
@@ -16,7 +16,7 @@ import platform
 import site
 import sysconfig
 
-MARK = "accelpin-probe:"
+OUTPUT_PREFIX = "accelpin-probe:"  # marks the result among anything else that start-up prints
 
 
 def _markers() -> "dict[str, str]":
@@ -43,20 +43,23 @@ def _libc() -> str:
     try:
         return os.confstr("CS_GNU_LIBC_VERSION") or ""
     except (AttributeError, OSError, ValueError):
-        # Every musl that can run Python 3.8 wheels of today is 1.2.
+        # Assume musl 1.2, which current musllinux wheels require.
         return "musl 1.2" if glob.glob("/lib/ld-musl-*") else ""
+
+
+def _bundled_pip(stdlib: str) -> "str | None":
+    """Return the wheel of pip that ensurepip would install."""
+    system_wheels = sysconfig.get_config_var("WHEEL_PKG_DIR")
+    for directory in (system_wheels, os.path.join(stdlib, "ensurepip/_bundled")):
+        wheels = glob.glob(directory + "/pip-*.whl") if directory else []
+        if wheels:
+            return wheels[0]
+    return None
 
 
 def _describe() -> "dict[str, object]":
     pip = importlib.util.find_spec("pip")
     stdlib = sysconfig.get_path("stdlib")
-    bundles = [
-        sysconfig.get_config_var("WHEEL_PKG_DIR"),
-        os.path.join(stdlib, "ensurepip/_bundled"),
-    ]
-    wheels = [
-        path for directory in bundles if directory for path in glob.glob(directory + "/pip-*.whl")
-    ]
     return {
         "executable": sys.executable,
         "version": list(sys.version_info[:3]),
@@ -74,9 +77,9 @@ def _describe() -> "dict[str, object]":
         "is_virtual": sys.prefix != sys.base_prefix or hasattr(sys, "real_prefix"),
         "stdlib": stdlib,
         "pip_home": os.path.dirname(os.path.dirname(pip.origin)) if pip and pip.origin else None,
-        "bundled_pip": wheels[0] if wheels else None,
+        "bundled_pip": _bundled_pip(stdlib),
     }
 
 
 if __name__ == "__main__":
-    print("\n" + MARK + json.dumps(_describe()))
+    print("\n" + OUTPUT_PREFIX + json.dumps(_describe()))

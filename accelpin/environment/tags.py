@@ -8,56 +8,68 @@ from typing import Any
 
 from packaging import tags
 
-ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
-_32_BIT = {"x86_64": "i686", "aarch64": "armv7l"}
+# The older names of manylinux tags, by the minor version of glibc 2.
+MANYLINUX_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_32_BIT_ARCHITECTURES = {"x86_64": "i686", "aarch64": "armv7l"}
 
 
 def tags_of(facts: Mapping[str, Any]) -> tuple[str, ...]:
-    """Return the supported tags, best first."""
-    version, name = tuple(facts["version"][:2]), facts["markers"]["implementation_name"]
-    abis = ["_".join(facts["soabi"].split("-")[:2])]
+    """Return the tags that a probed interpreter supports, best first."""
+    version = tuple(facts["version"][:2])
+    name = facts["markers"]["implementation_name"]
     if name == "cpython":
-        stem, flags = "cp" + "".join(map(str, version)), facts["abiflags"]
-        abis = list(dict.fromkeys([stem + flags, stem + flags.replace("d", "")]))
-    short = tags.INTERPRETER_SHORT_NAMES.get(name, name)
-    return tags_for(short, version, abis, list(_platforms(facts)))
+        interpreter = f"cp{version[0]}{version[1]}"
+        flags = facts["abiflags"]
+        abis = [interpreter + flags]
+        if "d" in flags:  # a debug build also loads ordinary extensions
+            abis.append(interpreter + flags.replace("d", ""))
+    else:
+        abis = ["_".join(facts["soabi"].split("-")[:2])]
+    implementation = tags.INTERPRETER_SHORT_NAMES.get(name, name)
+    return tags_for(implementation, version, abis=abis, platforms=list(_platforms(facts)))
 
 
 def tags_for(
-    implementation: str, version: Sequence[int], abis: Sequence[str], platforms: Sequence[str]
+    implementation: str, version: Sequence[int], *, abis: Sequence[str], platforms: Sequence[str]
 ) -> tuple[str, ...]:
     """Return the tags of an implementation such as `cp`, best first."""
     interpreter = implementation + "".join(map(str, version))
     if implementation == "cp":
-        own = tags.cpython_tags(version, abis, platforms)
+        specific = tags.cpython_tags(version, abis, platforms)
     else:
-        own = tags.generic_tags(interpreter, abis, platforms)
-    return tuple(map(str, (*own, *tags.compatible_tags(version, interpreter, platforms))))
+        specific = tags.generic_tags(interpreter, abis, platforms)
+    compatible = tags.compatible_tags(version, interpreter, platforms)
+    return tuple(str(tag) for tag in (*specific, *compatible))
 
 
 def _platforms(facts: Mapping[str, Any]) -> Iterator[str]:
     platform = re.sub(r"[-. ]", "_", facts["platform"])
     if facts["macos"]:
-        major, minor = (*map(int, facts["macos"].split(".")), 0)[:2]
-        yield from tags.mac_platforms((major, minor), facts["markers"]["platform_machine"])
-        return
-    if not platform.startswith("linux_"):
+        numbers = [int(part) for part in facts["macos"].split(".")]
+        minor = numbers[1] if len(numbers) > 1 else 0
+        yield from tags.mac_platforms((numbers[0], minor), facts["markers"]["platform_machine"])
+    elif platform.startswith("linux_"):
+        arch = platform.removeprefix("linux_")
+        if facts["is_32bit"]:
+            arch = _32_BIT_ARCHITECTURES.get(arch, arch)
+        yield from linux_platforms(arch, facts["libc"])
+    else:
         yield platform
-        return
-    arch = platform.removeprefix("linux_")
-    arch = _32_BIT.get(arch, arch) if facts["is_32bit"] else arch
-    yield from linux_platforms(arch, facts["libc"])
 
 
-def linux_platforms(arch: str, library: str) -> Iterator[str]:
+def linux_platforms(arch: str, libc: str) -> Iterator[str]:
     """Yield the platform tags for a C library such as "glibc 2.28"."""
     yield f"linux_{arch}"
-    libc = re.match(r"(\w+) (\d+)\.(\d+)", library)
-    if libc and libc[1] == "musl":
-        yield from (f"musllinux_{libc[2]}_{n}_{arch}" for n in range(int(libc[3]), -1, -1))
-    elif libc:
-        oldest = 5 if arch in ("x86_64", "i686") else 17
-        for minor in range(int(libc[3]), oldest - 1, -1):
-            yield f"manylinux_{libc[2]}_{minor}_{arch}"
-            if minor in ALIASES:
-                yield f"{ALIASES[minor]}_{arch}"
+    match = re.match(r"(\w+) (\d+)\.(\d+)", libc)
+    if match is None:
+        return
+    name, major, newest_minor = match.groups()
+    if name == "musl":
+        for minor in range(int(newest_minor), -1, -1):
+            yield f"musllinux_{major}_{minor}_{arch}"
+        return
+    oldest_minor = 5 if arch in ("x86_64", "i686") else 17
+    for minor in range(int(newest_minor), oldest_minor - 1, -1):
+        yield f"manylinux_{major}_{minor}_{arch}"
+        if minor in MANYLINUX_ALIASES:
+            yield f"{MANYLINUX_ALIASES[minor]}_{arch}"

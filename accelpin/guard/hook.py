@@ -1,24 +1,31 @@
-"""Hands `pip install` over to accelpin. `accelpin guard off` removes this file.
+"""Make `pip install` run accelpin instead. `accelpin guard off` removes this file.
 
-It runs in the target as Python starts: standard library only, Python 3.8 syntax, and no import
-until pip loads its install command.
+The target interpreter imports this at every start-up. So it uses only the standard library and
+Python 3.8 syntax, and imports nothing slow until pip loads its install command.
 """
 
 import os
 import sys
 
-SWITCH = "ACCELPIN_GUARD"  # "off" lets pip through
-SETTINGS = "ACCELPIN_GUARD_SETTINGS"  # in place of the file, under `accelpin run`
-HANDOVER = "ACCELPIN_HANDOVER"  # the arguments, which may hold a password
-FORMAT = 1
-_COMMAND = "pip._internal.commands.install"
-_UV_WORDS = {"-p": "--python", "--default-index": "--index-url", "--index": "--extra-index-url"}
-_UV_WORDS.update({"--reinstall": "--force-reinstall", "--no-cache": "--no-cache-dir"})
-_UV_IGNORED = {"--system": 0, "--no-progress": 0, "--no-config": 0, "--compile-bytecode": 0}
-_UV_IGNORED.update({"--index-strategy": 1, "--torch-backend": 1, "--link-mode": 1})
+# The names of environment variables.
+SWITCH = "ACCELPIN_GUARD"  # "off" lets pip run as usual
+SETTINGS = "ACCELPIN_GUARD_SETTINGS"  # replaces guard.json under `accelpin run`
+HANDOVER = "ACCELPIN_HANDOVER"  # the arguments, which may contain a password that `ps` would show
+
+FORMAT = 1  # of guard.json
+_PIP_INSTALL_MODULE = "pip._internal.commands.install"
+_UV_TO_PIP_OPTIONS = {
+    "-p": "--python",
+    "--default-index": "--index-url",
+    "--index": "--extra-index-url",
+    "--reinstall": "--force-reinstall",
+    "--no-cache": "--no-cache-dir",
+}
+_UV_IGNORED_FLAGS = ("--system", "--no-progress", "--no-config", "--compile-bytecode")
+_UV_IGNORED_WITH_VALUE = ("--index-strategy", "--torch-backend", "--link-mode")
 
 
-def _settings() -> "dict[str, list[str]]":
+def _read_settings() -> "dict[str, list[str]]":
     import json
 
     if SETTINGS in os.environ:
@@ -28,20 +35,22 @@ def _settings() -> "dict[str, list[str]]":
 
 
 def hand_over(arguments: "list[str]") -> int:
+    """Run `accelpin install` with the guard's options and these arguments. Return its status."""
     import json
     import subprocess
 
     try:
-        settings = _settings()
-        command, options = settings["command"], settings["options"]
+        settings = _read_settings()
+        command = settings["command"]
+        options = settings["options"]
         for path in command:
             os.stat(path)
     except (OSError, ValueError, KeyError) as exc:
-        guard = os.path.join(os.path.dirname(__file__), "accelpin-guard.pth")
+        pth_file = os.path.join(os.path.dirname(__file__), "accelpin-guard.pth")
         sys.stderr.write(
             f"error: accelpin guards this environment, but cannot be run: {exc}\n"
-            "  hint: install accelpin again and run `accelpin guard on`; or delete\n"
-            f"  {guard} to end the guard; or set {SWITCH}=off for one command\n"
+            "  hint: reinstall accelpin and run `accelpin guard on`; or delete\n"
+            f"  {pth_file} to turn the guard off; or set {SWITCH}=off for one command\n"
         )
         return 3
     environ = {**os.environ, HANDOVER: json.dumps(["install", *options, *arguments])}
@@ -50,34 +59,35 @@ def hand_over(arguments: "list[str]") -> int:
     while True:
         try:
             return process.wait()
-        except KeyboardInterrupt:  # it has had that too, and needs a moment to take things back
-            continue
+        except KeyboardInterrupt:
+            continue  # accelpin has received the interrupt too, and needs time to roll back
 
 
-def _guard(module: "object") -> None:
+def _patch_install_command(module: object) -> None:
     command = vars(module)["InstallCommand"]
-    original = command.main
+    original_main = command.main
 
-    def main(self: "object", arguments: "list[str]") -> int:
-        # `pip wheel` and its like fill a build environment with a pip of their own.
-        own = any(a in ("-h", "--help") or "pip-build-env-" in a for a in arguments)
-        if own or os.environ.get(SWITCH) == "off":
-            return int(original(self, arguments))
+    def main(self: object, arguments: "list[str]") -> int:
+        wants_help = "-h" in arguments or "--help" in arguments
+        # Commands such as `pip wheel` run `pip install` to fill their own build environment.
+        is_build_environment = any("pip-build-env-" in argument for argument in arguments)
+        if wants_help or is_build_environment or os.environ.get(SWITCH) == "off":
+            return int(original_main(self, arguments))
         return hand_over([*arguments, "--python", sys.executable])
 
     command.main = main
 
 
 class _Finder:
-    """However pip was started, it imports this one module when it is about to install."""
+    """Waits for the import of pip's install command, which happens however pip was started."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name != _COMMAND:
+        if name != _PIP_INSTALL_MODULE:
             return None
         from importlib.util import find_spec
 
         finders: list[object] = vars(sys)["meta_path"]
-        finders.remove(self)
+        finders.remove(self)  # so that the other finders answer
         try:
             spec = find_spec(name)
         finally:
@@ -88,35 +98,42 @@ class _Finder:
 
 
 class _Loader:
-    """pip's own loader, of a file or of a zip, and then the guard."""
+    """Runs pip's module from its real loader, which reads a file or a zip, and then patches it."""
 
-    def __init__(self, real: object) -> None:
-        self._real = real
+    def __init__(self, real_loader: object) -> None:
+        self._real_loader = real_loader
 
     def create_module(self, spec: object) -> None:
         return None
 
     def exec_module(self, module: object) -> None:
-        exec(getattr(self._real, "get_code")(_COMMAND), vars(module))  # noqa: B009
-        _guard(module)
+        code = getattr(self._real_loader, "get_code")(_PIP_INSTALL_MODULE)  # noqa: B009
+        exec(code, vars(module))
+        _patch_install_command(module)
 
 
-def uv(real: str, arguments: "list[str]") -> int:
-    """Stand in for uv. An option that accelpin does not know is refused, never passed by."""
+def uv(real_uv: str, arguments: "list[str]") -> int:
+    """Run accelpin for `uv pip install`, and the real uv for any other command."""
     start = arguments.index("pip") if "pip" in arguments else 0
-    is_install = (
-        arguments[start : start + 2] == ["pip", "install"] and "run" not in arguments[:start]
-    )
+    global_options = arguments[:start]
+    is_install = arguments[start : start + 2] == ["pip", "install"] and "run" not in global_options
     if not is_install or os.environ.get(SWITCH) == "off":
-        os.execv(real, [real, *arguments])
-    words, translated = iter(arguments[:start] + arguments[start + 2 :]), []
-    for word in words:
-        name, equals, value = word.partition("=")
-        if name not in _UV_IGNORED:
-            translated.append(_UV_WORDS.get(name, name) + equals + value)
-        elif _UV_IGNORED[name] and not equals:
-            next(words, None)
-    return hand_over(translated)
+        os.execv(real_uv, [real_uv, *arguments])
+    return hand_over(_translate_uv_options(global_options + arguments[start + 2 :]))
+
+
+def _translate_uv_options(arguments: "list[str]") -> "list[str]":
+    """An unknown option is passed on, so that accelpin refuses it instead of ignoring it."""
+    translated = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.partition("=")
+        if name in _UV_IGNORED_WITH_VALUE:
+            if not equals:
+                next(remaining, None)  # its value
+        elif name not in _UV_IGNORED_FLAGS:
+            translated.append(_UV_TO_PIP_OPTIONS.get(name, name) + equals + value)
+    return translated
 
 
 if __name__ == "_accelpin_guard":

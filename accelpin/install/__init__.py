@@ -1,1 +1,1 @@
-"""The only code that builds a project or changes an environment."""
+"""Plan an install, and apply it to an environment as a transaction."""

@@ -1,9 +1,10 @@
-"""What an install would overwrite or hide, found before anything is changed."""
+"""Find what an install would overwrite or shadow, before anything is changed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+
+from packaging.utils import NormalizedName
 
 from accelpin.environment.installed import recorded_files
 from accelpin.install.destination import Destination
@@ -18,85 +19,102 @@ from accelpin.policy.rules import Policy
 
 
 def check_overlaps(
-    policy: Policy, staged: Sequence[PreparedWheel], environment: Environment
+    policy: Policy, wheels: Sequence[PreparedWheel], environment: Environment
 ) -> None:
-    """Refuse a wheel that would overwrite or shadow a module of the stack, whatever its name."""
-    kept = filter(None, map(environment.kept, environment.stack))
-    owned = {package.name: list(recorded_files(package)) for package in kept}
-    owned.update({s.package.name: list(s.paths) for s in staged if policy.binding(s.package.name)})
-    owners = {path: name for name, paths in owned.items() for path in paths if is_module(path)}
-    problems: list[Finding] = []
-    for item in staged:
-        name = item.package.name
-        shared = [path for path in item.paths if owners.get(path, name) != name]
-        shared = [
-            path for path in shared if not policy.binding(name) or environment.kept(owners[path])
-        ]
+    """Refuse any wheel that would overwrite or shadow a module of a vendor package."""
+    owners = _vendor_modules(policy, wheels, environment)
+    errors = []
+    for wheel in wheels:
+        name = wheel.package.name
+        shared = [path for path in wheel.paths if path in owners and owners[path] != name]
+        if shared and policy.binding(name):
+            # Vendor packages that are installed together may share modules.
+            shared = [path for path in shared if environment.kept(owners[path])]
         if shared and not policy.content_allowance(name):
             reason = f"it would overwrite files of {owners[shared[0]]}: {join_first(shared, 3)}"
-            hint = f"do without {name}; --allow {name} installs the rest of its files"
-            problems += _protected(policy, item.package, reason, hint)
-    if problems:
-        raise PolicyError(*problems)
+            hint = f"do not install {name}, or pass --allow {name} to install its other files"
+            errors.append(_stack_protected(policy, wheel.package, reason=reason, hint=hint))
+    if errors:
+        raise PolicyError(*errors)
+
+
+def _vendor_modules(
+    policy: Policy, wheels: Sequence[PreparedWheel], environment: Environment
+) -> dict[str, NormalizedName]:
+    """Return the owner of each module of the vendor packages, installed or about to be."""
+    files: dict[NormalizedName, list[str]] = {}
+    for name in environment.stack:
+        if package := environment.kept(name):
+            files[package.name] = list(recorded_files(package))
+    for wheel in wheels:
+        if policy.binding(wheel.package.name):
+            files[wheel.package.name] = list(wheel.paths)
+    return {path: name for name, paths in files.items() for path in paths if is_module(path)}
 
 
 def check_search_path(
     policy: Policy, plan: Plan, environment: Environment, destination: Destination
 ) -> list[Finding]:
-    """Look at the copies that will not be removed: those elsewhere, and the unrecorded."""
-    findings: list[Finding] = []
-    target = destination.target
+    """Report the copies that will not be removed: in other directories, or without metadata."""
+    findings = []
     for step in plan.steps:
+        finding = None
         if step.package and step.old and step.action is Action.REPLACE:
-            findings += _other_copy(policy, step.package, step.old, destination)
+            finding = _check_old_copy(policy, step.package, old=step.old, destination=destination)
         elif step.package and step.action is Action.INSTALL and not environment.upgrade_stack:
-            findings += _unrecorded(policy, step.package, environment, target)
+            finding = _check_copy_without_metadata(
+                policy, step.package, environment=environment, target=destination.target
+            )
+        if finding:
+            findings.append(finding)
     errors = [finding for finding in findings if finding.is_error]
     if errors:
         raise PolicyError(*errors)
     return findings
 
 
-def _other_copy(
-    policy: Policy, package: ResolvedPackage, old: InstalledPackage, destination: Destination
-) -> Iterator[Finding]:
-    directory, path = old.info.parent, destination.search_path
+def _check_old_copy(
+    policy: Policy, package: ResolvedPackage, *, old: InstalledPackage, destination: Destination
+) -> Finding | None:
     if destination.holds(old):
-        return
-    if destination.site not in path or path.index(directory) > path.index(destination.site):
-        message = f"{old} stays in {directory}, outside the environment; {package} comes before it"
-        yield note(Code.SHADOWED, message, package=package.name)
-        return
-    reason = f"{old} in {directory} comes earlier on the target's path, and would still be imported"
-    hint = "take that folder out of PYTHONPATH"
+        return None
+    directory = old.info.parent
+    site = destination.site
+    search_path = destination.search_path
+    if site not in search_path or search_path.index(directory) > search_path.index(site):
+        message = (
+            f"{old} stays in {directory}, outside the environment; {package} is imported instead"
+        )
+        return note(Code.SHADOWED, message, package=package.name)
+    reason = f"{old} in {directory} comes earlier on sys.path, and would still be imported"
+    hint = "remove that directory from PYTHONPATH"
     if policy.binding(package.name):
-        yield from _protected(policy, package, reason, hint)
-    else:
-        yield warning(Code.SHADOWED, reason, package=package.name, hint=hint)
+        return _stack_protected(policy, package, reason=reason, hint=hint)
+    return warning(Code.SHADOWED, reason, package=package.name, hint=hint)
 
 
-def _unrecorded(
-    policy: Policy, package: ResolvedPackage, environment: Environment, target: TargetPython
-) -> Iterator[Finding]:
-    """A hand-built member may be importable without any metadata."""
+def _check_copy_without_metadata(
+    policy: Policy, package: ResolvedPackage, *, environment: Environment, target: TargetPython
+) -> Finding | None:
+    """A vendor package that the user has built may be importable without any metadata."""
     names = {package.name, *policy.conflicting_names(package.name)}
-    if not policy.binding(package.name) or names & set(environment.installed):
-        return
-    directories = (
-        directory / name.replace("-", "_") for directory in target.search_path for name in names
-    )
-    found: Path | None = next((f for f in directories if (f / "__init__.py").is_file()), None)
-    if found:
-        reason = (
-            f"{found} is already importable, although {package.name} is not recorded as installed"
-        )
-        yield from _protected(
-            policy, package, reason, "if it is to be replaced, pass --upgrade-stack"
-        )
+    if not policy.binding(package.name) or not names.isdisjoint(environment.installed):
+        return None
+    for directory in target.search_path:
+        for name in names:
+            path = directory / name.replace("-", "_")
+            if (path / "__init__.py").is_file():
+                reason = (
+                    f"{path} is already importable, "
+                    f"although {package.name} is not recorded as installed"
+                )
+                hint = "to replace it, pass --upgrade-stack"
+                return _stack_protected(policy, package, reason=reason, hint=hint)
+    return None
 
 
-def _protected(
-    policy: Policy, package: ResolvedPackage, reason: str, hint: str
-) -> tuple[Finding, ...]:
+def _stack_protected(
+    policy: Policy, package: ResolvedPackage, *, reason: str, hint: str
+) -> Finding:
     rejection = Rejection(Code.STACK_PROTECTED, reason, hint)
-    return (rejection.install_error(package.name, policy.platform, package.origin, package.chain),)
+    return rejection.install_error(package.name, policy.platform, package.origin, package.chain)

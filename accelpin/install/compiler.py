@@ -1,6 +1,7 @@
-"""Run by the target interpreter, to compile bytecode. Standard library only, Python 3.8 syntax.
+"""Compile bytecode. The target interpreter runs this: standard library only, Python 3.8 syntax.
 
-It reads pairs of a file and the path that it will have, and prints each file's bytecode's path.
+It reads a JSON list of pairs: a source file, and the path that the file will have once installed.
+It prints a JSON list with the path of each bytecode file, or null if compiling failed.
 """
 
 import json
@@ -10,7 +11,9 @@ import warnings
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    sys.pycache_prefix = None  # the files will move, and their bytecode must move with them
-    # As in pip, a file that does not compile is installed all the same.
-    pairs = json.load(sys.stdin)
-    json.dump([py_compile.compile(file, dfile=final, quiet=2) for file, final in pairs], sys.stdout)
+    sys.pycache_prefix = None  # the files will be moved, and their bytecode must move with them
+    compiled = []
+    for source, installed_path in json.load(sys.stdin):
+        # As in pip, a file that does not compile is still installed.
+        compiled.append(py_compile.compile(source, dfile=installed_path, quiet=2))
+    json.dump(compiled, sys.stdout)

@@ -1,23 +1,24 @@
-"""Where an install goes, and which of the files that are there belong to whom."""
+"""The install location, and the files there that belong to an installed package."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 from accelpin.environment.installed import recorded_files
 from accelpin.install import moves
-from accelpin.models.errors import OperationError, UsageError
+from accelpin.models.errors import OperationError, UsageError, usage_error
 from accelpin.models.findings import Code, error
 from accelpin.models.target import InstalledPackage, TargetPython
 from accelpin.models.values import frozen
 
+_NOTICE_LINES = 4
+
 
 @frozen
 class Destination:
-    """The target, and pip's options that say where in it, or beside it."""
+    """The target interpreter, and the options of pip that change the install location."""
 
     target: TargetPython
     user: bool = False
@@ -28,104 +29,124 @@ class Destination:
 
     @property
     def is_elsewhere(self) -> bool:
+        """Whether the install location is outside the target's own environment."""
         return bool(self.directory or self.prefix or self.root)
 
     @cached_property
-    def is_users(self) -> bool:
-        """As in pip, the user's folder is also taken if the environment's cannot be written."""
+    def uses_user_site(self) -> bool:
+        """As in pip, the user site is also used if the environment is not writable."""
         falls_back = not self.is_elsewhere and not _is_writable(self.target.site)
         return self.target.user_site is not None and (self.user or falls_back)
 
     @cached_property
     def site(self) -> Path:
-        target = self.target
-        site = target.user_site if self.is_users and target.user_site else target.site
+        """The directory into which packages are installed."""
+        if self.directory:
+            return self.directory
+        site = self.target.site
+        if self.uses_user_site and self.target.user_site:
+            site = self.target.user_site
         if self.prefix:
-            site = self.prefix / os.path.relpath(site, target.prefix)
-        return self.directory or self.base / site.relative_to(site.anchor)
+            site = self.prefix / os.path.relpath(site, self.target.prefix)
+        return self.base / site.relative_to(site.anchor)
 
     @property
     def base(self) -> Path:
-        """Where the tree goes that pip has made."""
+        """The directory into which the tree of unpacked files is moved."""
         return self.directory or self.root or Path("/")
 
     @cached_property
     def sites(self) -> list[Path]:
-        """The folders from which an old version is removed."""
-        twin = Path(str(self.site).replace("/lib/", "/lib64/"))
-        others = [] if self.is_elsewhere or self.is_users else [self.target.user_site]
-        return list({f.resolve(): f for f in (twin, *others, self.site) if f}.values())
+        """The directories from which an old version is removed."""
+        sites = [Path(str(self.site).replace("/lib/", "/lib64/"))]
+        if not self.is_elsewhere and not self.uses_user_site and self.target.user_site:
+            sites.append(self.target.user_site)
+        sites.append(self.site)
+        # lib64 may be a link to lib. Of two names for one directory, the later one is kept.
+        return list({site.resolve(): site for site in sites}.values())
 
     @property
     def search_path(self) -> list[Path]:
-        """Where what counts as installed is looked for."""
-        return [*(self.sites if self.is_elsewhere else ()), *self.target.search_path]
+        """The directories whose packages count as installed."""
+        if self.is_elsewhere:
+            return [*self.sites, *self.target.search_path]
+        return list(self.target.search_path)
 
-    def flags(self, tree: Path) -> list[str]:
-        """Return the options that make pip install into `tree`, as if that were the base."""
+    def pip_options(self, tree: Path) -> list[str]:
+        """Return the options that make pip install into `tree` instead of `base`."""
         if self.directory:
             return ["--target", str(tree)]
-        where = ["--prefix", str(self.prefix)] if self.prefix else ["--user"] * self.is_users
-        return ["--root", str(tree), *where]
+        options = ["--root", str(tree)]
+        if self.prefix:
+            options += ["--prefix", str(self.prefix)]
+        elif self.uses_user_site:
+            options.append("--user")
+        return options
 
     def check(self) -> None:
-        """Refuse what pip would refuse, before anything is downloaded."""
+        """Refuse an install location that pip would refuse, before anything is downloaded."""
         target = self.target
-        if sum(map(bool, (self.user, self.directory, self.prefix))) > 1 or (
-            self.directory and self.root
-        ):
+        exclusive = [option for option in (self.user, self.directory, self.prefix) if option]
+        if len(exclusive) > 1 or (self.directory and self.root):
             message = "--target, --prefix and --user cannot be combined, nor --target and --root"
-            raise UsageError(error(Code.USAGE, message, hint="choose one"))
-        if target.managed_notice is not None and not (
-            self.break_system_packages or self.is_elsewhere
-        ):
+            raise usage_error(message, "choose one")
+        may_change_system = self.break_system_packages or self.is_elsewhere
+        if target.managed_notice is not None and not may_change_system:
             message = f"{target.python} is managed by the system (PEP 668)"
+            notice = [line for line in target.managed_notice.splitlines()[:_NOTICE_LINES] if line]
             hint = "use a virtual environment, or pass --break-system-packages"
-            notice = filter(None, target.managed_notice.splitlines()[:4])
             raise UsageError(error(Code.BAD_TARGET, message, *notice, hint=hint))
         if self.user and target.user_site is None:
             message = f"{target.python} cannot see packages installed with --user"
-            raise UsageError(error(Code.BAD_TARGET, message, hint="leave out --user"))
+            raise UsageError(error(Code.BAD_TARGET, message, hint="remove --user"))
         if not _is_writable(self.site):
-            hint = "use an environment of your own"
+            hint = "use a virtual environment that you can write to"
             raise UsageError(error(Code.BAD_TARGET, f"{self.site} is not writable", hint=hint))
 
     def holds(self, package: InstalledPackage) -> bool:
-        """Whether a package is ours to remove. One that lies elsewhere is only hidden."""
-        return package.info.parent.resolve() in map(Path.resolve, self.sites)
+        """Whether an install may remove a package. One in another directory is only shadowed."""
+        directory = package.info.parent.resolve()
+        return any(site.resolve() == directory for site in self.sites)
 
     def files_of(self, package: InstalledPackage) -> set[str]:
-        """Return what removing a package removes. A record cannot lead out of the environment."""
-        site, info = package.info.parent, package.info
-        paths = {os.path.normpath(os.path.join(site, path)) for path in self._listed(package)}
-        paths |= {os.path.join(info, path) for path in moves.files_below(info)} or {str(info)}
-        # lib/python3.X/site-packages, or Debian's local/lib/python3.X/dist-packages
-        top = str(site if self.directory else site.parents[min(2, len(site.parents) - 1)])
-        return {path for path in paths if path.startswith(top.rstrip("/") + "/")}
-
-    def _listed(self, package: InstalledPackage) -> Iterator[str]:
-        info, site = package.info, package.info.parent
-        if recorded := recorded_files(package):
-            yield from recorded
-        elif (info / "installed-files.txt").is_file():
-            yield from (f"{info.name}/{line}" for line in _lines(info / "installed-files.txt"))
-        elif (info / "top_level.txt").is_file() and not (info / "namespace_packages.txt").exists():
-            for name in filter(str.isidentifier, _lines(info / "top_level.txt")):
-                yield from (f"{name}.py", *(f"{name}/{p}" for p in moves.files_below(site / name)))
-        else:
-            message = (
-                f"{package} cannot be replaced or removed: nothing says which files are its own"
-            )
-            hint = f"remove it with {package.installer or 'the tool that installed it'} first"
-            raise OperationError(
-                error(Code.INSTALL_FAILED, message, package=package.name, hint=hint)
-            )
+        """Return the files to remove with a package, ignoring any outside the environment."""
+        info = package.info
+        site = info.parent
+        paths = {os.path.normpath(os.path.join(site, path)) for path in _listed_files(package)}
+        metadata_files = {os.path.join(info, path) for path in moves.files_below(info)}
+        paths |= metadata_files or {str(info)}  # an egg-info can be a single file
+        top = site
+        if not self.directory:
+            # Above lib/python3.X/site-packages, or lib/python3.X/dist-packages on Debian.
+            top = site.parents[min(2, len(site.parents) - 1)]
+        prefix = str(top).rstrip("/") + "/"
+        return {path for path in paths if path.startswith(prefix)}
 
 
-def _lines(path: Path) -> list[str]:
+def _listed_files(package: InstalledPackage) -> list[str]:
+    """Return the files that a package's metadata lists, relative to its site directory."""
+    info = package.info
+    if recorded := recorded_files(package):
+        return list(recorded)
+    if (info / "installed-files.txt").is_file():
+        return [f"{info.name}/{line}" for line in _read_lines(info / "installed-files.txt")]
+    if (info / "top_level.txt").is_file() and not (info / "namespace_packages.txt").exists():
+        paths = []
+        for name in _read_lines(info / "top_level.txt"):
+            if name.isidentifier():
+                paths.append(f"{name}.py")
+                paths += [f"{name}/{path}" for path in moves.files_below(info.parent / name)]
+        return paths
+    message = f"{package} cannot be replaced or removed: its metadata does not list its files"
+    hint = f"remove it with {package.installer or 'the tool that installed it'} first"
+    raise OperationError(error(Code.INSTALL_FAILED, message, package=package.name, hint=hint))
+
+
+def _read_lines(path: Path) -> list[str]:
     return path.read_text("utf-8", "surrogateescape").splitlines()
 
 
 def _is_writable(directory: Path) -> bool:
+    """Whether a directory can be written to, or can be created."""
     nearest = next(path for path in (directory, *directory.parents) if path.exists())
     return nearest.is_dir() and os.access(nearest, os.W_OK)

@@ -1,7 +1,7 @@
-"""One run at a time in an environment.
+"""A lock that lets only one run at a time change an environment.
 
-filelock would leave its file in the environment, cannot say who holds it, and cannot pass it on
-to pip, which may outlive a killed run.
+filelock is not used: it leaves its file in the environment, cannot report who holds the lock, and
+cannot pass the lock on to pip, which may keep running after accelpin is killed.
 """
 
 from __future__ import annotations
@@ -19,75 +19,81 @@ from accelpin.models.findings import Code, error
 from accelpin.models.target import HOME
 
 SCRATCH_PREFIX = "accelpin-"
+_MOST_BYTES = 4096  # of the lock file
 
 
 class EnvironmentLock:
+    """The open lock file. A child process that inherits its descriptor holds the lock too."""
+
     def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor  # a child that inherits it holds the lock too
+        self.descriptor = descriptor
 
     def sign(self, scratch: Path | None = None) -> None:
-        """Say who holds the lock, and what to clear away if that process is killed."""
-        note = {
+        """Record which process holds the lock, and which directory to delete if it is killed."""
+        fields = {
             "holder": f"process {os.getpid()} on {socket.gethostname()}",
             "scratch": str(scratch or ""),
         }
-        with contextlib.suppress(OSError):  # the disk may be full, which recovery will mend
+        with contextlib.suppress(OSError):  # the disk may be full until recovery has freed space
             os.ftruncate(self.descriptor, 0)
-            os.pwrite(self.descriptor, json.dumps(note).encode(), 0)
+            os.pwrite(self.descriptor, json.dumps(fields).encode(), 0)
 
-    def note(self, key: str) -> str:
+    def read(self, key: str) -> str:
+        """Return a field that the current or the previous holder has recorded, or ""."""
         try:
-            return str(json.loads(os.pread(self.descriptor, 4096, 0))[key])
+            return str(json.loads(os.pread(self.descriptor, _MOST_BYTES, 0))[key])
         except (ValueError, KeyError, TypeError):
             return ""
 
 
 @contextlib.contextmanager
-def holding(site: Path, waiting: Callable[[str], None]) -> Iterator[EnvironmentLock]:
-    """Lock a site folder, and leave no trace of that."""
+def holding(site: Path, on_wait: Callable[[str], None]) -> Iterator[EnvironmentLock]:
+    """Lock a site directory, and remove the lock file afterwards. `on_wait` gets the holder."""
     path = site / HOME / "lock"
-    made = [
-        path.parent,
-        *(directory for directory in path.parent.parents if not directory.exists()),
-    ]
-    hold = _acquire(path, waiting)
+    missing_parents = [directory for directory in path.parent.parents if not directory.exists()]
+    lock = _acquire(path, on_wait)
     try:
-        left = Path(hold.note("scratch"))
-        if left.name.startswith(SCRATCH_PREFIX) and (left / "pins").exists():
-            shutil.rmtree(left, ignore_errors=True)
-        hold.sign()
-        yield hold
+        _remove_stale_scratch(Path(lock.read("scratch")))
+        lock.sign()
+        yield lock
     finally:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # stops at the first directory that is not empty
             path.unlink()
-            for directory in made:
+            for directory in (path.parent, *missing_parents):
                 directory.rmdir()
-        os.close(hold.descriptor)
+        os.close(lock.descriptor)
 
 
-def _acquire(path: Path, waiting: Callable[[str], None]) -> EnvironmentLock:
+def _remove_stale_scratch(scratch: Path) -> None:
+    """Delete the temporary directory of a killed run, if it really looks like one."""
+    if scratch.name.startswith(SCRATCH_PREFIX) and (scratch / "pins").exists():
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _acquire(path: Path, on_wait: Callable[[str], None]) -> EnvironmentLock:
     try:
         import fcntl
     except ImportError:
-        message, hint = "changing an environment needs Linux or macOS", "use lock, and then pip"
+        message = "accelpin can change an environment only on Linux or macOS"
+        hint = "run `accelpin lock`, and install the lock with pip"
         raise UsageError(error(Code.BAD_TARGET, message, hint=hint)) from None
     while True:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            hold = EnvironmentLock(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
+            lock = EnvironmentLock(os.open(path, os.O_RDWR | os.O_CREAT, 0o666))
         except FileNotFoundError:
-            continue  # the last holder has just tidied up
+            continue  # the previous holder has just removed the directory
         try:
             try:
-                fcntl.flock(hold.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(lock.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                waiting(hold.note("holder") or "another process")
-                fcntl.flock(hold.descriptor, fcntl.LOCK_EX)
-            # A holder removes the file when it is done, and then this one locks nothing.
+                on_wait(lock.read("holder") or "another process")
+                fcntl.flock(lock.descriptor, fcntl.LOCK_EX)
+            # A holder removes the file when it is done. A lock on a removed file excludes nobody.
             with contextlib.suppress(FileNotFoundError):
-                if os.path.samestat(os.stat(path), os.fstat(hold.descriptor)):
-                    return hold
+                if os.path.samestat(os.stat(path), os.fstat(lock.descriptor)):
+                    return lock
         except BaseException:
-            os.close(hold.descriptor)
+            os.close(lock.descriptor)
             raise
-        os.close(hold.descriptor)
+        os.close(lock.descriptor)

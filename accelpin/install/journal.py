@@ -1,13 +1,15 @@
-"""All or nothing: swapping prepared files into an environment, and back out of it.
+"""Swap prepared files into an environment, completely or not at all, and roll a swap back.
 
-pip never writes to the environment, only to `work/new`. The swap has three phases, and the
-journal's suffix says which one is on, so a change of phase is one rename and needs no space:
+pip never writes to the environment, only to `work/new`. A swap has three phases. The suffix of
+the journal's file name is the current phase, so a change of phase is one rename and needs no
+disk space:
 
     out    the old files move to `work/old`
-    in     the new files move to their places
-    done   `work` becomes `undo`
+    in     the new files move to their install locations
+    done   `work` is renamed to `undo`
 
-Going back passes through the same phases in reverse, and every step can be done twice.
+A rollback goes through the same phases in reverse. Every step can safely be repeated.
+The order of the file operations in this module is what makes it safe against a crash.
 """
 
 from __future__ import annotations
@@ -23,46 +25,54 @@ from pathlib import Path
 
 from accelpin.environment.installed import scan_directory
 from accelpin.install import moves
-from accelpin.install.journal_entry import JournalEntry, identity, marks_of
-from accelpin.install.rollback import Rollback
+from accelpin.install.journal_entry import JournalEntry, installation_id, stamps_and_hashes
+from accelpin.install.rollback import Rollback, plan_rollback
 from accelpin.models.errors import OperationError, UsageError
 from accelpin.models.findings import Code, error
 from accelpin.models.target import HOME
 
 JOURNAL_FORMAT = 1
 _PHASES = ("out", "in", "done")
+_MOST_DETAILS = 8
+
+# Makes an entry from its `top`, `files` and `folders`.
+EntryFactory = Callable[[str, list[str], list[str]], JournalEntry]
 
 
 class Journal:
-    """Only the holder of the site folder's lock may change anything."""
+    """Only the process that holds the site directory's lock may use the methods that write."""
 
     def __init__(self, site: Path, sites: Sequence[Path] = ()) -> None:
-        self.site, self._sites = site, sites or [site]  # all from which a swap may remove
-        self._work, self._undo = site / HOME / "work", site / HOME / "undo"
+        self._site = site
+        self._sites = sites or [site]  # every site directory from which a swap may remove files
+        self._work = site / HOME / "work"
+        self._undo = site / HOME / "undo"
         self._trash = site / HOME / "trash"
 
     @property
     def is_pending(self) -> bool:
+        """Whether `recover` has anything to do."""
         return self._work.exists() or self._trash.exists()
 
     @property
     def is_done(self) -> bool:
-        """Whether the swap in hand has passed the point from which it is not taken back."""
+        """Whether the current swap is committed, so that `recover` will not roll it back."""
         return self._phase() == "done"
 
     def recover(self) -> Rollback | None:
-        """Finish or take back what an earlier run has left. Return what was taken back."""
-        phase, rollback = self._phase(), None
+        """Finish a committed swap, or roll back any other. Return the rollback, if any."""
+        phase = self._phase()
+        rollback = None
         if phase == "done":
-            self._finish(self._read(self._work, phase))
+            self._finish(_read_entry(self._work, phase))
         elif phase:
-            rollback = self._rollback(self._work, phase)
-            self._take_back(rollback, phase)
+            rollback = self._plan_rollback(self._work, phase)
+            self._roll_back(rollback, phase)
         self._discard(self._work)
         return rollback
 
     def begin(self) -> Path:
-        """Return a folder for the new files, on the environment's own file system."""
+        """Create a directory for the new files, on the environment's own file system."""
         (self._work / "new").mkdir(parents=True)
         return self._work / "new"
 
@@ -70,147 +80,147 @@ class Journal:
         self,
         tree: Path,
         base: Path,
+        *,
         outgoing: Mapping[str, Collection[str]],
-        describe: Callable[[str, list[str], list[str]], JournalEntry],
+        new_entry: EntryFactory,
         verify: Callable[[], None],
     ) -> None:
-        """Move each old package's files away, and `tree` into `base`. Then call `recover`."""
-        relative = sorted(moves.files_below(tree))
-        incoming = [os.path.join(base, path) for path in relative]
-        old = (path for paths in outgoing.values() for path in paths)
-        leaving = moves.with_bytecode([*old, *filter(os.path.lexists, incoming)])
-        folders = _parents(incoming)
-        _check_room(incoming, folders, leaving)
+        """Move each old package's files out, and the files of `tree` into `base`.
+
+        The swap is committed if `verify` does not raise. In either case, call `recover` next.
+        """
+        names = sorted(moves.files_below(tree))
+        staged = [os.path.join(tree, name) for name in names]
+        incoming = [os.path.join(base, name) for name in names]
+        old_files = [path for paths in outgoing.values() for path in paths]
+        overwritten = [path for path in incoming if os.path.lexists(path)]
+        leaving = moves.with_bytecode([*old_files, *overwritten])
+        directories = _ancestors(incoming)
+        _check_not_blocked(incoming, directories, leaving)
         leaving = {path for path in leaving if os.path.islink(path) or os.path.isfile(path)}
-        top = os.path.commonpath([self.site, *map(os.path.dirname, (*incoming, *leaving))])
-        entry = describe(
-            os.path.relpath(top, self.site),
-            _below(top, incoming),
-            _below(top, (directory for directory in folders if not os.path.isdir(directory))),
+
+        parents = [os.path.dirname(path) for path in (*incoming, *leaving)]
+        top = os.path.commonpath([self._site, *parents])
+        new_directories = [path for path in directories if not os.path.isdir(path)]
+        entry = new_entry(
+            os.path.relpath(top, self._site),
+            _relative(top, sorted(incoming)),
+            _relative(top, sorted(new_directories)),
         )
-        staged = [os.path.join(tree, path) for path in relative]
-        twins = {site: tree / site.relative_to(base) for site in self._sites}
+        staged_sites = {site: tree / site.relative_to(base) for site in self._sites}
+        marks = stamps_and_hashes(staged, staged_sites.values())
         entry = replace(
             entry,
-            marks=dict(zip(_below(top, incoming, ordered=False), marks_of(staged, twins.values()))),
+            marks=dict(zip(_relative(top, incoming), marks)),
             owned={
-                name: _below(top, moves.with_bytecode(paths) & leaving)
+                name: _relative(top, sorted(moves.with_bytecode(paths) & leaving))
                 for name, paths in outgoing.items()
             },
-            known={
-                os.path.relpath(site, self.site): [
-                    identity(package.info)
-                    for package in (*scan_directory(site), *scan_directory(twin))
-                ]
-                for site, twin in twins.items()
-            },
+            known=self._installations(staged_sites),
             written=time.time_ns(),
         )
-        draft = self._work / "draft"
-        draft.write_text(json.dumps({"format": JOURNAL_FORMAT, **vars(entry)}), encoding="ascii")
-        os.utime(draft, ns=(entry.written, entry.written))
+
+        draft = self._write_draft(entry)
         moves.flush([str(draft), *staged])
-        self._enter("out", draft)
+        self._enter_phase("out", draft)
         self._move_out(top, sorted(leaving))
-        self._enter("in")
+        self._enter_phase("in")
         moves.merge(str(tree), str(base))
         verify()
-        self._enter("done")
+        self._enter_phase("done")
 
     def last(self) -> Rollback | None:
-        """Return what undoing the last swap would do, if one is kept."""
-        return self._rollback(self._undo, "done") if self._undo.exists() else None
+        """Return what undoing the last swap would do, or None if no swap is kept for undo."""
+        return self._plan_rollback(self._undo, "done") if self._undo.exists() else None
 
     def kept(self) -> dict[str, int]:
-        """Return the old files that are kept for undo, from the top, each with its size."""
+        """Return the size of each old file that is kept for undo."""
         old = self._undo / "old"
         return {path: os.lstat(old / path).st_size for path in moves.files_below(old)}
 
     def undo(self) -> None:
-        """From its second step on, this is a swap that was cut off."""
+        """Undo the last swap. After the first two steps, it looks like an interrupted swap."""
         os.rename(self._undo, self._work)
-        self._enter("in")
+        self._enter_phase("in")
         self.recover()
 
     def forget(self) -> None:
+        """Delete the files that are kept for undo."""
         self._discard(self._undo)
 
     def _phase(self) -> str | None:
-        return next((p for p in _PHASES if (self._work / f"journal.{p}").exists()), None)
+        for phase in _PHASES:
+            if _journal_path(self._work, phase).exists():
+                return phase
+        return None
 
-    def _enter(self, phase: str, draft: Path | None = None) -> None:
-        os.rename(draft or self._work / f"journal.{self._phase()}", self._work / f"journal.{phase}")
+    def _enter_phase(self, phase: str, draft: Path | None = None) -> None:
+        current = draft or self._work / f"journal.{self._phase()}"
+        os.rename(current, _journal_path(self._work, phase))
         moves.flush([str(self._work)])
 
-    def _rollback(self, directory: Path, phase: str) -> Rollback:
-        return Rollback(self.site, directory / f"journal.{phase}", self._read(directory, phase))
+    def _installations(self, staged_sites: Mapping[Path, Path]) -> dict[str, list[str]]:
+        installations = {}
+        for site, staged_site in staged_sites.items():
+            packages = [*scan_directory(site), *scan_directory(staged_site)]
+            key = os.path.relpath(site, self._site)
+            installations[key] = [installation_id(package.info) for package in packages]
+        return installations
 
-    def _read(self, directory: Path, phase: str) -> JournalEntry:
-        path = directory / f"journal.{phase}"
-        try:
-            fields = json.loads(path.read_bytes())
-            if (version := fields.pop("format")) != JOURNAL_FORMAT:
-                message = f"{path} has format {version}; this accelpin reads {JOURNAL_FORMAT}"
-                raise UsageError(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
-            entry = JournalEntry(**fields)
-            old = (path for paths in entry.owned.values() for path in paths)
-            named = (*entry.files, *entry.folders, *old)
-            if any(p.startswith("/") or ".." in p.split("/") for p in named):
-                raise ValueError("a path leads out of the environment")
-        except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError) as exc:
-            hint = f"the old files are in {directory / 'old'}; save them, then remove {directory}"
-            message = f"{path} is damaged: {exc}"
-            raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint)) from None
-        return entry
+    def _write_draft(self, entry: JournalEntry) -> Path:
+        draft = self._work / "draft"
+        draft.write_text(json.dumps({"format": JOURNAL_FORMAT, **vars(entry)}), encoding="ascii")
+        os.utime(draft, ns=(entry.written, entry.written))
+        return draft
+
+    def _plan_rollback(self, directory: Path, phase: str) -> Rollback:
+        entry = _read_entry(directory, phase)
+        return plan_rollback(self._site, _journal_path(directory, phase), entry)
+
+    def _removable_ancestors(self, paths: Iterable[str]) -> set[str]:
+        """Return the directories above these paths, except those above the journal itself."""
+        return _ancestors(paths) - _ancestors([str(self._work)])
 
     def _move_out(self, top: str, paths: Sequence[str]) -> None:
         old = str(self._work / "old")
-        # Deepest first; a folder goes only if nothing else is in it.
-        folders = sorted(_parents(paths) - _parents([str(self.site / HOME / "lock")]), reverse=True)
-        for path, relative in zip(paths, _below(top, paths, ordered=False)):
-            if os.path.lexists(path):  # lib64 may be a link to lib, and name it twice
-                os.makedirs(os.path.dirname(os.path.join(old, relative)), exist_ok=True)
-                moves.move(path, os.path.join(old, relative))
-        for directory in folders:
-            mirror = os.path.join(old, os.path.relpath(directory, top))
-            if (
-                os.path.isdir(directory)
-                and not os.path.islink(directory)
-                and not os.listdir(directory)
-            ):
-                shutil.copymode(directory, mirror)
+        for path, relative in zip(paths, _relative(top, paths)):
+            if os.path.lexists(path):  # if lib64 is a link to lib, a file may be listed twice
+                saved = os.path.join(old, relative)
+                os.makedirs(os.path.dirname(saved), exist_ok=True)
+                moves.move(path, saved)
+        # Remove the directories that have become empty, deepest first.
+        for directory in sorted(self._removable_ancestors(paths), reverse=True):
+            if moves.is_directory(directory) and not os.listdir(directory):
+                shutil.copymode(directory, os.path.join(old, os.path.relpath(directory, top)))
                 os.rmdir(directory)
 
-    def _take_back(self, rollback: Rollback, phase: str) -> None:
-        top, old = rollback.top, str(self._work / "old")
-        shutil.rmtree(self._work / "new", ignore_errors=True)  # the disk may be full
+    def _roll_back(self, rollback: Rollback, phase: str) -> None:
+        old = str(self._work / "old")
+        shutil.rmtree(self._work / "new", ignore_errors=True)  # first, as the disk may be full
         if obstacles := rollback.obstacles():
-            message = "a change was cut off, and something else stops it from being taken back"
-            more = [f"and {len(obstacles) - 8} more"] * (len(obstacles) > 8)
-            hint = (
-                "move those files aside (make a folder writable), then run this again; "
-                f"until then the environment is half changed, and the old files are in {old}"
-            )
-            raise OperationError(
-                error(Code.INSTALL_FAILED, message, *obstacles[:8], *more, hint=hint)
-            )
-        parents = {os.path.dirname(path) for path in rollback.remove}
-        parts = (os.path.join(parent, moves.PART) for parent in sorted(parents))
-        for path in (*sorted(rollback.remove), *parts, *rollback.drop):
-            moves.remove(path)
-        made = {os.path.join(top, directory) for directory in rollback.entry.folders}
-        made |= {os.path.join(directory, "__pycache__") for directory in parents}
-        made |= _parents(rollback.obsolete) - _parents([str(self.site / HOME / "lock")])
-        for directory in sorted(made, reverse=True):
-            with contextlib.suppress(OSError):
-                os.rmdir(directory)
+            raise _cannot_roll_back(obstacles, old)
+        self._remove_new_files(rollback)
         if phase == "in":
-            self._enter("out")
-        for directory in (old, *filter(moves.is_directory, rollback.restore)):
+            self._enter_phase("out")
+        # Empty directories must not come back, or be in the way of a file that comes back.
+        in_the_way = [path for path in rollback.restore if moves.is_directory(path)]
+        for directory in (old, *in_the_way):
             moves.prune(directory)
         if os.path.exists(old):
-            moves.merge(old, top)
-            moves.flush([str(self.site)])
+            moves.merge(old, rollback.top)
+            moves.flush([str(self._site)])
+
+    def _remove_new_files(self, rollback: Rollback) -> None:
+        parents = {os.path.dirname(path) for path in rollback.remove}
+        partial_copies = [os.path.join(parent, moves.PARTIAL_COPY) for parent in sorted(parents)]
+        for path in (*sorted(rollback.remove), *partial_copies, *rollback.discard):
+            moves.remove(path)
+        directories = {os.path.join(rollback.top, path) for path in rollback.entry.folders}
+        directories |= {os.path.join(parent, "__pycache__") for parent in parents}
+        directories |= self._removable_ancestors(rollback.obsolete)
+        for directory in sorted(directories, reverse=True):
+            with contextlib.suppress(OSError):  # a directory that is not empty stays
+                os.rmdir(directory)
 
     def _finish(self, entry: JournalEntry) -> None:
         shutil.rmtree(self._work / "new", ignore_errors=True)
@@ -219,7 +229,7 @@ class Journal:
             os.rename(self._work, self._undo)
 
     def _discard(self, directory: Path) -> None:
-        """Rename first: half a journal's folder must never be taken for a whole one."""
+        """Rename before deleting, so that a half-deleted directory is never read as a journal."""
         if self._trash.exists():
             shutil.rmtree(self._trash)
         if directory.exists():
@@ -227,28 +237,72 @@ class Journal:
             shutil.rmtree(self._trash)
 
 
-def _parents(paths: Iterable[str]) -> set[str]:
-    found: set[str] = set()
+def _journal_path(directory: Path, phase: str) -> Path:
+    return directory / f"journal.{phase}"
+
+
+def _read_entry(directory: Path, phase: str) -> JournalEntry:
+    path = _journal_path(directory, phase)
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.pop("format")
+        if version != JOURNAL_FORMAT:
+            message = f"{path} has format {version}; this accelpin reads {JOURNAL_FORMAT}"
+            raise UsageError(error(Code.UNREADABLE_FILE, message, hint="upgrade accelpin"))
+        entry = JournalEntry(**fields)
+        old_files = [name for names in entry.owned.values() for name in names]
+        for name in (*entry.files, *entry.folders, *old_files):
+            if name.startswith("/") or ".." in name.split("/"):
+                raise ValueError("it lists a path outside the environment")
+    except (ValueError, KeyError, TypeError, AttributeError, FileNotFoundError) as exc:
+        message = f"{path} is damaged: {exc}"
+        hint = f"the old files are in {directory / 'old'}; save them, then remove {directory}"
+        raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint)) from None
+    return entry
+
+
+def _cannot_roll_back(obstacles: Sequence[str], old: str) -> OperationError:
+    message = "an interrupted change to the environment cannot be rolled back"
+    details = list(obstacles[:_MOST_DETAILS])
+    if len(obstacles) > _MOST_DETAILS:
+        details.append(f"and {len(obstacles) - _MOST_DETAILS} more")
+    hint = (
+        "move those files away (or make the directory writable), and retry; "
+        f"until then the environment is half changed, and the old files are in {old}"
+    )
+    return OperationError(error(Code.INSTALL_FAILED, message, *details, hint=hint))
+
+
+def _ancestors(paths: Iterable[str]) -> set[str]:
+    """Return every directory above these paths, up to the root."""
+    ancestors: set[str] = set()
     for path in paths:
-        while (path := os.path.dirname(path)) not in found:
-            found.add(path)
-    return found
+        parent = os.path.dirname(path)
+        while parent not in ancestors:
+            ancestors.add(parent)
+            parent = os.path.dirname(parent)
+    return ancestors
 
 
-def _below(top: str, paths: Iterable[str], ordered: bool = True) -> list[str]:
+def _relative(top: str, paths: Iterable[str]) -> list[str]:
+    """Like `os.path.relpath` for paths below `top`, but much faster."""
     start = len(top.rstrip("/")) + 1
-    return [path[start:] for path in (sorted(paths) if ordered else paths)]
+    return [path[start:] for path in paths]
 
 
-def _check_room(incoming: Sequence[str], folders: Iterable[str], leaving: Collection[str]) -> None:
-    """A file cannot take a folder's place, nor a folder a file's, unless that one is leaving."""
-    blocked = [
-        f for f in folders if os.path.lexists(f) and not os.path.isdir(f) and f not in leaving
-    ]
+def _check_not_blocked(
+    incoming: Sequence[str], directories: Iterable[str], leaving: set[str]
+) -> None:
+    """Refuse to replace a file with a directory, or the reverse, unless the old one is removed."""
+    blocked = []
+    for directory in directories:
+        if os.path.lexists(directory) and not os.path.isdir(directory) and directory not in leaving:
+            blocked.append(directory)
     for path in incoming:
-        if path in leaving and os.path.isdir(path) and not os.path.islink(path):
-            inside = [os.path.join(path, name) for name in moves.files_below(Path(path))]
-            blocked += [path] if not inside or not set(inside) <= set(leaving) else []
+        if path in leaving and moves.is_directory(path):
+            contents = {os.path.join(path, name) for name in moves.files_below(Path(path))}
+            if not contents or not contents <= leaving:
+                blocked.append(path)
     if blocked:
         message = f"{min(blocked)} is in the way of a package's files"
-        raise OperationError(error(Code.INSTALL_FAILED, message, hint="move it aside"))
+        raise OperationError(error(Code.INSTALL_FAILED, message, hint="move it away, and retry"))

@@ -1,4 +1,4 @@
-"""What the journal knows of one swap."""
+"""The stored description of one swap. The names of its fields are part of the journal's format."""
 
 from __future__ import annotations
 
@@ -8,55 +8,66 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 
-from accelpin.environment.installed import record_digest, recorded_files, scan_directory
+from accelpin.environment.installed import record_digest, recorded_paths, scan_directory
 from accelpin.models.values import frozen
+
+_CHUNK_BYTES = 1 << 20
 
 
 @frozen
 class JournalEntry:
-    """One swap. Paths start at `top`, and that at the site folder: an environment can be copied."""
+    """One swap. No path is absolute, so a copy of the environment can use the copied journal."""
 
-    top: str
-    files: Sequence[str]  # those that come in
-    folders: Sequence[str]  # those that are made for them
-    added: Mapping[str, Sequence[str]]  # each package's version, and the digest of its RECORD
+    top: str  # relative to the site directory; `files`, `folders`, `marks` and `owned` start here
+    files: Sequence[str]  # the new files
+    folders: Sequence[str]  # the directories that are created for them
+    added: Mapping[str, Sequence[str]]  # each new package's version, and the hash of its RECORD
     removed: Mapping[str, str]  # each old package's version
-    keep: bool  # for undo
-    # The rest tells this swap's work from what another tool does later.
+    keep: bool  # whether the old files are kept for undo
+    # The other fields distinguish this swap's changes from later changes by another tool.
     marks: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a new file's stamp and hash
     owned: Mapping[str, Sequence[str]] = field(default_factory=dict)  # an old package's files
-    known: Mapping[str, Sequence[str]] = field(default_factory=dict)  # a site folder's packages
-    written: int = 0  # the journal's own time: a copy that changes it has changed every stamp
+    # For each site directory, the `installation_id` of its old and new packages.
+    known: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The journal's modification time. A copy that has changed it has changed every stamp too.
+    written: int = 0
 
 
-def stamp(path: str | Path) -> str:
-    """Return what a move keeps and a write does not."""
+def file_stamp(path: str | Path) -> str:
+    """Return a file's size and modification time, which a move keeps and a write changes."""
     status = os.lstat(path)
     return f"{status.st_size} {status.st_mtime_ns}"
 
 
-def identity(info: Path) -> str:
-    """Name one installation of a package."""
+def stamp_time(stamp: str) -> int:
+    """Return the modification time in a `file_stamp`, in nanoseconds."""
+    return int(stamp.split()[1])
+
+
+def installation_id(info: Path) -> str:
+    """Identify one installation of a package, by its dist-info name and the hash of its RECORD."""
     return f"{info.name}/{record_digest(info)}"
 
 
-def marks_of(paths: Iterable[str], sites: Iterable[Path]) -> list[list[str]]:
-    """Return each file's stamp and hash. Reading them all would be slow, so RECORD is asked."""
-    listed: dict[str, set[str]] = {}
+def stamps_and_hashes(paths: Iterable[str], sites: Iterable[Path]) -> list[list[str]]:
+    """Return each file's stamp and hash. For speed, hashes come from RECORD if possible."""
+    recorded: dict[str, set[str]] = {}
     for site in sites:
         for package in scan_directory(site):
-            for path, digest in recorded_files(package).items():
-                listed.setdefault(os.path.normpath(f"{site}/{path}"), set()).add(digest)
-    return [[stamp(path), _hash(path, listed.get(path, set()))] for path in paths]
+            for path, file_hash in recorded_paths(package).items():
+                recorded.setdefault(path, set()).add(file_hash)
+    return [[file_stamp(path), _file_hash(path, recorded.get(path, set()))] for path in paths]
 
 
-def _hash(path: str, listed: set[str]) -> str:
-    if len(listed) == 1 and (digest := min(listed)).startswith("sha256="):
-        return digest
+def _file_hash(path: str, recorded_hashes: set[str]) -> str:
+    if len(recorded_hashes) == 1:
+        (recorded,) = recorded_hashes
+        if recorded.startswith("sha256="):
+            return recorded
     if path.endswith(".pyc"):
         return ""
     hasher = hashlib.sha256()
     with open(path, "rb") as stream:
-        while chunk := stream.read(1 << 20):
+        while chunk := stream.read(_CHUNK_BYTES):
             hasher.update(chunk)
     return f"sha256={hasher.hexdigest()}"

@@ -1,4 +1,4 @@
-"""Files that more than one distribution owns: what may go, and what must not be written over."""
+"""Files that several packages own: which may be removed, and which must not be overwritten."""
 
 from __future__ import annotations
 
@@ -7,79 +7,95 @@ import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from accelpin.environment.installed import is_intact, recorded_files, scan_directory
+from accelpin.environment.installed import is_intact, recorded_paths, scan_directory
 from accelpin.install.destination import Destination
-from accelpin.install.reserved import Reserved
+from accelpin.install.reserved import ReservedPaths
 from accelpin.models.findings import Code, Finding, join_first, warning
-from accelpin.models.plan import Action, Plan
+from accelpin.models.plan import Plan
 from accelpin.models.target import Environment, InstalledPackage
 
 
 class Ownership:
+    """Reads the environment once, on first use. The first use must come before the swap."""
+
     def __init__(self, plan: Plan, environment: Environment, destination: Destination) -> None:
-        self._environment, self._destination = environment, destination
-        self._reserved = Reserved(destination)
-        changing = {step.name for step in plan.steps if step.action is not Action.KEEP}
-        # Every copy: two pips at once can leave two dist-info folders of one name.
-        present = [package for site in destination.sites for package in scan_directory(site)]
-        self.leaving = [package for package in present if package.name in changing]
-        self._staying = [package for package in present if package.name not in changing]
+        self._environment = environment
+        self._destination = destination
+        self._reserved = ReservedPaths(destination)
+        self._changing = {step.name for step in plan.steps if step.is_change}
 
     @cached_property
-    def _owners(self) -> dict[str, list[tuple[InstalledPackage, str]]]:
-        """Of each path, the packages that stay and the digest that each expects."""
+    def _installed(self) -> list[InstalledPackage]:
+        """Every copy: two concurrent runs of pip can leave two dist-infos with one name."""
+        return [package for site in self._destination.sites for package in scan_directory(site)]
+
+    @property
+    def leaving(self) -> list[InstalledPackage]:
+        """The installed packages that the plan removes or replaces."""
+        return [package for package in self._installed if package.name in self._changing]
+
+    @cached_property
+    def _staying_owners(self) -> dict[str, list[tuple[InstalledPackage, str]]]:
+        """For each path, the owners that stay installed, with the hash that each has recorded."""
         owners: dict[str, list[tuple[InstalledPackage, str]]] = {}
-        for package in self._staying:
-            site = str(package.info.parent)
-            for path, digest in recorded_files(package).items():
-                whole = os.path.normpath(f"{site}/{path}")
-                owners.setdefault(whole, []).append((package, digest))
+        for package in self._installed:
+            if package.name not in self._changing:
+                for path, file_hash in recorded_paths(package).items():
+                    owners.setdefault(path, []).append((package, file_hash))
         return owners
 
     @cached_property
-    def _theirs(self) -> dict[str, set[str]]:
-        theirs: dict[str, set[str]] = {}
+    def _leaving_files(self) -> dict[str, set[str]]:
+        files: dict[str, set[str]] = {}
         for package in self.leaving:
-            paths = (p for p in self._destination.files_of(package) if not self._reserved.owner(p))
-            theirs.setdefault(package.name, set()).update(paths)
-        return theirs
+            paths = self._destination.files_of(package)
+            removable = [path for path in paths if not self._reserved.owner(path)]
+            files.setdefault(package.name, set()).update(removable)
+        return files
 
     def outgoing(self) -> dict[str, set[str]]:
-        """Return the files of each package that leaves, but for those that another one needs."""
-        return {name: paths.difference(self._owners) for name, paths in self._theirs.items()}
+        """Return the files to remove for each package, except those that another package keeps."""
+        return {
+            name: paths.difference(self._staying_owners)
+            for name, paths in self._leaving_files.items()
+        }
 
     def overwritten(self) -> list[InstalledPackage]:
-        """Return the packages that stay, but would be left with a leaving one's bytes."""
-        shared = sorted({p for paths in self._theirs.values() for p in paths if p in self._owners})
-        owners = ((path, *owner) for path in shared for owner in self._owners[path])
-        return list(dict.fromkeys(p for path, p, digest in owners if not is_intact(path, digest)))
+        """Return the packages that stay, and whose files a leaving package has overwritten."""
+        shared: set[str] = set()
+        for paths in self._leaving_files.values():
+            shared.update(path for path in paths if path in self._staying_owners)
+        packages = []
+        for path in sorted(shared):
+            for package, file_hash in self._staying_owners[path]:
+                if not is_intact(path, file_hash) and package not in packages:
+                    packages.append(package)
+        return packages
 
-    def contested(self, final: Mapping[str, str]) -> tuple[list[str], list[Finding]]:
-        """Return the new files that must not come in, and a word on all that differ from another's.
+    def conflicts(self, locations: Mapping[str, str]) -> tuple[list[str], list[Finding]]:
+        """Return the staged files that must not be installed, and warnings about all conflicts.
 
-        `final` gives each new file's place.
+        `locations` maps each staged file to its install location.
         """
-        withheld: list[str] = []
-        clashes: dict[tuple[str, bool], list[str]] = {}
-        for new, location in sorted(final.items()):
-            for owner, is_guarded in self._rivals(new, location):
-                clashes.setdefault((owner, is_guarded), []).append(location)
-                withheld += [new] if is_guarded and new not in withheld else []
+        skipped: list[str] = []
+        by_owner: dict[tuple[str, bool], list[str]] = {}
+        for staged, location in sorted(locations.items()):
+            for owner, is_protected in self._other_owners(staged, location):
+                by_owner.setdefault((owner, is_protected), []).append(location)
+                if is_protected and staged not in skipped:
+                    skipped.append(staged)
         findings = []
-        for (owner, is_guarded), locations in clashes.items():
-            shown = join_first(
-                [os.path.relpath(location, self._destination.site) for location in locations], 3
-            )
-            outcome = (
-                "which stay as they are" if is_guarded else "which are written over, as by pip"
-            )
-            message = f"a new package also has files of {owner}, {outcome}: {shown}"
+        for (owner, is_protected), paths in by_owner.items():
+            names = join_first([os.path.relpath(path, self._destination.site) for path in paths], 3)
+            outcome = "are not overwritten" if is_protected else "are overwritten, as pip would do"
+            message = f"a new package also has files of {owner}, which {outcome}: {names}"
             findings.append(warning(Code.SHARED_FILES, message))
-        return withheld, findings
+        return skipped, findings
 
-    def _rivals(self, new: str, location: str) -> Iterator[tuple[str, bool]]:
+    def _other_owners(self, staged: str, location: str) -> Iterator[tuple[str, bool]]:
+        """Yield each owner of a different file at this location, and whether it is protected."""
         if owner := self._reserved.owner(location):
             yield owner, True
-        elif os.path.isfile(location) and not filecmp.cmp(new, location, shallow=False):
-            for package, _ in self._owners.get(location, ()):
+        elif os.path.isfile(location) and not filecmp.cmp(staged, location, shallow=False):
+            for package, _ in self._staying_owners.get(location, ()):
                 yield str(package), self._environment.kept(package.name) is not None

@@ -1,4 +1,4 @@
-"""A resolution and what is installed → the steps."""
+"""Compare a resolution with what is installed, and plan the steps of an install."""
 
 from __future__ import annotations
 
@@ -14,86 +14,60 @@ from accelpin.models.metadata import format_requirement, requirements_of
 from accelpin.models.plan import Action, Plan, PlanStep, Resolution, ResolvedPackage
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.target import Environment, InstalledPackage, Provenance, StackPackage
-from accelpin.models.urls import SafeUrl
+from accelpin.models.urls import MASK, SafeUrl
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 
-_TOOLS = ("pip", "accelpin")
-Unchanged = Callable[
-    [IndexFile, InstalledPackage], bool
-]  # whether a URL still holds what was installed
+_INSTALLERS = ("pip", "accelpin")
+
+# Whether a URL still has what was installed from it.
+IsUnchanged = Callable[[IndexFile, InstalledPackage], bool]
+Steps = Mapping[NormalizedName, PlanStep]
 
 
 def make_plan(
     policy: Policy,
     resolution: Resolution,
     environment: Environment,
-    unchanged: Unchanged,
+    unchanged: IsUnchanged,
     remove: Iterable[InstalledPackage] = (),
 ) -> Plan:
-    steps = {
-        name: _step(package, environment, unchanged)
-        for name, package in resolution.packages.items()
-    }
-    incoming = {name: step for name, step in steps.items() if step.action is not Action.KEEP}
-    steps.update({old.name: PlanStep(old.name, Action.REMOVE, None, old) for old in remove})
-    for name, step in incoming.items():
-        for rival in sorted(policy.conflicting_names(name)):
-            if (
-                rival in resolution.packages
-                or environment.kept(rival)
-                or environment.blocker(rival)
-            ):
-                assert step.package
-                raise PolicyError(_clash(step.package, rival, environment.stack.get(rival)))
-            if rival in environment.installed:
-                steps[rival] = PlanStep(rival, Action.REMOVE, None, environment.installed[rival])
-    findings = [
-        *resolution.findings,
-        *_about_foreign(policy, environment, steps),
-        *(_breakage(policy, environment, steps) if incoming else ()),
-    ]
-    return Plan(resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
+    """Decide for each package whether it is kept, installed, replaced or removed."""
+    steps = {}
+    incoming = {}
+    for name, package in resolution.packages.items():
+        steps[name] = _plan_step(package, environment, unchanged)
+        if steps[name].is_change:
+            incoming[name] = package
+    for old in remove:
+        steps[old.name] = _removal(old)
+    for name, package in incoming.items():
+        for other in sorted(policy.conflicting_names(name)):
+            is_protected = environment.kept(other) or environment.blocker(other)
+            if other in resolution.packages or is_protected:
+                raise PolicyError(_file_conflict(package, other, environment.stack.get(other)))
+            if other in environment.installed:
+                steps[other] = _removal(environment.installed[other])
+    findings = [*resolution.findings, *_foreign_packages(policy, environment, steps)]
+    if incoming:
+        findings += _broken_requirements(policy, environment, steps)
+    return Plan(resolution, _sorted_steps(steps), tuple(findings))
 
 
 def restoring(plan: Plan, overwritten: Iterable[InstalledPackage]) -> Plan:
-    """Install again the packages that would be left with a leaving one's bytes."""
-    steps, findings = {step.name: step for step in plan.steps}, list(plan.findings)
+    """Add steps that reinstall the packages whose files a leaving package has overwritten."""
+    steps = {step.name: step for step in plan.steps}
+    findings = list(plan.findings)
     for package in overwritten:
-        message = f"a package that is leaving has written over files of {package}"
-        if resolved := pin_from_record(package):
-            steps[package.name] = PlanStep(package.name, Action.REPLACE, resolved, package)
-            findings.append(note(Code.SHARED_FILES, f"{message}, so that is installed again"))
+        name = package.name
+        message = f"a package that is being removed has overwritten files of {package}"
+        if resolved := _recorded_wheel(package):
+            steps[name] = PlanStep(name, Action.REPLACE, package=resolved, old=package)
+            findings.append(note(Code.SHARED_FILES, f"{message}, so {name} is reinstalled"))
         else:
-            hint = (
-                f"they stay as they are; to mend it, install {package.name} with --force-reinstall"
-            )
-            findings.append(warning(Code.SHARED_FILES, message, package=package.name, hint=hint))
-    return Plan(plan.resolution, tuple(step for _, step in sorted(steps.items())), tuple(findings))
-
-
-def pin_from_record(package: InstalledPackage) -> ResolvedPackage | None:
-    """Return the very wheel that accelpin took a package from, if its address is known."""
-    record = package.record
-    if not (record and record.sha256 and record.url.endswith(".whl")) or "****" in record.url:
-        return None
-    url, version = SafeUrl.parse(record.url), Version(record.version)
-    line = (
-        RequirementLine(package.name, str(url), Origin("the record"), url=url)
-        if package.direct_url
-        else None
-    )
-    file = IndexFile(
-        package.name,
-        version,
-        url,
-        record.source,
-        FileKind.WHEEL,
-        hash=("sha256", record.sha256),
-        direct=line,
-    )
-    requested = (package.info / "REQUESTED").exists()
-    return ResolvedPackage(package.name, version, package.metadata, file, (), None, requested)
+            hint = f"those files stay overwritten until you install {name} with --force-reinstall"
+            findings.append(warning(Code.SHARED_FILES, message, package=name, hint=hint))
+    return Plan(plan.resolution, _sorted_steps(steps), tuple(findings))
 
 
 def surplus(
@@ -102,110 +76,170 @@ def surplus(
     environment: Environment,
     is_ours: Callable[[InstalledPackage], bool],
 ) -> list[InstalledPackage]:
-    """Return what `sync` removes: all of ours that is neither locked nor needed to work."""
+    """Return what `sync` removes: each removable package that is neither resolved nor essential."""
+    keep = {
+        *resolution.packages,
+        *environment.stack,
+        *_essential_packages(policy, resolution, environment),
+    }
     installed = environment.installed
-    pending = [
-        (name, "")
-        for name, package in installed.items()
-        if name in _TOOLS
-        or policy.is_system(name)
-        or package.installer == "conda"
-        or (name in environment.stack and not environment.stack[name].replaceable)
-    ]
-    spared: set[tuple[NormalizedName, str]] = set()
+    return [package for name, package in installed.items() if name not in keep and is_ours(package)]
+
+
+def _essential_packages(
+    policy: Policy, resolution: Resolution, environment: Environment
+) -> set[NormalizedName]:
+    """Return the installers, the system's, conda's and the vendor's packages, with dependencies."""
+    installed = environment.installed
+    pending = []  # names, each with an extra or ""
+    for name, package in installed.items():
+        stack_package = environment.stack.get(name)
+        if (
+            name in _INSTALLERS
+            or policy.is_system(name)
+            or package.installer == "conda"
+            or (stack_package and not stack_package.replaceable)
+        ):
+            pending.append((name, ""))
+    seen = set()
     while pending:
-        name, extra = key = pending.pop()
+        name, extra = pending.pop()
+        if (name, extra) in seen or name not in installed:
+            continue
         resolved = resolution.packages.get(name)
-        # What a replaced package needs is in the lock.
-        if key not in spared and name in installed and not (resolved and resolved.file):
-            spared.add(key)
-            for dependency in requirements_of(installed[name].metadata, policy.markers, extra)[0]:
-                pending += (
-                    (canonicalize_name(dependency.name), e) for e in ("", *dependency.extras)
-                )
-    return [
-        package
-        for name, package in installed.items()
-        if name not in resolution.packages
-        and name not in environment.stack
-        and (name, "") not in spared
-        and is_ours(package)
-    ]
+        if resolved and resolved.file:
+            continue  # it is replaced, and the resolution has the new version's dependencies
+        seen.add((name, extra))
+        dependencies, _ = requirements_of(installed[name].metadata, policy.markers, extra)
+        for dependency in dependencies:
+            for dependency_extra in ("", *dependency.extras):
+                pending.append((canonicalize_name(dependency.name), dependency_extra))
+    return {name for name, extra in seen if not extra}
 
 
-def _step(package: ResolvedPackage, environment: Environment, unchanged: Unchanged) -> PlanStep:
+def _sorted_steps(steps: Steps) -> tuple[PlanStep, ...]:
+    return tuple(steps[name] for name in sorted(steps))
+
+
+def _removal(package: InstalledPackage) -> PlanStep:
+    return PlanStep(package.name, Action.REMOVE, package=None, old=package)
+
+
+def _plan_step(
+    package: ResolvedPackage, environment: Environment, unchanged: IsUnchanged
+) -> PlanStep:
     old = environment.installed.get(package.name)
-    if old is None:
-        return PlanStep(package.name, Action.INSTALL, package, None)
     file = package.file
-    same = file is None or (
-        file.direct is not None
-        and file.kind is not FileKind.DIRECTORY  # as in pip, a folder is always built again
-        and not file.direct.editable
-        and environment.usable(package.name) is not None
-        and unchanged(file, old)
+    if old is None:
+        action = Action.INSTALL
+    elif file is None:
+        action = Action.KEEP
+    elif file.direct is None:
+        action = Action.REPLACE
+    elif file.kind is FileKind.DIRECTORY or file.direct.editable:
+        action = Action.REPLACE  # as in pip, a local directory is always rebuilt
+    elif environment.usable(package.name) and unchanged(file, old):
+        action = Action.KEEP
+    else:
+        action = Action.REPLACE
+    return PlanStep(package.name, action, package=package, old=old)
+
+
+def _recorded_wheel(package: InstalledPackage) -> ResolvedPackage | None:
+    """Return the exact wheel that accelpin installed a package from, if its full URL is known."""
+    record = package.record
+    if not record or not record.sha256 or not record.url.endswith(".whl") or MASK in record.url:
+        return None
+    url = SafeUrl.parse(record.url)
+    version = Version(record.version)
+    line = None
+    if package.direct_url:
+        line = RequirementLine(package.name, str(url), Origin("the record"), url=url)
+    file = IndexFile(
+        name=package.name,
+        version=version,
+        url=url,
+        source=record.source,
+        kind=FileKind.WHEEL,
+        hash=("sha256", record.sha256),
+        direct=line,
     )
-    return PlanStep(package.name, Action.KEEP if same else Action.REPLACE, package, old)
+    return ResolvedPackage(
+        name=package.name,
+        version=version,
+        metadata=package.metadata,
+        file=file,
+        chain=(),
+        origin=None,
+        requested=(package.info / "REQUESTED").exists(),
+    )
 
 
-def _clash(package: ResolvedPackage, rival: str, member: StackPackage | None) -> Finding:
-    other = f"the installed {member.installed}" if member else rival
+def _file_conflict(
+    package: ResolvedPackage, other_name: str, installed: StackPackage | None
+) -> Finding:
+    details = list(package.chain)
+    if installed:
+        other = f"the installed {installed.installed}"
+        details.append(f"{other} is kept: {installed.reason}")
+        hint = "pass --upgrade-stack to replace it"
+    else:
+        other = other_name
+        hint = "request only one of them"
     return error(
         Code.STACK_PROTECTED,
         f"{package} and {other} own the same files",
-        *package.chain,
-        *([f"{other} stays: {member.reason}"] if member else []),
+        *details,
         origin=package.origin,
         package=package.name,
-        hint="pass --upgrade-stack to replace it" if member else "ask for only one of them",
+        hint=hint,
     )
 
 
-def _about_foreign(
-    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, PlanStep]
-) -> Iterator[Finding]:
-    replaced = False
-    for name, member in sorted(environment.stack.items()):
-        if member.provenance is not Provenance.FOREIGN:
+def _foreign_packages(policy: Policy, environment: Environment, steps: Steps) -> Iterator[Finding]:
+    """Report what happens to the installed packages that are for another platform."""
+    any_replaced = False
+    for name, package in sorted(environment.stack.items()):
+        if package.provenance is not Provenance.FOREIGN:
             continue
-        covered = any(environment.usable(rival) for rival in policy.conflicting_names(name))
         if name in steps:
-            replaced = True
+            any_replaced = True
             verb = "removed" if steps[name].action is Action.REMOVE else "replaced"
-            message = f"the installed {member.installed} is {verb}: {member.reason}"
+            message = f"the installed {package.installed} is {verb}: {package.reason}"
             yield note(Code.FOREIGN_INSTALLED, message, package=name)
-        elif not covered:
-            message = f"the installed {member.installed} is left alone, but {member.reason}"
+        elif not any(environment.usable(other) for other in policy.conflicting_names(name)):
+            message = f"the installed {package.installed} is left alone, but {package.reason}"
             hint = f"check --accel; or remove it: pip uninstall {name}"
             yield warning(Code.FOREIGN_INSTALLED, message, package=name, hint=hint)
+    if not any_replaced:
+        return
     leftovers = [
         name
         for name in sorted(environment.installed)
         if name not in steps and name not in environment.stack and policy.denial(name)
     ]
-    if replaced and leftovers:
+    if leftovers:
         message = f"packages of another platform are still installed: {join_first(leftovers, 3)}"
-        hint = f"pip uninstall {' '.join(leftovers)}"
-        yield note(Code.FOREIGN_INSTALLED, message, hint=hint)
+        yield note(Code.FOREIGN_INSTALLED, message, hint=f"pip uninstall {' '.join(leftovers)}")
 
 
-def _breakage(
-    policy: Policy, environment: Environment, steps: Mapping[NormalizedName, PlanStep]
+def _broken_requirements(
+    policy: Policy, environment: Environment, steps: Steps
 ) -> Iterator[Finding]:
-    """Warn, as pip does, about installed packages whose requirements stop being met."""
+    """Warn, as pip does, about installed packages whose requirements the plan breaks."""
     for name, package in sorted(environment.installed.items()):
         if name in steps or not environment.usable(name):
             continue
         for dependency in policy.dependencies(package.metadata):
             step = steps.get(canonicalize_name(dependency.name))
-            if step is None or step.package is None or step.action is Action.KEEP:
+            if step is None or step.package is None or not step.is_change:
                 continue
             version = step.package.version
-            met = dependency.specifier.contains(version, prereleases=True)
-            if not met and not (
-                policy.binding(step.name) and admits(dependency.specifier, version)
-            ):
-                required = format_requirement(dependency)
-                message = f"the installed {package} needs {required}, but gets {version}"
-                hint = f"add {name} to the request, so that it is resolved with the rest"
-                yield warning(Code.BREAKS_INSTALLED, message, package=name, hint=hint)
+            if dependency.specifier.contains(version, prereleases=True):
+                continue
+            if policy.binding(step.name) and admits(dependency.specifier, version):
+                continue
+            required = format_requirement(dependency)
+            message = f"the installed {package} requires {required}, but will have {step.package}"
+            hint = f"add {name} to your requirements, so that it is resolved with the others"
+            yield warning(Code.BREAKS_INSTALLED, message, package=name, hint=hint)

@@ -1,4 +1,4 @@
-"""Where an installed package came from: PEP 610's file for pip, and accelpin's own record."""
+"""Record where a package came from: in direct_url.json for pip, and in accelpin's own record."""
 
 from __future__ import annotations
 
@@ -35,61 +35,65 @@ def direct_url(
         origin = DirectUrl(url=url, subdirectory=subdirectory, dir_info=DirInfo())
     elif file.kind is FileKind.GIT:
         repository, revision = split_revision(file.url)
-        # The user name in an SSH URL is not a secret.
-        url = (
-            secrets.mask(repository)
-            if repository.startswith("ssh:")
-            else secrets.redact(repository)
-        )
+        is_ssh = repository.startswith("ssh:")  # the user name in an SSH URL is not a secret
+        url = secrets.mask(repository) if is_ssh else secrets.redact(repository)
         vcs_info = VcsInfo(vcs="git", commit_id=file.commit or "", requested_revision=revision)
         origin = DirectUrl(url=url, subdirectory=subdirectory, vcs_info=vcs_info)
     else:
-        digest = ("sha256", sha256) if sha256 else file.hash
-        archive_info = ArchiveInfo(hashes=dict([digest]) if digest else None)
+        file_hash = ("sha256", sha256) if sha256 else file.hash
+        archive_info = ArchiveInfo(hashes=dict([file_hash]) if file_hash else None)
         origin = DirectUrl(url=url, subdirectory=subdirectory, archive_info=archive_info)
     return origin.to_dict(generate_legacy_hash=True, strip_user_password=False)
 
 
 def update_dist_info(
     info: Path,
+    *,
     origin: Mapping[str, Any] | None,
     requested: bool,
-    more: Iterable[str],
-    less: Collection[str],
-    flat: bool,
+    added_files: Iterable[str],
+    removed_files: Collection[str],
+    is_target_directory: bool,
 ) -> None:
-    """Leave a dist-info as if pip had been asked what accelpin was.
+    """Make a dist-info directory look as if pip had been given the user's requirements.
 
-    pip got a path, so it recorded the cache as the origin, which `pip freeze` would print, and
-    marked every package as requested. RECORD gains `more` and loses `less`; in a `flat` folder,
-    pip's paths of scripts begin two levels too high.
+    pip was given the paths of wheels. So it recorded the cache as each package's origin, which
+    `pip freeze` would print, and it marked every package as requested.
     """
-    changes: dict[str, bytes | None] = {
+    contents: dict[str, bytes | None] = {  # None removes the file
         "direct_url.json": json.dumps(origin, sort_keys=True).encode() if origin else None,
         "REQUESTED": b"" if requested else None,
     }
+    outdated = {*removed_files, *(f"{info.name}/{name}" for name in contents)}
     lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
-    paths = {f"{info.name}/{name}" for name in changes}
-    rows = [row for row in csv.reader(lines) if row and row[0] not in paths and row[0] not in less]
-    rows = [[row[0].removeprefix("../../" * flat), *row[1:]] for row in rows]
-    rows += ([path, "", ""] for path in more)
-    for name, data in changes.items():
+    rows = [row for row in csv.reader(lines) if row and row[0] not in outdated]
+    if is_target_directory:
+        # With --target, the paths that pip records for scripts start two levels too high.
+        rows = [[row[0].removeprefix("../../"), *row[1:]] for row in rows]
+    rows += [[path, "", ""] for path in added_files]
+    for name, data in contents.items():
         if data is None:
             (info / name).unlink(missing_ok=True)
-            continue
-        write(info / name, data)
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        rows.append([f"{info.name}/{name}", f"sha256={digest}", str(len(data))])
+        else:
+            write(info / name, data)
+            rows.append([f"{info.name}/{name}", _record_hash(data), str(len(data))])
     text = io.StringIO()
     csv.writer(text).writerows(sorted(rows))
     write(info / "RECORD", text.getvalue().encode())
 
 
+def _record_hash(data: bytes) -> str:
+    encoded = base64.urlsafe_b64encode(hashlib.sha256(data).digest())
+    return "sha256=" + encoded.rstrip(b"=").decode()
+
+
 def write_records(
-    site: Path, earlier: Mapping[str, Any], records: Mapping[str, InstallRecord]
+    site: Path, existing: Mapping[str, Any], records: Mapping[str, InstallRecord]
 ) -> None:
-    """Write a site folder's record."""
-    packages = {**earlier, **{name: asdict(record) for name, record in records.items()}}
-    record = {"format": RECORD_FORMAT, "packages": dict(sorted(packages.items()))}
+    """Write accelpin's record for a site directory: the existing entries and the new ones."""
+    packages = dict(existing)
+    for name, record in records.items():
+        packages[name] = asdict(record)
+    document = {"format": RECORD_FORMAT, "packages": dict(sorted(packages.items()))}
     (site / RECORD_FILE).parent.mkdir(parents=True, exist_ok=True)
-    write(site / RECORD_FILE, json.dumps(record, indent=1).encode() + b"\n")
+    write(site / RECORD_FILE, json.dumps(document, indent=1).encode() + b"\n")

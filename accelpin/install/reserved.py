@@ -1,51 +1,71 @@
-"""The files that make up the environment itself, which no package may write or take away."""
+"""The files of the environment itself, which no package may overwrite or remove."""
 
 from __future__ import annotations
 
 import os
 import re
+from functools import cached_property
 
 from accelpin.install.destination import Destination
 from accelpin.models.target import HOME
 
-# Also a package, an extension or bytecode of that name, which Python would import in its place.
+# Also matches a package, an extension or bytecode that Python would import instead of the guard.
 _GUARD = re.compile(r"(accelpin-guard\.pth|(__pycache__/)?_accelpin_guard(\.[^/]*)?)(/|$)")
-_CONFIG = re.compile(r"(bin/)?pyvenv\.cfg(/|$)")  # Python looks beside itself too
+_CONFIG = re.compile(r"(bin/)?pyvenv\.cfg(/|$)")  # Python also looks next to its executable
 _SCRIPTS = re.compile(r"bin/((de)?activate(\.\w+|_this\.py)?|python[\d.]*t?)(/|$)", re.IGNORECASE)
 
 
-class Reserved:
+class ReservedPaths:
+    """The paths that are reserved at one install location."""
+
     def __init__(self, destination: Destination) -> None:
-        site = destination.site
-        self._sites = [os.path.realpath(directory) for directory in destination.sites]
-        # --prefix may name another environment.
-        tops = [destination.target.prefix, *([] if destination.directory else [*site.parents][2:3])]
-        self._tops = {os.path.realpath(top): (top / "pyvenv.cfg").is_file() for top in tops}
-        self._home = str(site / HOME)  # it may be a link to another disk
-        self._python = os.path.realpath(destination.target.python)
-        self._directories: dict[str, str] = {}
+        self._destination = destination
+        self._home = str(destination.site / HOME)  # not resolved: it may link to another disk
+        self._real_directories: dict[str, str] = {}
+
+    @cached_property
+    def _sites(self) -> list[str]:
+        return [os.path.realpath(site) for site in self._destination.sites]
+
+    @cached_property
+    def _python(self) -> str:
+        return os.path.realpath(self._destination.target.python)
+
+    @cached_property
+    def _prefixes(self) -> dict[str, bool]:
+        """The root of each environment that is affected, and whether it is a virtual one."""
+        destination = self._destination
+        prefixes = [destination.target.prefix]
+        if not destination.directory and len(destination.site.parents) > 2:
+            # With --prefix, PREFIX/lib/python3.X/site-packages may be in another environment.
+            prefixes.append(destination.site.parents[2])
+        return {os.path.realpath(prefix): (prefix / "pyvenv.cfg").is_file() for prefix in prefixes}
 
     def owner(self, location: str) -> str | None:
-        """Say whose a path is, whether or not a file is there now."""
+        """Describe what a path is reserved for, whether or not it exists. None if it is free."""
         directory, name = os.path.split(location)
-        if directory not in self._directories:  # lib64 may be a link to lib
-            self._directories[directory] = os.path.realpath(directory)
-        path = os.path.join(self._directories[directory], name)
+        if directory not in self._real_directories:  # lib64 may be a link to lib
+            self._real_directories[directory] = os.path.realpath(directory)
+        path = os.path.join(self._real_directories[directory], name)
         for site in self._sites:
-            if HOME in _below(site, path).split("/") or _below(self._home, location):
+            relative = _relative(site, path)
+            if HOME in relative.split("/") or _relative(self._home, location):
                 return "accelpin's record"
-            if _GUARD.match(_below(site, path)):
+            if _GUARD.match(relative):
                 return "accelpin's guard"
-        if (os.path.realpath(path) if os.path.islink(path) else path) == self._python:
+        real_path = os.path.realpath(path) if os.path.islink(path) else path
+        if real_path == self._python:
             return "the interpreter"
-        for top, is_virtual in self._tops.items():
-            if _CONFIG.match(_below(top, path)):
+        for prefix, is_virtual in self._prefixes.items():
+            relative = _relative(prefix, path)
+            if _CONFIG.match(relative):
                 return "the environment"
-            if is_virtual and _SCRIPTS.match(_below(top, path)):
+            if is_virtual and _SCRIPTS.match(relative):
                 return "the interpreter" if name.startswith("python") else "the environment"
         return None
 
 
-def _below(top: str, path: str) -> str:
-    start = top.rstrip("/") + "/"
-    return path[len(start) :] if path.startswith(start) else ""
+def _relative(top: str, path: str) -> str:
+    """Return a path relative to `top`, or "" if it is not below `top`."""
+    prefix = top.rstrip("/") + "/"
+    return path[len(prefix) :] if path.startswith(prefix) else ""

@@ -1,137 +1,196 @@
-"""What taking a swap back would do to the environment as it is now. Nothing is changed here.
+"""Work out what rolling back a swap would do to the environment. This module changes nothing.
 
-Between a swap and its reversal, pip may have run. A package that it has installed stays, whole,
-and the swap's old and new files of that package go. Anything else in the way is an obstacle.
+pip may have run between a swap and its rollback. A package that pip has installed is left
+complete, and the swap's old and new files of that package are deleted. Any other change that is
+in the way is an obstacle, which stops the rollback.
 """
 
 from __future__ import annotations
 
 import filecmp
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from accelpin.environment.installed import is_intact, recorded_files, scan_directory
+from accelpin.environment.installed import is_intact, recorded_files, recorded_paths, scan_directory
 from accelpin.install import moves
-from accelpin.install.journal_entry import JournalEntry, identity, stamp
+from accelpin.install.journal_entry import JournalEntry, file_stamp, installation_id, stamp_time
 from accelpin.models.target import InstalledPackage
+from accelpin.models.values import entity
+
+Marks = Mapping[str, Sequence[str]]  # each new file's stamp and hash
 
 
+@entity
 class Rollback:
-    """All paths are absolute, and name places in the environment."""
+    """The plan of a rollback. Paths are absolute, and in the environment unless noted."""
 
-    def __init__(self, site: Path, journal: Path, entry: JournalEntry) -> None:
-        self.entry, self.top = entry, os.path.normpath(site / entry.top)
-        self._site, self._old = site, journal.parent / "old"
-        self._marks = {self._location(path): mark for path, mark in entry.marks.items()}
-        self._has_stamps = journal.stat().st_mtime_ns == entry.written
-        saved = (path for path in moves.files_below(self._old) if not path.endswith(moves.PART))
-        self.saved = {self._location(path): str(self._old / path) for path in saved}
+    entry: JournalEntry
+    top: str
+    marks: Marks
+    saved: Mapping[str, str]  # for each old file, its path in the journal's `old` directory
+    saved_sites: Sequence[Path]  # the site directories' paths in `old`
+    newcomers: Sequence[InstalledPackage]  # installed by another tool after the swap
+    successors: Sequence[InstalledPackage]  # the newcomers that the swap also changed
+    obsolete: set[str]  # the files of old packages that another tool has replaced or removed
+    new_files: set[str]  # what the swap may have moved in, and no newcomer owns
+    remove: set[str]  # the files to delete
+    discard: Sequence[str]  # the files to delete from `old`
+    restore: set[str]  # the files to move back from `old`
 
-        self.newcomers = list(self._newcomers())
-        names = {*entry.added, *entry.removed}
-        self.successors = [package for package in self.newcomers if package.name in names]
-        theirs = {path for p in self.newcomers for path in _files(p) if os.path.lexists(path)}
-        self.obsolete = obsolete = self._obsolete()
-        # Every old file was out before a new one came in, so none is lost with these.
-        has_come_in = journal.suffix != ".out"
-        self._ours = {self._location(path) for path in entry.files if has_come_in} - theirs
-        self.remove = moves.with_bytecode(self._ours | (obsolete - theirs)) - theirs
-        dropped = {
-            location for location in self.saved if location in obsolete or location in theirs
-        }
-        self.drop = sorted(self.saved[location] for location in dropped)  # in `old`
-        self.restore = set(self.saved) - dropped
-
-    def returning(self) -> list[InstalledPackage]:
-        """Return the old packages that come back."""
-        directories = (self._old / os.path.relpath(site, self.top) for site in self._sites())
-        return [p for f in directories for p in scan_directory(f) if p.name in self.entry.removed]
+    def restored_packages(self) -> list[InstalledPackage]:
+        """Return the old packages that the rollback restores."""
+        saved = [package for site in self.saved_sites for package in scan_directory(site)]
+        return [package for package in saved if package.name in self.entry.removed]
 
     def obstacles(self) -> list[str]:
-        """Say what would be lost, or would stop the reversal half way."""
-        return list(dict.fromkeys(self._obstacles()))
-
-    def _obstacles(self) -> Iterator[str]:
+        """Describe everything that the rollback would destroy, or that would stop it halfway."""
+        obstacles = []
         for package in self.successors:
             if not recorded_files(package):
-                yield f"{package.info} was installed, without a list of its files"
-        for location in sorted(self._ours | self.restore):
-            if moves.is_directory(location):
-                inside = moves.files_below(Path(location)) if location in self.restore else ()
-                for path in sorted(os.path.join(location, name) for name in inside):
-                    if path not in self.remove and not path.endswith(moves.PART):
-                        yield f"{path} is in the way: {location} has to become a file again"
-            elif os.path.lexists(location) and not self._is_expendable(location):
-                yield f"{location} was {'changed' if location in self._ours else 'made'}"
-        touched = (*self.restore, *filter(os.path.lexists, self.remove))
-        for directory in sorted({os.path.dirname(location) for location in touched}):
-            while not os.path.lexists(directory):
-                directory = os.path.dirname(directory)
-            if not os.path.isdir(directory):
-                if directory not in self.remove:
-                    yield f"{directory} is in the way: it has to become a folder again"
-            elif not os.access(directory, os.W_OK):
-                yield f"{directory} is not writable"
+                obstacles.append(f"{package.info} was installed without a list of its files")
+        obstacles.extend(self._file_obstacles())
+        obstacles.extend(self._directory_obstacles())
+        return list(dict.fromkeys(obstacles))
 
-    def _is_expendable(self, location: str) -> bool:
-        """Whether a file is the swap's own, or no different from the one that comes back."""
-        if location.endswith(".pyc"):
+    def _file_obstacles(self) -> Iterator[str]:
+        for path in sorted(self.new_files | self.restore):
+            if moves.is_directory(path):
+                if path in self.restore:
+                    yield from self._contents_in_the_way(path)
+            elif os.path.lexists(path) and not self._is_safe_to_delete(path):
+                yield f"{path} was changed" if path in self.new_files else f"{path} was created"
+
+    def _contents_in_the_way(self, directory: str) -> Iterator[str]:
+        for name in sorted(moves.files_below(Path(directory))):
+            path = os.path.join(directory, name)
+            if path not in self.remove and not path.endswith(moves.PARTIAL_COPY):
+                yield f"{path} is in the way: {directory} has to become a file again"
+
+    def _directory_obstacles(self) -> Iterator[str]:
+        changed = [*self.restore, *filter(os.path.lexists, self.remove)]
+        for parent in sorted({os.path.dirname(path) for path in changed}):
+            while not os.path.lexists(parent):
+                parent = os.path.dirname(parent)
+            if not os.path.isdir(parent):
+                if parent not in self.remove:
+                    yield f"{parent} is in the way: it has to become a directory again"
+            elif not os.access(parent, os.W_OK):
+                yield f"{parent} is not writable"
+
+    def _is_safe_to_delete(self, path: str) -> bool:
+        """Whether a file is as the swap installed it, or the same as the one that is restored."""
+        if path.endswith(".pyc"):
             return True
-        mark = self._marks.get(location) if location in self._ours else None
-        if mark and (stamp(location) == mark[0] or is_intact(location, mark[1])):
+        mark = self.marks.get(path)
+        if mark and path in self.new_files:
+            stamp, file_hash = mark
+            if file_stamp(path) == stamp or is_intact(path, file_hash):
+                return True
+        saved = self.saved.get(path)
+        if saved is None:
+            return False
+        if os.path.islink(path) and os.path.islink(saved):
+            return os.readlink(path) == os.readlink(saved)
+        are_files = os.path.isfile(path) and os.path.isfile(saved)
+        return are_files and filecmp.cmp(path, saved, shallow=False)
+
+
+def plan_rollback(site: Path, journal: Path, entry: JournalEntry) -> Rollback:
+    """Compare a journal with the environment as it is at this moment."""
+    top = os.path.normpath(site / entry.top)
+    old = journal.parent / "old"
+    marks = {os.path.join(top, path): mark for path, mark in entry.marks.items()}
+    stamps_are_valid = journal.stat().st_mtime_ns == entry.written
+    saved = {}
+    for path in moves.files_below(old):
+        if not path.endswith(moves.PARTIAL_COPY):
+            saved[os.path.join(top, path)] = str(old / path)
+
+    sites = [Path(os.path.normpath(site / directory)) for directory in entry.known]
+    newcomers = list(_newcomers(sites, entry, marks if stamps_are_valid else {}))
+    swapped = {*entry.added, *entry.removed}
+    successors = [package for package in newcomers if package.name in swapped]
+    newcomer_files: set[str] = set()
+    for package in newcomers:
+        newcomer_files.update(filter(os.path.lexists, recorded_paths(package)))
+    obsolete = _obsolete_files(top, entry, saved=saved, successors=successors)
+
+    # No new file is moved in until every old file is out, so deleting these loses no old file.
+    new_files = set()
+    if journal.suffix != ".out":
+        new_files = {os.path.join(top, path) for path in entry.files} - newcomer_files
+    remove = moves.with_bytecode(new_files | (obsolete - newcomer_files)) - newcomer_files
+    not_restored = {path for path in saved if path in obsolete or path in newcomer_files}
+    return Rollback(
+        entry=entry,
+        top=top,
+        marks=marks,
+        saved=saved,
+        saved_sites=[old / os.path.relpath(directory, top) for directory in sites],
+        newcomers=newcomers,
+        successors=successors,
+        obsolete=obsolete,
+        new_files=new_files,
+        remove=remove,
+        discard=sorted(saved[path] for path in not_restored),
+        restore=set(saved) - not_restored,
+    )
+
+
+def _newcomers(
+    sites: Sequence[Path], entry: JournalEntry, marks: Marks
+) -> Iterator[InstalledPackage]:
+    for site, known_ids in zip(sites, entry.known.values()):
+        known_names = {known_id.partition("/")[0] for known_id in known_ids}
+        for package in scan_directory(site):
+            if (package.info / "RECORD").exists():
+                is_known = installation_id(package.info) in known_ids
+                is_new = not is_known or _was_reinstalled(package, marks, entry.written)
+            else:
+                # The swap may have moved only part of this dist-info directory.
+                is_new = package.info.name not in known_names
+            if is_new:
+                yield package
+
+
+def _was_reinstalled(package: InstalledPackage, marks: Marks, swap_time: int) -> bool:
+    """From the same wheel pip writes the same RECORD as the swap did. Only its time differs."""
+    record = str(package.info / "RECORD")
+    mark = marks.get(record)
+    if not mark:
+        return False
+    stamp = file_stamp(record)
+    if stamp == mark[0]:
+        return False
+    if stamp_time(stamp) <= swap_time:
+        return False  # the RECORD of the old package, which had the same version
+    return all(is_intact(path, file_hash) for path, file_hash in recorded_paths(package).items())
+
+
+def _obsolete_files(
+    top: str,
+    entry: JournalEntry,
+    *,
+    saved: Collection[str],
+    successors: Sequence[InstalledPackage],
+) -> set[str]:
+    replaced = {package.name for package in successors}
+    obsolete: set[str] = set()
+    needed: set[str] = set()
+    for name, relative_paths in entry.owned.items():
+        paths = [os.path.join(top, path) for path in relative_paths]
+        if _was_uninstalled(paths, saved) or name in replaced:
+            obsolete.update(paths)
+        else:
+            needed.update(paths)
+    return moves.with_bytecode(obsolete - needed)
+
+
+def _was_uninstalled(paths: Sequence[str], saved: Collection[str]) -> bool:
+    """Whether an old package's metadata is neither saved nor in the environment."""
+    for path in paths:
+        is_metadata = path.endswith((".dist-info/RECORD", ".egg-info/PKG-INFO"))
+        if is_metadata and path not in saved and not os.path.lexists(path):
             return True
-        if (saved := self.saved.get(location)) is None:
-            return False
-        if os.path.islink(location) and os.path.islink(saved):
-            return os.readlink(location) == os.readlink(saved)
-        return all(map(os.path.isfile, (location, saved))) and filecmp.cmp(
-            location, saved, shallow=False
-        )
-
-    def _location(self, path: str) -> str:
-        return os.path.join(self.top, path)
-
-    def _sites(self) -> list[Path]:
-        return [Path(os.path.normpath(self._site / directory)) for directory in self.entry.known]
-
-    def _newcomers(self) -> Iterator[InstalledPackage]:
-        for site, known in zip(self._sites(), self.entry.known.values()):
-            names = {text.partition("/")[0] for text in known}
-            for package in scan_directory(site):
-                record = package.info / "RECORD"
-                if not record.exists():  # the swap may have moved half of this folder
-                    is_new = package.info.name not in names
-                else:
-                    is_new = identity(package.info) not in known or self._is_rewritten(package)
-                if is_new:
-                    yield package
-
-    def _is_rewritten(self, package: InstalledPackage) -> bool:
-        """Given the same wheel, pip writes the same RECORD as the swap, only later."""
-        record = str(package.info / "RECORD")
-        mark = self._marks.get(record)
-        if not (self._has_stamps and mark) or stamp(record) == mark[0]:
-            return False
-        if int(stamp(record).split()[1]) <= self.entry.written:
-            return False  # the old one, of the same release
-        return all(is_intact(path, digest) for path, digest in _files(package).items())
-
-    def _obsolete(self) -> set[str]:
-        """Return the files of the old packages that another tool has replaced or removed."""
-        gone: set[str] = set()
-        needed: set[str] = set()
-        replaced = {package.name for package in self.successors}
-        for name, paths in self.entry.owned.items():
-            locations = [self._location(path) for path in paths]
-            lists = (
-                p for p in locations if p.endswith((".dist-info/RECORD", ".egg-info/PKG-INFO"))
-            )
-            is_lost = any(p not in self.saved and not os.path.lexists(p) for p in lists)
-            (gone if name in replaced or is_lost else needed).update(locations)
-        return moves.with_bytecode(gone - needed)
-
-
-def _files(package: InstalledPackage) -> dict[str, str]:
-    site = package.info.parent
-    return {os.path.normpath(site / path): d for path, d in recorded_files(package).items()}
+    return False

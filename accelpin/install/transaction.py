@@ -1,4 +1,4 @@
-"""Carry out a plan, as one transaction."""
+"""Apply a plan as one transaction: stage the new files, then swap them in."""
 
 from __future__ import annotations
 
@@ -34,12 +34,16 @@ from accelpin.models.target import InstalledPackage, InstallRecord
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 
+StagedPackages = Mapping[NormalizedName, InstalledPackage]  # as unpacked, before the swap
+
 
 @frozen
 class TransactionInput:
+    """What a transaction installs, and how."""
+
     plan: Plan
     staged: Sequence[PreparedWheel]
-    origins: Mapping[str, Mapping[str, Any]]  # the description of each direct URL
+    origins: Mapping[str, Mapping[str, Any]]  # direct_url.json of each package that needs one
     ownership: Ownership
     bytecode: bool
     keep_for_undo: bool
@@ -47,32 +51,41 @@ class TransactionInput:
 
 
 class Transaction:
+    """One change to an environment. The caller holds the environment's lock."""
+
     def __init__(
         self,
-        order: TransactionInput,
+        changes: TransactionInput,
         policy: Policy,
         destination: Destination,
         pip: Pip,
         processes: ProcessGroup,
     ) -> None:
-        self._order, self._policy, self._destination = order, policy, destination
-        self._pip, self._processes = pip, processes
+        self._changes = changes
+        self._policy = policy
+        self._destination = destination
+        self._pip = pip
+        self._processes = processes
         self._journal = Journal(destination.site, destination.sites)
-        self.output = ""
+        self.output = ""  # pip's
         self.findings: list[Finding] = []
         self.is_done = False
 
     def run(self) -> None:
-        """Whatever is raised, the environment is as it was unless `is_done`."""
-        unpack.check_space(self._order.staged, self._destination)
-        outgoing = self._order.ownership.outgoing()
+        """Apply the changes. After an exception, the environment is unchanged unless `is_done`."""
+        unpack.check_space(self._changes.staged, self._destination)
+        outgoing = self._changes.ownership.outgoing()
         try:
-            tree, added = self._prepare(self._journal.begin())
-            describe = partial(self._entry, added)
-            with deferred_interrupts() as check_interrupt:
-                verify = partial(self._verify, added, check_interrupt)
+            tree, packages = self._stage(self._journal.begin())
+            with deferred_interrupts() as raise_if_interrupted:
                 try:
-                    self._journal.swap(tree, self._destination.base, outgoing, describe, verify)
+                    self._journal.swap(
+                        tree,
+                        self._destination.base,
+                        outgoing=outgoing,
+                        new_entry=partial(self._journal_entry, packages),
+                        verify=partial(self._verify, packages, raise_if_interrupted),
+                    )
                 finally:
                     self.is_done = self._journal.is_done
                     self._journal.recover()
@@ -80,112 +93,143 @@ class Transaction:
             with deferred_interrupts():
                 self._journal.recover()
 
-    def _prepare(self, directory: Path) -> tuple[Path, dict[NormalizedName, InstalledPackage]]:
-        order, destination = self._order, self._destination
-        last = [item for item in order.staged if self._policy.binding(item.package.name)]
-        tree, self.output = unpack.unpack(
-            order.staged, last, self._pip, destination, directory, self._processes
+    def _stage(self, directory: Path) -> tuple[Path, StagedPackages]:
+        """Build the complete tree of new files in `directory`. Return it, and its packages."""
+        wheels = self._changes.staged
+        base = self._destination.base
+        tree, self.output = unpack.unpack_wheels(
+            wheels,
+            preferred=[wheel for wheel in wheels if self._policy.binding(wheel.package.name)],
+            pip=self._pip,
+            destination=self._destination,
+            directory=directory,
+            processes=self._processes,
         )
-        inside = {site: tree / site.relative_to(destination.base) for site in destination.sites}
-        made = {p.name: p for site in inside.values() for p in scan_directory(site)}
-        for item in order.staged:
-            if item.package.name not in made:
-                message = (
-                    f"pip reported success, but has not put {item.package} where the target looks"
-                )
-                raise OperationError(error(Code.INSTALL_FAILED, message, hint="run again with -v"))
-        final = {
-            os.path.join(tree, p): os.path.join(destination.base, p)
-            for p in moves.files_below(tree)
+        staged_sites = {site: tree / site.relative_to(base) for site in self._destination.sites}
+        packages = self._find_unpacked(list(staged_sites.values()))
+
+        locations = {
+            os.path.join(tree, path): os.path.join(base, path) for path in moves.files_below(tree)
         }
-        withheld, self.findings = order.ownership.contested(final)
-        for path in withheld:
+        skipped, self.findings = self._changes.ownership.conflicts(locations)
+        for path in skipped:
             os.unlink(path)
-            del final[path]
-            with contextlib.suppress(OSError):  # or its empty folders would come in
+            del locations[path]
+            with contextlib.suppress(OSError):  # an empty directory would be installed too
                 os.removedirs(os.path.dirname(path))
-        tops = tuple(f"{site}/" for site in inside.values())
-        modules = [
-            pair for pair in final.items() if pair[0].endswith(".py") and pair[0].startswith(tops)
-        ]
-        compiled = (
-            unpack.compile_all(destination.target.python, modules, self._processes)
-            if order.bytecode
-            else {}
-        )
-        for site, staged_site in inside.items():
-            self._record(
-                site,
-                staged_site,
-                {n: p for n, p in made.items() if p.info.parent == staged_site},
-                compiled,
-                withheld,
-            )
-        return tree, made
+        bytecode = self._compile(locations, list(staged_sites.values()))
 
-    def _record(
-        self,
-        site: Path,
-        staged_site: Path,
-        made: Mapping[NormalizedName, InstalledPackage],
-        compiled: Mapping[str, str],
-        withheld: Sequence[str],
-    ) -> None:
-        """The record is one of the new files, so it changes with the rest or not at all."""
-        plan, records = self._order.plan, {}
-        for item in (item for item in self._order.staged if item.package.name in made):
-            name, info, row = item.package.name, made[item.package.name].info, plan.resolution.row
-            files = {
-                path: os.path.normpath(os.path.join(staged_site, path))
-                for path in recorded_files(made[name])
-            }
-            more = [
-                os.path.relpath(compiled[f], staged_site) for f in files.values() if f in compiled
-            ]
-            less = {path for path, file in files.items() if file in withheld}
-            origin, flat = self._order.origins.get(name), self._destination.directory is not None
-            update_dist_info(info, origin, item.package.requested, more, less, flat)
-            records[str(name)] = InstallRecord(
-                version=str(item.package.version),
-                source=item.file.source,
-                url=self._order.secrets.mask(str(item.file.url)),
-                sha256=item.origin_sha256,
-                accel=self._policy.platform,
-                row=row.id if row and name in row.members else None,
-                record_sha256=record_digest(info),
-                adapted=dict(item.package.adapted),
-            )
-        if records or (site == self._destination.site and read_record(site)):
-            staying = {package.name for package in scan_directory(site)} - set(plan.removals)
-            earlier = {name: raw for name, raw in read_record(site).items() if name in staying}
-            write_records(staged_site, earlier, records)
+        for site, staged_site in staged_sites.items():
+            records: dict[str, InstallRecord] = {}
+            for wheel in wheels:
+                package = packages[wheel.package.name]
+                if package.info.parent == staged_site:
+                    self._update_dist_info(wheel, package, bytecode=bytecode, skipped=skipped)
+                    records[package.name] = self._install_record(wheel, package)
+            self._stage_record(site, staged_site, records)
+        return tree, packages
 
-    def _entry(
-        self,
-        added: Mapping[NormalizedName, InstalledPackage],
-        top: str,
-        files: list[str],
-        directories: list[str],
-    ) -> JournalEntry:
-        return JournalEntry(
-            top,
-            files,
-            directories,
-            {
-                str(name): [str(p.version), record_digest(p.info)]
-                for name, p in sorted(added.items())
-            },
-            {str(p.name): str(p.version) for p in self._order.ownership.leaving},
-            self._order.keep_for_undo,
-        )
-
-    def _verify(
-        self, added: Mapping[NormalizedName, InstalledPackage], check_interrupt: Callable[[], None]
-    ) -> None:
-        present = [p.name for site in self._destination.sites for p in scan_directory(site)]
-        for name in {*added, *(package.name for package in self._order.ownership.leaving)}:
-            if present.count(name) != (name in added):
-                message = f"{name} is there {present.count(name)} times after the change"
-                hint = "another program may be changing this environment"
+    def _find_unpacked(self, staged_sites: Sequence[Path]) -> StagedPackages:
+        packages = {
+            package.name: package for site in staged_sites for package in scan_directory(site)
+        }
+        for wheel in self._changes.staged:
+            if wheel.package.name not in packages:
+                message = (
+                    f"pip reported success, but did not install {wheel.package} "
+                    "into the target's site-packages"
+                )
+                hint = "run again with -v"
                 raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
-        check_interrupt()
+        return packages
+
+    def _compile(
+        self, locations: Mapping[str, str], staged_sites: Sequence[Path]
+    ) -> Mapping[str, str]:
+        if not self._changes.bytecode:
+            return {}
+        prefixes = tuple(f"{site}/" for site in staged_sites)
+        modules = [
+            (staged, location)
+            for staged, location in locations.items()
+            if staged.endswith(".py") and staged.startswith(prefixes)
+        ]
+        return unpack.compile_all(self._destination.target.python, modules, self._processes)
+
+    def _update_dist_info(
+        self,
+        wheel: PreparedWheel,
+        package: InstalledPackage,
+        *,
+        bytecode: Mapping[str, str],
+        skipped: Sequence[str],
+    ) -> None:
+        site = package.info.parent
+        added_files = []
+        removed_files = set()
+        for name in recorded_files(package):
+            path = os.path.normpath(os.path.join(site, name))
+            if path in bytecode:
+                added_files.append(os.path.relpath(bytecode[path], site))
+            if path in skipped:
+                removed_files.add(name)
+        update_dist_info(
+            package.info,
+            origin=self._changes.origins.get(package.name),
+            requested=wheel.package.requested,
+            added_files=added_files,
+            removed_files=removed_files,
+            is_target_directory=self._destination.directory is not None,
+        )
+
+    def _install_record(self, wheel: PreparedWheel, package: InstalledPackage) -> InstallRecord:
+        row = self._changes.plan.resolution.row
+        return InstallRecord(
+            version=str(wheel.package.version),
+            source=wheel.file.source,
+            url=self._changes.secrets.mask(str(wheel.file.url)),
+            sha256=wheel.origin_sha256,
+            accel=self._policy.platform,
+            row=row.id if row and package.name in row.members else None,
+            record_sha256=record_digest(package.info),
+            adapted=dict(wheel.package.adapted),
+        )
+
+    def _stage_record(
+        self, site: Path, staged_site: Path, records: Mapping[str, InstallRecord]
+    ) -> None:
+        """accelpin's record is one of the new files, so it changes only if the others do."""
+        if records or (site == self._destination.site and read_record(site)):
+            installed = {package.name for package in scan_directory(site)}
+            staying = installed - set(self._changes.plan.removals)
+            existing = {name: entry for name, entry in read_record(site).items() if name in staying}
+            write_records(staged_site, existing, records)
+
+    def _journal_entry(
+        self, packages: StagedPackages, top: str, files: list[str], directories: list[str]
+    ) -> JournalEntry:
+        added: dict[str, list[str]] = {}
+        for name, package in sorted(packages.items()):
+            added[name] = [str(package.version), record_digest(package.info)]
+        return JournalEntry(
+            top=top,
+            files=files,
+            folders=directories,
+            added=added,
+            removed={old.name: str(old.version) for old in self._changes.ownership.leaving},
+            keep=self._changes.keep_for_undo,
+        )
+
+    def _verify(self, packages: StagedPackages, raise_if_interrupted: Callable[[], None]) -> None:
+        """The last moment at which the swap can be rolled back."""
+        sites = self._destination.sites
+        installed = [package.name for site in sites for package in scan_directory(site)]
+        leaving = [package.name for package in self._changes.ownership.leaving]
+        for name in {*packages, *leaving}:
+            expected = 1 if name in packages else 0
+            found = installed.count(name)
+            if found != expected:
+                message = f"the number of installed copies of {name} is {found}, not {expected}"
+                hint = "another program may be changing this environment; retry when it has ended"
+                raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
+        raise_if_interrupted()

@@ -1,17 +1,18 @@
-"""Whether the last install can still be undone, and what that would break."""
+"""Check whether the last install can still be undone, and which requirements that would break."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.environment.installed import (
     is_intact,
     record_digest,
     recorded_files,
+    recorded_paths,
     scan,
     scan_directory,
 )
@@ -24,81 +25,108 @@ from accelpin.policy.versions import admits
 
 
 def changes_since(rollback: Rollback, destination: Destination) -> Iterator[str]:
-    """Yield what something else has done to the packages of that install."""
-    present = [package for site in destination.sites for package in scan_directory(site)]
-    entry, top = rollback.entry, rollback.top
-    ours = {os.path.join(top, path) for path in entry.files}
-    for name, (version, digest) in entry.added.items():
-        is_there = any(p.name == name and record_digest(p.info) == digest for p in present)
-        if not is_there or any(p.name == name for p in rollback.successors):
-            yield f"{name} {version} was removed or installed again"
-    for package in present:
-        files = {
-            os.path.normpath(package.info.parent / p): d for p, d in recorded_files(package).items()
-        }
+    """Describe each change that another tool has made to the packages of an install."""
+    entry = rollback.entry
+    installed = [package for site in destination.sites for package in scan_directory(site)]
+    reinstalled = {package.name for package in rollback.successors}
+    for name, (version, record_hash) in entry.added.items():
+        copies = [package for package in installed if package.name == name]
+        is_installed = any(record_digest(package.info) == record_hash for package in copies)
+        if not is_installed or name in reinstalled:
+            yield f"{name} {version} was removed or reinstalled"
+    for package in installed:
         if package.name in entry.added:
-            edited = (path for path, digest in files.items() if not is_intact(path, digest))
-            # Of two packages that came together and share a file, one never had its own bytes.
-            if path := next((p for p in edited if not _is_shared(p, present)), None):
+            if path := _first_edited_file(package, installed):
                 yield f"{path} was changed"
         elif package.name in entry.removed:
             yield f"{package} was installed"
-    yield from _adopted(rollback, present, ours)
+    yield from _files_with_new_owners(rollback, installed)
 
 
-def _is_shared(path: str, present: list[InstalledPackage]) -> bool:
-    records = ((p.info.parent, recorded_files(p)) for p in present)
-    digests = (files.get(os.path.relpath(path, site)) for site, files in records)
-    return any(digest and is_intact(path, digest) for digest in digests)
+def _first_edited_file(
+    package: InstalledPackage, installed: Sequence[InstalledPackage]
+) -> str | None:
+    for path, file_hash in recorded_paths(package).items():
+        # If two packages were installed together and share a file, it matches only one RECORD.
+        if not is_intact(path, file_hash) and not _matches_any_record(path, installed):
+            return path
+    return None
 
 
-def _adopted(rollback: Rollback, present: list[InstalledPackage], ours: set[str]) -> Iterator[str]:
-    """A later package may own a file that undoing would take away."""
-    lost = ours - set(rollback.saved)
-    for package in (package for package in present if package.name not in rollback.entry.added):
-        paths = (os.path.normpath(package.info.parent / path) for path in recorded_files(package))
-        if shared := next((p for p in paths if p in lost and not p.endswith(".pyc")), None):
-            yield f"{package} now needs {shared} too"
+def _matches_any_record(path: str, installed: Sequence[InstalledPackage]) -> bool:
+    for package in installed:
+        file_hash = recorded_files(package).get(os.path.relpath(path, package.info.parent))
+        if file_hash and is_intact(path, file_hash):
+            return True
+    return False
+
+
+def _files_with_new_owners(
+    rollback: Rollback, installed: Sequence[InstalledPackage]
+) -> Iterator[str]:
+    """A package that was installed later may own a file that the undo would delete."""
+    new_files = {os.path.join(rollback.top, path) for path in rollback.entry.files}
+    deleted = new_files - set(rollback.saved)
+    for package in installed:
+        if package.name in rollback.entry.added:
+            continue
+        for path in recorded_paths(package):
+            if path in deleted and not path.endswith(".pyc"):
+                yield f"{package} also owns {path}, which the undo would delete"
+                break
 
 
 def broken_by_undo(rollback: Rollback, destination: Destination) -> Iterator[Finding]:
-    """Warn of the needs that undoing would leave unmet, before it is done."""
-    returning = rollback.returning()
-    present = (
-        package for directory in destination.search_path for package in scan_directory(directory)
-    )
-    staying = [p for p in present if not (p.name in rollback.entry.added and destination.holds(p))]
-    return _unmet(rollback, [*returning, *staying], destination)
+    """Warn about the requirements that an undo would break, before it is done."""
+    packages = rollback.restored_packages()
+    for directory in destination.search_path:
+        for package in scan_directory(directory):
+            is_removed = package.name in rollback.entry.added and destination.holds(package)
+            if not is_removed:
+                packages.append(package)
+    return _broken_requirements(rollback, packages, destination)
 
 
 def broken_by_recovery(rollback: Rollback, destination: Destination) -> Iterator[Finding]:
-    """Warn of the needs that a recovery has left unmet."""
-    return _unmet(rollback, scan(destination.search_path).values(), destination)
+    """Warn about the requirements that a recovery has broken."""
+    return _broken_requirements(rollback, scan(destination.search_path).values(), destination)
 
 
-def _unmet(
+def _broken_requirements(
     rollback: Rollback, packages: Iterable[InstalledPackage], destination: Destination
 ) -> Iterator[Finding]:
-    """Only what came later can be hurt or do harm: the rest stood together before the swap."""
-    after = {package.name: package for package in reversed(list(packages))}  # the first wins
-    later = {package.name for package in rollback.newcomers}
-    changed = {*rollback.entry.added, *rollback.entry.removed} - later
-    for name, package in sorted(after.items()):
-        watched = changed if name in later else later if name in changed else ()
-        for dependency in requirements_of(package.metadata, destination.target.markers)[0]:
-            other = canonicalize_name(dependency.name)
-            if other in watched and not _meets(after.get(other), dependency):
-                outcome = f"is left with {after[other]}" if other in after else "is left without it"
-                message = (
-                    f"the installed {package} needs {format_requirement(dependency)}, but {outcome}"
-                )
-                hint = f"to mend that, run: accelpin install '{format_requirement(dependency)}'"
+    """Check the requirements between the rolled-back packages and those installed later.
+
+    All other packages were installed together before the swap, so the rollback breaks nothing.
+    """
+    installed: dict[NormalizedName, InstalledPackage] = {}
+    for package in packages:
+        installed.setdefault(package.name, package)
+    later: set[str] = {package.name for package in rollback.newcomers}
+    rolled_back = {*rollback.entry.added, *rollback.entry.removed} - later
+    for name, package in sorted(installed.items()):
+        if name in later:
+            to_check = rolled_back
+        elif name in rolled_back:
+            to_check = later
+        else:
+            continue
+        dependencies, _ = requirements_of(package.metadata, destination.target.markers)
+        for dependency in dependencies:
+            dependency_name = canonicalize_name(dependency.name)
+            found = installed.get(dependency_name)
+            if dependency_name in to_check and not _satisfies(found, dependency):
+                required = format_requirement(dependency)
+                outcome = f"is left with {found}" if found else "is left without it"
+                message = f"the installed {package} requires {required}, but {outcome}"
+                hint = f"to fix that, run: accelpin install '{required}'"
                 yield warning(Code.BREAKS_INSTALLED, message, package=name, hint=hint)
 
 
-def _meets(package: InstalledPackage | None, dependency: Requirement) -> bool:
+def _satisfies(package: InstalledPackage | None, dependency: Requirement) -> bool:
     if package is None:
         return False
     version = package.version
-    is_vendors = bool(version.local) and admits(dependency.specifier, version)
-    return is_vendors or dependency.specifier.contains(version, prereleases=True)
+    if version.local and admits(dependency.specifier, version):
+        return True  # a vendor's build counts as its base version
+    return dependency.specifier.contains(version, prereleases=True)

@@ -1,11 +1,10 @@
-"""Wheels → the tree of new files, made by pip beside the environment."""
+"""Have pip unpack wheels into a staging directory, and compile their bytecode."""
 
 from __future__ import annotations
 
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -20,104 +19,127 @@ from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, error, format_size
 from accelpin.wheel.archive import InvalidArchiveError, open_wheel
 
-_WORTH_A_PROCESS = 20_000_000  # bytes to unpack, against the start of another pip
-_MODULES_A_PROCESS = 100
+# The amount of work for which another process is worth its start-up time.
+_BYTES_PER_PIP = 20_000_000
+_MODULES_PER_COMPILER = 100
+_MOST_PIPS = 8
+_PIP_OPTIONS = ("--ignore-installed", "--no-compile", "--no-warn-script-location")
+
+Module = tuple[str, str]  # a staged source file, and its install location
 
 
-def check_space(staged: Sequence[PreparedWheel], destination: Destination) -> None:
-    """The old files stay until the end, so they free nothing."""
-    needed, free = sum(item.size for item in staged), shutil.disk_usage(destination.site).free
+def check_space(wheels: Sequence[PreparedWheel], destination: Destination) -> None:
+    """Fail if the wheels do not fit. The old files are kept until the end, and free no space."""
+    needed = _total_size(wheels)
+    free = shutil.disk_usage(destination.site).free
     if needed > free:
-        available = f"{destination.site} has {format_size(free)} free"
-        message = f"{available}, and the packages need {format_size(needed)}"
+        message = (
+            f"{destination.site} has {format_size(free)} free, "
+            f"and the packages need {format_size(needed)}"
+        )
         hint = f"free {format_size(needed - free)} there; `accelpin undo --forget` may help"
         raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
 
 
-def unpack(
-    staged: Sequence[PreparedWheel],
-    last: Sequence[PreparedWheel],
+def unpack_wheels(
+    wheels: Sequence[PreparedWheel],
+    *,
+    preferred: Sequence[PreparedWheel],
     pip: Pip,
     destination: Destination,
     directory: Path,
     processes: ProcessGroup,
 ) -> tuple[Path, str]:
-    """Return the tree and what pip said. Where two wheels hold one path, those in `last` win."""
-    groups = _groups([item for item in staged if item not in last], last)
+    """Return the tree of unpacked files, and pip's output.
+
+    If two wheels contain the same path, the file of a `preferred` wheel is used.
+    """
+    groups = _group_wheels([wheel for wheel in wheels if wheel not in preferred], preferred)
     trees = [directory / str(number) for number in range(max(1, len(groups)))]
-    python = destination.target.python
 
     def install(group: Sequence[PreparedWheel], tree: Path) -> str:
-        flags = ["--ignore-installed", "--no-compile", "--no-warn-script-location"]
-        wheels = [item.wheel for item in group]
-        return pip.install(python, wheels, [*flags, *destination.flags(tree)], processes)
+        return pip.install(
+            destination.target.python,
+            wheels=[prepared.wheel for prepared in group],
+            options=[*_PIP_OPTIONS, *destination.pip_options(tree)],
+            processes=processes,
+        )
 
     trees[0].mkdir()
     try:
-        with ThreadPoolExecutor() as pool, processes.ended():
-            said = "".join(pool.map(install, groups, trees))
+        with ThreadPoolExecutor() as pool, processes.kill_on_error():
+            output = "".join(pool.map(install, groups, trees))
     except OperationError:
-        _blame_archive(staged)
+        _check_archives(wheels)
         raise
     for tree in trees[1:]:
         moves.merge(str(tree), str(trees[0]))
-    return trees[0], said
+    return trees[0], output
 
 
-def _groups(
-    first: Sequence[PreparedWheel], last: Sequence[PreparedWheel]
+def _group_wheels(
+    ordinary: Sequence[PreparedWheel], preferred: Sequence[PreparedWheel]
 ) -> list[list[PreparedWheel]]:
-    """Share the work among several pips, as far as that pays."""
-    paths = {path for item in last for path in item.paths}
-    overlap = any(not paths.isdisjoint(item.paths) for item in first)
-    total = sum(item.size for item in (*first, *last))
-    count = min(_cores(), 1 + total // _WORTH_A_PROCESS, 8)
-    if count == 1 and not overlap:
-        return list(filter(None, [[*first, *last]]))
-    groups: list[list[PreparedWheel]] = [
-        *([] for _ in range(max(1, count - bool(last)))),
-        list(last),
-    ]
-    for item in sorted(first, key=lambda item: -item.size):
-        min(groups[:-1], key=lambda group: sum(other.size for other in group)).append(item)
-    return list(filter(None, groups))
+    """Divide the wheels among several runs of pip. The preferred wheels are in the last group."""
+    wheels = [*ordinary, *preferred]
+    if not wheels:
+        return []
+    preferred_paths = {path for wheel in preferred for path in wheel.paths}
+    has_overlap = any(not preferred_paths.isdisjoint(wheel.paths) for wheel in ordinary)
+    count = min(_cores(), 1 + _total_size(wheels) // _BYTES_PER_PIP, _MOST_PIPS)
+    if count == 1 and not has_overlap:
+        return [wheels]
+    if preferred:
+        count = max(1, count - 1)  # they get a process of their own
+    groups: list[list[PreparedWheel]] = [[] for _ in range(count)]
+    for wheel in sorted(ordinary, key=lambda wheel: -wheel.size):
+        smallest_group = min(groups, key=_total_size)
+        smallest_group.append(wheel)
+    groups.append(list(preferred))
+    return [group for group in groups if group]
 
 
-def _blame_archive(staged: Sequence[PreparedWheel]) -> None:
-    """On a bad checksum pip gives a traceback that names no wheel."""
-    for item in staged:
+def _total_size(wheels: Sequence[PreparedWheel]) -> int:
+    return sum(wheel.size for wheel in wheels)
+
+
+def _check_archives(wheels: Sequence[PreparedWheel]) -> None:
+    """Find a damaged wheel. For a bad checksum, pip prints a traceback that names no wheel."""
+    for prepared in wheels:
         try:
-            with open_wheel(item.wheel.path) as wheel:
-                wheel.test()
+            with open_wheel(prepared.wheel.path) as archive:
+                archive.test()
         except InvalidArchiveError as exc:
-            raise damaged(item.file.url, exc) from None
+            raise damaged(prepared.file.url, exc) from None
 
 
-def compile_all(
-    python: str, pairs: Sequence[tuple[str, str]], processes: ProcessGroup
-) -> dict[str, str]:
-    """Compile on all cores, where pip would use one. Return each file's bytecode."""
-    count = min(_cores(), 1 + len(pairs) // _MODULES_A_PROCESS)
-    shares = [pairs[start::count] for start in range(count)] if pairs else []
-    with ThreadPoolExecutor(count) as pool, processes.ended():
-        made = pool.map(partial(_compile, python, processes), shares)
-        return {f: c for share, done in zip(shares, made) for (f, _), c in zip(share, done) if c}
+def compile_all(python: str, modules: Sequence[Module], processes: ProcessGroup) -> dict[str, str]:
+    """Compile on all cores, where pip would use one. Return each source file's bytecode file."""
+    if not modules:
+        return {}
+    count = min(_cores(), 1 + len(modules) // _MODULES_PER_COMPILER)
+    batches = [modules[start::count] for start in range(count)]
+    bytecode = {}
+    with ThreadPoolExecutor(count) as pool, processes.kill_on_error():
+        for compiled in pool.map(partial(_compile, python, processes), batches):
+            bytecode.update(compiled)
+    return bytecode
 
 
-def _compile(
-    python: str, processes: ProcessGroup, pairs: Sequence[tuple[str, str]]
-) -> list[str | None]:
-    done: subprocess.CompletedProcess[bytes] = processes.run(
-        [python, "-I", "-S", compiler.__file__], stdin=json.dumps(pairs).encode()
-    )
-    if done.returncode:
-        said = done.stdout.decode(errors="replace").splitlines()[-1:]
-        hint = "check the free space, or pass --no-compile"
+def _compile(python: str, processes: ProcessGroup, modules: Sequence[Module]) -> dict[str, str]:
+    command = [python, "-I", "-S", compiler.__file__]
+    result = processes.run(command, stdin=json.dumps(modules).encode())
+    if result.returncode:
+        last_line = result.stdout.decode(errors="replace").splitlines()[-1:]
+        hint = "check the free disk space, or pass --no-compile"
         raise OperationError(
-            error(Code.INSTALL_FAILED, "cannot compile bytecode", *said, hint=hint)
+            error(Code.INSTALL_FAILED, "cannot compile bytecode", *last_line, hint=hint)
         )
-    return list(json.loads(done.stdout.splitlines()[-1]))
+    compiled = json.loads(result.stdout.splitlines()[-1])
+    return {source: bytecode for (source, _), bytecode in zip(modules, compiled) if bytecode}
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

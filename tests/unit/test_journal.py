@@ -1,9 +1,10 @@
-"""A real kill before every single step of a swap, of its recovery, and of an undo."""
+"""Kill a real process before each step of a swap, of its recovery, and of an undo."""
 
 import itertools
 import os
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,14 +19,14 @@ OLD = {
     "lib/a/x.py": "1",
     "lib/a/gone/y.py": "1",
     "lib/file": "1",
-    "lib/folder/z": "1",
+    "lib/directory/z": "1",
     "bin/s": "1",
 }
 NEW = {
     "lib/a/x.py": "2",
     "lib/b/deep/y.py": "2",
     "lib/file/z": "2",
-    "lib/folder": "2",
+    "lib/directory": "2",
     "bin/s": "2",
 }
 OTHERS = {"lib/other.py": "0", "lib/a/__pycache__/x.cpython-311.pyc": "stale", "bin/python": "0"}
@@ -35,46 +36,55 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 def swap(top):
     journal = Journal(top / "lib")
     tree = write_tree(journal.begin(), NEW)
-    outgoing = {"a": [str(top / path) for path in OLD]}
     journal.swap(
-        tree, top, outgoing, lambda *paths: JournalEntry(*paths, {}, {}, True), lambda: None
+        tree,
+        top,
+        outgoing={"a": [str(top / path) for path in OLD]},
+        new_entry=partial(JournalEntry, added={}, removed={}, keep=True),
+        verify=lambda: None,
     )
     journal.recover()
 
 
-def survives(action, top, how="SIGKILL", step=0):
-    """Run an action in a child. True if it ended before its fault was due."""
-    if (child := os.fork()) == 0:
-        left = faults.arm(how, step, "/")
+def completes(action, top, *, fault="SIGKILL", step):
+    """Run an action in a child process. Return whether it ended before the step that fails."""
+    child = os.fork()
+    if child == 0:
+        steps_left = faults.arm(fault, step, "/")
         try:
             action(top)
         finally:
-            os._exit(int(left[0] <= 0))
-    return os.waitpid(child, 0)[1] == 0
+            os._exit(0 if steps_left[0] > 0 else 1)
+    _, status = os.waitpid(child, 0)
+    return status == 0
 
 
 def recover(top):
     Journal(top / "lib").recover()
 
 
+def undo(top):
+    Journal(top / "lib").undo()
+
+
 def state(top):
     return snapshot(top, skip=[".accelpin"])
 
 
-@pytest.fixture(params=["one file system", "two"])
-def fresh(tmp_path, request):
-    """Make the old environment. In the second kind, the journal's folder is elsewhere."""
-    apart = request.param == "two"
-    if apart and (
-        not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev
-    ):
-        pytest.skip("there is no second file system")
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if apart else tmp_path) as home:
+@pytest.fixture(params=["one file system", "two file systems"])
+def make_environment(tmp_path, request):
+    """Return a function that creates the old environment, with its journal on either disk."""
+    journal_parent = tmp_path
+    if request.param == "two file systems":
+        journal_parent = Path("/dev/shm")
+        if not journal_parent.is_dir() or journal_parent.stat().st_dev == tmp_path.stat().st_dev:
+            pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir=journal_parent) as home:
 
         def make():
             top = tmp_path / "env"
-            for folder in (top, home):
-                shutil.rmtree(folder, ignore_errors=True)
+            for directory in (top, home):
+                shutil.rmtree(directory, ignore_errors=True)
             write_tree(top, {**OLD, **OTHERS})
             (top / "bin/s").chmod(0o700)
             Path(home).mkdir()
@@ -84,45 +94,58 @@ def fresh(tmp_path, request):
         yield make
 
 
-@pytest.mark.parametrize("how", ["SIGKILL", "ENOSPC"])
-def test_every_step_of_a_swap(fresh, how):
-    old = state(top := fresh())
+@pytest.mark.parametrize("fault", ["SIGKILL", "ENOSPC"])
+def test_every_step_of_a_swap(make_environment, fault):
+    top = make_environment()
+    old = state(top)
     swap(top)
-    new, seen = state(top), []
-    assert {str(p): data.decode() for p, (_, data) in new.items() if data} == {
-        **NEW, "lib/other.py": "0", "bin/python": "0",
-    }  # fmt: skip
+    new = state(top)
+    contents = {str(path): data.decode() for path, (_, data) in new.items() if data}
+    assert contents == {**NEW, "lib/other.py": "0", "bin/python": "0"}
 
+    committed = []
     for step in itertools.count(1):
-        if survives(swap, top := fresh(), how, step):
+        top = make_environment()
+        if completes(swap, top, fault=fault, step=step):
             break
         recover(top)
-        seen.append([old, new].index(state(top)))
+        recovered = state(top)
+        assert recovered in (old, new)
         assert not Journal(top / "lib").is_pending
+        committed.append(recovered == new)
 
-    assert len(seen) > 40 and set(seen) == {0, 1}
-    assert how == "ENOSPC" or seen == sorted(seen)  # there is one moment of no return
+    assert len(committed) > 40
+    assert set(committed) == {False, True}
+    if fault == "SIGKILL":
+        assert committed == sorted(committed)  # one step commits the swap
 
 
-def test_every_step_of_a_recovery_and_of_an_undo(fresh):
-    old = state(fresh())
+def test_every_step_of_a_recovery_and_of_an_undo(make_environment):
+    old = state(make_environment())
     for step in itertools.count(1):
-        swap(top := fresh())
+        top = make_environment()
+        swap(top)
         new = state(top)
-        if survives(lambda top: Journal(top / "lib").undo(), top, step=step):
+        if completes(undo, top, step=step):
             break
-        # The recovery is killed too, a little later each time, until it gets through.
-        next(n for n in itertools.count(1, 7) if survives(recover, top, step=n))
+        # The recovery is killed too, a little later each time, until it completes.
+        recovery_step = 1
+        while not completes(recover, top, step=recovery_step):
+            recovery_step += 7
         assert state(top) == (old if step > 2 else new)
 
-    assert step > 20 and state(top) == old
+    assert step > 20
+    assert state(top) == old
 
 
-def test_a_copy_of_an_environment_is_undone_by_itself(tmp_path):
-    old = state(top := write_tree(tmp_path / "one", {**OLD, **OTHERS}))
+def test_undo_in_a_copy_of_an_environment_leaves_the_original(tmp_path):
+    top = write_tree(tmp_path / "original", {**OLD, **OTHERS})
+    old = state(top)
     swap(top)
-    new, copy = state(top), shutil.copytree(top, tmp_path / "two")
+    new = state(top)
+    copy = shutil.copytree(top, tmp_path / "copy")
 
-    Journal(copy / "lib").undo()
+    undo(copy)
 
-    assert (state(copy), state(top)) == (old, new)
+    assert state(copy) == old
+    assert state(top) == new

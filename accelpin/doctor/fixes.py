@@ -1,0 +1,4 @@
+"""The commands that several checks suggest as a fix."""
+
+REPAIR = "accelpin doctor --fix"
+UPGRADE_STACK = "accelpin install --upgrade-stack -U"

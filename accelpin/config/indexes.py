@@ -1,10 +1,11 @@
-"""The public source of a run, from pip's settings, accelpin's, and the requirements files."""
+"""Choose the public indexes from pip's settings, the user's options and requirements files."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from accelpin.cache.store import Cache
 from accelpin.environment.pip_config import default_index
@@ -20,8 +21,10 @@ from accelpin.policy.rules import Policy
 
 @frozen
 class PublicSources:
+    """Where the packages that no rule binds to a source come from."""
+
     public: Source
-    primary: Source  # what `public` means for a pinned name: no file can redirect it
+    primary: Source  # for a package bound to `public`; a requirements file cannot change it
     no_index: bool
     findings: tuple[Finding, ...]
     given: tuple[Option, ...]  # the indexes in use that do not come from pip's settings
@@ -37,48 +40,66 @@ def public_sources(
     environ: Mapping[str, str],
 ) -> PublicSources:
     """Apply pip's settings, then the user's options, then the lines of requirements files."""
-    from_settings, first = screen(policy, configured, strict=False, explicit=True)
-    from_user, second = screen(policy, given, strict=True, explicit=True)
-    from_files, third = screen(policy, in_files, strict=True)
-    trusted = Indexes().then([*from_settings, *from_user], resets=False)
-    chosen = trusted.then(from_files, resets=True)
+    from_settings, settings_findings = _screen_pip_settings(policy, configured)
+    from_user, user_findings = screen(policy, given, strict=True, explicit=True)
+    from_files, file_findings = screen(policy, in_files, strict=True)
+    before_files = Indexes().then([*from_settings, *from_user], resets=False)
+    final = before_files.then(from_files, resets=True)
 
-    def main(indexes: Indexes) -> list[IndexLocation]:
-        if chosen.disabled:
-            return []
-        if indexes.primary:
-            return [_location(indexes.primary, IndexLayout.INDEX, extra=False)]
-        return [IndexLocation(SafeUrl.parse(_default(cache, environ)), IndexLayout.INDEX)]
-
-    extra = (
-        []
-        if chosen.disabled
-        else [_location(o, IndexLayout.INDEX, extra=True) for o in chosen.extra]
-    )
-    links = [_location(option, IndexLayout.LINKS, extra=True) for option in chosen.links]
+    public = []
+    primary = []
+    if not final.disabled:
+        public.append(_main_index(final, cache, environ))
+        public += [_location(option, IndexLayout.INDEX, extra=True) for option in final.extra]
+        primary.append(_main_index(before_files, cache, environ))
+    public += [_location(option, IndexLayout.LINKS, extra=True) for option in final.links]
+    in_use = (final.primary, *final.extra, *final.links)
     return PublicSources(
-        Source(PUBLIC, tuple(dict.fromkeys((*main(chosen), *extra, *links)))),
-        Source(PUBLIC, tuple(main(trusted))),
-        chosen.disabled,
-        (*first, *second, *third, *chosen.findings),
-        tuple(
-            o for o in (chosen.primary, *chosen.extra, *chosen.links) if o and o not in configured
-        ),
+        public=Source(PUBLIC, tuple(dict.fromkeys(public))),
+        primary=Source(PUBLIC, tuple(primary)),
+        no_index=final.disabled,
+        findings=(*settings_findings, *user_findings, *file_findings, *final.findings),
+        given=tuple(option for option in in_use if option and option not in configured),
     )
+
+
+def _screen_pip_settings(
+    policy: Policy, configured: Sequence[Option]
+) -> tuple[list[Option], list[Finding]]:
+    """An ignored extra index would be reported on every run, so that takes --verbose.
+
+    `doctor` reports it too. An ignored index-url is always shown: another index is used instead.
+    """
+    kept = []
+    findings = []
+    for option in configured:
+        usable, found = screen(policy, [option], strict=False, explicit=True)
+        kept += usable
+        findings += [replace(finding, is_repeat=option.name != "index-url") for finding in found]
+    return kept, findings
+
+
+def _main_index(indexes: Indexes, cache: Cache, environ: Mapping[str, str]) -> IndexLocation:
+    if indexes.primary:
+        return _location(indexes.primary, IndexLayout.INDEX, extra=False)
+    return IndexLocation(SafeUrl.parse(_default_index(cache, environ)), IndexLayout.INDEX)
 
 
 def _location(option: Option, layout: IndexLayout, extra: bool) -> IndexLocation:
     url = SafeUrl.from_location(option.value)
-    known = url.scheme in ("http", "https", "file") and bool(option.value)
-    if not known or not (is_url(option.value) or layout is IndexLayout.LINKS or url.path.is_dir()):
-        message = f"--{option.name} {option.value!r} is neither a URL nor a folder"
-        hint = "begin it with https://, or check the path"
+    if is_url(option.value):
+        is_valid = url.scheme in ("http", "https", "file")
+    else:
+        is_valid = bool(option.value) and (layout is IndexLayout.LINKS or url.path.is_dir())
+    if not is_valid:
+        message = f"--{option.name} {option.value!r} is neither a URL nor a directory"
+        hint = "start the URL with https://, or check the path"
         raise UsageError(error(Code.INVALID_OPTION, message, origin=option.origin, hint=hint))
     return IndexLocation(url, layout, extra)
 
 
-def _default(cache: Cache, environ: Mapping[str, str]) -> str:
-    """Asking pip takes a process, so the answer is kept until pip changes."""
+def _default_index(cache: Cache, environ: Mapping[str, str]) -> str:
+    """Asking pip starts a process, so the answer is cached until pip changes."""
     spec = importlib.util.find_spec("pip")
     key = f"{spec.origin} {os.stat(spec.origin).st_mtime_ns}" if spec and spec.origin else ""
     url: str | None = cache.load("pip", key)

@@ -1,31 +1,32 @@
-"""Merge the layers: built-in, host, project, environment, command line."""
+"""Merge the layers of settings and rules: built-in, host, project, environment, command line."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from packaging.utils import canonicalize_name
-
+from accelpin.config import references, sources
+from accelpin.config.host_locks import HostLocks, locked_warning
 from accelpin.config.keys import KINDS
 from accelpin.config.schema import Document, RuleTable
-from accelpin.models.errors import UsageError
-from accelpin.models.files import PUBLIC
-from accelpin.models.findings import Code, Finding, Origin, error, suggest, warning
+from accelpin.models.findings import Code, Finding, Origin, warning
 from accelpin.models.lock import Lock
 from accelpin.models.requirements import Option
-from accelpin.models.rules import AllowRule, DetectRule, Layer, Patterns, Rules, SourceRule
-from accelpin.models.urls import SafeUrl
+from accelpin.models.rules import AllowRule, DetectRule, Layer, OverrideRule, Patterns, Rules
 from accelpin.models.values import frozen
 
-COMMON = "any platform"  # stands for the platform when `check` is given none
+COMMON = "any platform"  # the platform's name when `check` is given none
+
+# There is a warning if a project changes a rule of these kinds, unless only its texts change.
+_PROTECTIVE_KINDS = ("denied", "builds", "stack")
+_TEXT_KEYS = frozenset({"advice", "date", "evidence", "lacks", "porting", "reason", "title"})
 
 
 @frozen
 class Settings:
-    """The winning value of each plain setting."""
+    """The value of each simple setting, from the highest layer that has one."""
 
     python: tuple[str, str] | None  # the interpreter, and where it was set
     index_url: Option | None
@@ -41,40 +42,57 @@ class Settings:
 
 
 class Layers:
-    """The documents of one run, in rising order."""
+    """The settings and rules of one run."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
+        """`documents` are in order, lowest layer first. Raises UsageError for an unknown name."""
         self._documents = documents
-        self._locked = {key for d in documents if d.layer is Layer.HOST for key in d.locked}
-        self._entries = sorted(
-            (entry for document in documents for entry in document.entries),
-            key=lambda entry: (entry.layer, entry.platform is not None),
+        self._tables = sorted(
+            (table for document in documents for table in document.entries),
+            key=lambda table: (table.layer, table.platform is not None),
         )
-        self._locked_rules = [e for e in self._entries if e.layer is Layer.LOCKED_HOST]
-        self._below = [e for e in self._entries if e.layer < Layer.PROJECT] + self._locked_rules
-        self._held_sources = {
-            entry.id
-            for entry in self._below
-            if entry.kind == "sources" and ("source" in self._locked or entry.layer > Layer.HOST)
+        self._host_locks = HostLocks(documents, self._tables)
+        self._merged: dict[str, Rules] = {}
+        self._bases: dict[str, str] = {}  # the platform that each one extends
+        platforms = set()
+        for table in self._tables:
+            if table.kind == "stack" and table.platform:
+                platforms.add(table.platform)
+                if "extends" in table.fields:
+                    self._bases[table.platform] = table.fields["extends"]
+        self.platforms = sorted(platforms)
+        self.project_file = next((document.file for document in self._project_documents()), None)
+        references.check_tables(self._tables, self.platforms, self._bases)
+
+    def with_lock(self, lock: Lock) -> Layers:
+        """Add the sources and allowances in a lock, just below the project's own rule file."""
+        if lock.metadata is None:
+            return self
+        settings: dict[str, Any] = {}
+        moved = {
+            name: location
+            for name, location in lock.metadata.sources.items()
+            if sources.is_known(self._tables, name)
         }
-        self.platforms = sorted(
-            {e.platform or "" for e in self._entries if e.kind == "stack"} - {""}
-        )
-        self._bases = {
-            e.platform: e.fields["extends"]
-            for e in self._entries
-            if e.kind == "stack" and "extends" in e.fields
-        }
-        self.project_file = next((d.file for d in documents if d.layer is Layer.PROJECT), None)
-        self._rules: dict[str, Rules] = {}
-        self._check_names()
+        if moved:
+            settings["source"] = moved
+        if lock.metadata.allow:
+            settings["allow"] = lock.metadata.allow
+        documents = [Document(Layer.PROJECT, lock.file, settings), *self._documents]
+        return Layers(sorted(documents, key=lambda document: document.layer))
+
+    # Settings
 
     @cached_property
     def settings(self) -> Settings:
-        index = self.setting("index-url")
+        """The simple settings, typed."""
+        index_url = None
+        if found := self.setting("index-url"):
+            url, where = found
+            index_url = Option("index-url", url, Origin(where))
         return Settings(
             python=self.setting("python"),
-            index_url=Option("index-url", index[0], Origin(index[1])) if index else None,
+            index_url=index_url,
             cache_dir=self.value("cache-dir"),
             rules_file=self.value("rules"),
             severity=self.table("severity"),
@@ -87,269 +105,165 @@ class Layers:
         )
 
     def setting(self, key: str) -> tuple[Any, str] | None:
-        """Return a setting's winning value and where it was given."""
-        for document in reversed(list(self._saying(key))):
-            return document.settings[key], _where(document, key)
-        return None
+        """Return a setting's value from the highest layer that has one, and where it was given."""
+        documents = self._documents_with(key)
+        if not documents:
+            return None
+        return documents[-1].settings[key], _where(documents[-1], key)
 
     def value(self, key: str) -> Any:
-        """Return a setting's winning value, or None."""
+        """Return a setting's value from the highest layer that has one, or None."""
         found = self.setting(key)
         return found[0] if found else None
 
     def table(self, key: str) -> dict[str, Any]:
         """Return a setting that is a table, merged key by key."""
-        return {k: v for document in self._saying(key) for k, v in document.settings[key].items()}
+        merged = {}
+        for document in self._documents_with(key):
+            merged.update(document.settings[key])
+        return merged
 
     def sdk(self, platform: str) -> tuple[str, str] | None:
-        """Return the SDK stated for a platform. A file's plain `sdk` goes with its own `accel`."""
-        for document in reversed(list(self._saying("sdk"))):
-            sdks = document.settings["sdk"]
-            applies = platform in document.settings.get("accel", [platform])
-            if sdk := sdks.get(platform) or (applies and sdks.get("")):
+        """Return the SDK version that was given for a platform, and where it was given."""
+        for document in reversed(self._documents_with("sdk")):
+            by_platform = document.settings["sdk"]
+            sdk = by_platform.get(platform)
+            # A version without a platform is only for the `accel` of its own layer, if any.
+            if not sdk and platform in document.settings.get("accel", [platform]):
+                sdk = by_platform.get("")
+            if sdk:
                 return sdk, _where(document, "sdk")
         return None
 
-    def with_lock(self, lock: Lock) -> Layers:
-        """Add what a lock was made with. It counts as the project's word, below its own file."""
-        if lock.metadata is None:
-            return self
-        sources = {k: v for k, v in lock.metadata.sources.items() if self._knows_source(k)}
-        settings = {"source": sources, "allow": lock.metadata.allow}
-        own = Document(Layer.PROJECT, lock.file, {k: v for k, v in settings.items() if v})
-        return Layers(sorted([own, *self._documents], key=lambda document: document.layer))
+    def _documents_with(self, key: str) -> list[Document]:
+        return [
+            document
+            for document in self._documents
+            if key in document.settings and not self._host_locks.blocks_setting(document, key)
+        ]
 
-    def rules(self, platform: str) -> Rules:
-        """Return the rule tables of one platform, before --source and --allow."""
-        if platform not in self._rules:
-            self._rules[platform] = self._merge(platform)
-        return self._rules[platform]
+    def _project_documents(self) -> list[Document]:
+        return [document for document in self._documents if document.layer is Layer.PROJECT]
+
+    # Platforms
 
     def signs(self, platform: str) -> DetectRule:
-        """Return how a platform is detected. That is quicker than merging all its rules."""
-        fields = {
-            k: v
-            for e in self._applying(platform)
-            if e.kind == "detect"
-            for k, v in e.fields.items()
-        }
-        rule: DetectRule = _make(
-            RuleTable("detect", "detect", platform, fields, Layer.BUILT_IN, Origin(""))
+        """Return a platform's [detect] rule. This is faster than merging all its rules."""
+        fields: dict[str, Any] = {}
+        for table in self._tables_for(platform):
+            if table.kind == "detect":
+                fields.update(table.fields)
+        merged = RuleTable(
+            "detect", "detect", platform, fields=fields, layer=Layer.BUILT_IN, origin=Origin("")
         )
+        rule: DetectRule = merged.to_rule()
         return rule
 
     def is_channel(self, platform: str) -> bool:
-        """Whether this is another way to supply some platform, and so is never detected unasked."""
+        """Whether a platform extends another. It is then detected only if the user lists it."""
         return platform in self._bases
 
     def kin(self, platform: str) -> frozenset[str]:
-        root = self._bases.get(platform, platform)
-        return frozenset(p for p in self.platforms if self._bases.get(p, p) == root)
+        """Return the platforms for the same hardware, including this one."""
+        base = self._bases.get(platform, platform)
+        return frozenset(name for name in self.platforms if self._bases.get(name, name) == base)
 
-    def _merge(self, platform: str) -> Rules:
-        merged: dict[tuple[str, str], RuleTable] = {}
-        for entry in self._applying(platform):
-            if not self._overruled(entry):
-                earlier = merged.get((entry.kind, entry.id))
-                fields = {**_inherited(earlier, entry), **entry.fields}
-                merged[entry.kind, entry.id] = replace(entry, fields=fields)
-        tables: dict[str, Any] = {}
-        for name, kind in KINDS.items():
-            entries = [e for e in merged.values() if e.kind == name]
-            made = sorted(
-                (_make(e) for e in entries if e.fields.get("enabled", True)), key=lambda r: r.rank
-            )
-            single = made[0] if made else kind.make()
-            tables[name.replace("-", "_")] = single if kind.single else tuple(made)
-        if platform == COMMON:
-            tolerated = tuple(build.id for build in tables["builds"] if not build.intruder)
-            tables["stack"] = replace(tables["stack"], native=tolerated)
-        return Rules(platform, self.kin(platform), **tables)
+    # Rules
+
+    def rules(self, platform: str) -> Rules:
+        """Return a platform's merged rules, without --source, --allow and --override."""
+        if platform not in self._merged:
+            self._merged[platform] = self._merge(platform)
+        return self._merged[platform]
 
     def effective(self, platform: str) -> tuple[Rules, list[Finding]]:
-        """Return the rules with --source and --allow applied, and what a user should know."""
-        rules, findings = self.rules(platform), list(self._remarks(platform))
-        for document in self._saying("source"):
+        """Return the rules with --source, --allow and --override, and warnings on the project."""
+        rules = self.rules(platform)
+        findings = [*self._project_rule_warnings(platform), *self._project_setting_warnings()]
+        for document in self._documents_with("source"):
+            origin = Origin(_where(document, "source"))
             for name, location in document.settings["source"].items():
-                rules = self._move(rules, name, location, document, findings)
-        findings += [
-            _moved(f"the source {source.id}", source.url, Origin(source.file))
-            for source in rules.sources
-            if source.layer is Layer.PROJECT
-        ]
-        allowed = [
-            AllowRule("allow", d.layer, d.file, names=Patterns(d.settings["allow"]), contents=True)
-            for d in self._saying("allow")
-        ]
-        self._check_references(rules)
-        ordered = sorted((*rules.allowed, *allowed), key=lambda rule: rule.rank)
-        overrides = [
-            replace(rule, layer=d.layer, file=d.file)
-            for d in self._saying("override")
-            for rule in d.settings["override"]
-        ]
-        overrides = sorted((*rules.overrides, *overrides), key=lambda rule: rule.rank)
-        return replace(rules, allowed=tuple(ordered), overrides=tuple(overrides)), findings
+                sources.check_name(rules, self._tables, name, origin=origin)
+                if document.layer is Layer.PROJECT and sources.is_locked(rules, name):
+                    findings.append(locked_warning(f"source.{name}", origin))
+                else:
+                    rules = sources.move_source(rules, name, location, document=document)
+        for source in rules.sources:
+            if source.layer is Layer.PROJECT:
+                what = f"the source {source.id}"
+                findings.append(sources.moved_warning(what, source.url, source.file))
+        references.check_rules(rules)
+        allowed = _by_rank((*rules.allowed, *self._allow_settings()))
+        overrides = _by_rank((*rules.overrides, *self._override_settings()))
+        return replace(rules, allowed=allowed, overrides=overrides), findings
 
-    def _saying(self, key: str) -> Iterator[Document]:
-        for document in self._documents:
-            barred = document.layer is Layer.PROJECT and key in self._locked
-            if key in document.settings and not barred:
-                yield document
+    def _tables_for(self, platform: str) -> list[RuleTable]:
+        """Return the tables by layer, and in a layer the common, the base's and the platform's."""
+        scopes = (None, self._bases.get(platform), platform)
+        tables = [table for table in self._tables if table.platform in scopes]
+        return sorted(tables, key=lambda table: (table.layer, scopes.index(table.platform)))
 
-    def _applying(self, platform: str) -> Iterator[RuleTable]:
-        locations = (None, self._bases.get(platform), platform)
-        entries = (entry for entry in self._entries if entry.platform in locations)
-        return iter(
-            sorted(entries, key=lambda entry: (entry.layer, locations.index(entry.platform)))
-        )
+    def _merge(self, platform: str) -> Rules:
+        by_kind: dict[str, dict[str, RuleTable]] = {name: {} for name in KINDS}
+        for table in self._tables_for(platform):
+            if not self._host_locks.blocks_table(table):
+                by_id = by_kind[table.kind]
+                by_id[table.id] = table.merged_over(by_id.get(table.id))
+        fields: dict[str, Any] = {}
+        for name, kind in KINDS.items():
+            rules = _by_rank(t.to_rule() for t in by_kind[name].values() if t.is_enabled)
+            attribute = name.replace("-", "_")
+            if kind.single:
+                fields[attribute] = rules[0] if rules else kind.make()
+            else:
+                fields[attribute] = rules
+        if platform == COMMON:
+            accepted = tuple(build.id for build in fields["builds"] if not build.intruder)
+            fields["stack"] = replace(fields["stack"], native=accepted)
+        return Rules(platform, self.kin(platform), **fields)
 
-    def _check_names(self) -> None:
-        """A misspelt platform or rule would otherwise leave a rule without effect."""
-        for entry in self._entries:
-            base = entry.fields.get("extends") if entry.kind == "stack" else None
-            if base and (base not in self.platforms or base in self._bases):
-                message, known = (
-                    f"{base!r} cannot be extended",
-                    set(self.platforms) - set(self._bases),
-                )
-                raise UsageError(
-                    error(
-                        Code.INVALID_RULE, message, origin=entry.origin, hint=suggest(base, known)
-                    )
-                )
-            if entry.platform and entry.platform not in self.platforms:
-                message = f"there is no platform named {entry.platform!r}"
-                hint = f"{suggest(entry.platform, self.platforms)} (a new one needs a stack table)"
-                raise UsageError(error(Code.INVALID_RULE, message, origin=entry.origin, hint=hint))
-            if not entry.fields.get("enabled", True):
-                same = (e for e in self._entries if e.kind == entry.kind)
-                known = {e.id for e in same if e.fields.get("enabled", True)}
-                if entry.id not in known:
-                    message, hint = (
-                        f"there is no rule {entry.id} to disable",
-                        suggest(entry.id, known),
-                    )
-                    raise UsageError(
-                        error(Code.INVALID_RULE, message, origin=entry.origin, hint=hint)
-                    )
+    def _allow_settings(self) -> Iterator[AllowRule]:
+        for document in self._documents_with("allow"):
+            names = Patterns(document.settings["allow"])
+            yield AllowRule("allow", document.layer, document.file, names=names, contents=True)
 
-    def _overruled(self, entry: RuleTable) -> bool:
-        """Whether a project's entry touches a locked rule, or a pin to a locked source."""
-        if entry.layer is not Layer.PROJECT:
-            return False
-        if entry.kind == "sources" and entry.id in self._held_sources:
-            return True
-        names = entry.fields.get("names", Patterns())
-        for other in (other for other in self._below if other.kind == entry.kind):
-            held = other.kind == "pinned" and other.fields.get("source") in self._held_sources
-            if other.id == entry.id and (held or other.layer is Layer.LOCKED_HOST):
-                return True
-            theirs = other.fields.get("names", Patterns()) if held else Patterns()
-            if any(n in names for n in theirs.items) or any(n in theirs for n in names.items):
-                return True
-        return False
+    def _override_settings(self) -> Iterator[OverrideRule]:
+        for document in self._documents_with("override"):
+            for rule in document.settings["override"]:
+                yield replace(rule, layer=document.layer, file=document.file)
 
-    def _remarks(self, platform: str) -> Iterator[Finding]:
-        for entry in self._applying(platform):
-            if self._overruled(entry):
-                yield _locked(f"[{entry.kind}.{entry.id}]", entry.origin)
-            elif entry.layer is Layer.PROJECT and entry.kind == "pinned":
-                message = f"the project changes which packages are pinned (rule {entry.id})"
-                yield warning(Code.SOURCE_MOVED, message, origin=entry.origin)
-            elif entry.layer is Layer.PROJECT and entry.kind in ("denied", "builds", "stack"):
-                same = (e for e in self._below if e.platform in (None, platform))
-                if any((e.kind, e.id) == (entry.kind, entry.id) for e in same):
-                    message = f"the project changes the rule {entry.id}"
-                    yield warning(Code.ALLOWED, message, origin=entry.origin)
-        for document in self._documents:
-            if document.layer is not Layer.PROJECT:
+    # A project's file may come from someone else, so the user is told what it changes.
+
+    def _project_rule_warnings(self, platform: str) -> Iterator[Finding]:
+        tables = self._tables_for(platform)
+        existing = {(table.kind, table.id) for table in tables if table.layer is not Layer.PROJECT}
+        for table in tables:
+            if table.layer is not Layer.PROJECT:
                 continue
-            for key in sorted(self._locked & set(document.settings)):
-                yield _locked(key, Origin(document.file))
-            if self.setting("index-url") == (document.settings.get("index-url"), document.file):
-                yield _moved("the public index", self.value("index-url"), Origin(document.file))
+            if self._host_locks.blocks_table(table):
+                yield locked_warning(f"[{table.kind}.{table.id}]", table.origin)
+            elif _TEXT_KEYS.issuperset(table.fields):
+                continue
+            elif table.kind == "pinned":
+                message = f"this file changes which source some packages use (rule {table.id})"
+                yield warning(Code.SOURCE_MOVED, message, origin=table.origin)
+            elif table.kind in _PROTECTIVE_KINDS and (table.kind, table.id) in existing:
+                message = f"this file changes the rule {table.id}"
+                yield warning(Code.ALLOWED, message, origin=table.origin)
 
-    def _move(
-        self, rules: Rules, name: str, location: str, document: Document, findings: list[Finding]
-    ) -> Rules:
-        """Apply one `source` setting: to a source, or else to one pinned package."""
-        package, origin = canonicalize_name(name), Origin(_where(document, "source"))
-        source = next((s for s in rules.sources if s.id == name), None)
-        binding = next((p for p in reversed(rules.pinned) if package in p.names), None)
-        if source is None and binding is None:
-            self._check_known_elsewhere(name, origin, rules)
-            return rules
-        if document.layer is Layer.PROJECT:
-            held = source or next(
-                (s for s in rules.sources if binding and s.id == binding.source), None
-            )
-            if any(rule and rule.layer is Layer.LOCKED_HOST for rule in (held, binding)):
-                findings.append(_locked(f"source.{name}", origin))
-                return rules
-        moved = SourceRule(name if source else package, document.layer, document.file, url=location)
-        sources = (*(s for s in rules.sources if s.id != moved.id), moved)
-        if source or binding is None:
-            return replace(rules, sources=sources)
-        # Of the same rank as the rule that it narrows, so that it cannot outvote a denial.
-        own = replace(binding, names=Patterns((package,)), source=moved.id)
-        pinned = sorted((*rules.pinned, own), key=lambda rule: rule.rank)
-        return replace(rules, sources=sources, pinned=tuple(pinned))
-
-    def _knows_source(self, name: str) -> bool:
-        return any(
-            (entry.kind == "sources" and entry.id == name)
-            or (entry.kind == "pinned" and canonicalize_name(name) in entry.fields.get("names", ()))
-            for entry in self._entries
-        )
-
-    def _check_known_elsewhere(self, name: str, origin: Origin, rules: Rules) -> None:
-        """One file of settings may serve several platforms; but a typo must not pass."""
-        if self._knows_source(name):
-            return
-        known = [s.id for s in rules.sources] + [n for p in rules.pinned for n in p.names.items]
-        message = f"{name} is neither a source nor a pinned package"
-        raise UsageError(error(Code.USAGE, message, origin=origin, hint=suggest(name, set(known))))
-
-    def _check_references(self, rules: Rules) -> None:
-        sources = [PUBLIC, *(source.id for source in rules.sources)]
-        builds = [build.id for build in rules.builds]
-        named = (*rules.pinned, *rules.denied, *rules.allowed, *rules.optional, *rules.protected)
-        references = [
-            *((binding, binding.source, "source", sources) for binding in rules.pinned),
-            *((rule, rule.build, "build", builds) for rule in named if rule.build),
-            *((rules.stack, name, "build", builds) for name in rules.stack.native),
-        ]
-        problems = [
-            error(
-                Code.INVALID_RULE,
-                f"rule {rule.id} names the {what} {name!r}, which is not defined",
-                origin=Origin(rule.file),
-                hint=suggest(name, known),
-            )
-            for rule, name, what, known in references
-            if name not in known
-        ]
-        if problems:
-            raise UsageError(*problems)
+    def _project_setting_warnings(self) -> Iterator[Finding]:
+        for document in self._project_documents():
+            for key in sorted(self._host_locks.settings & document.settings.keys()):
+                if document.settings[key] != self.value(key):
+                    yield locked_warning(key, Origin(document.file))
+            index_url = document.settings.get("index-url")
+            if self.setting("index-url") == (index_url, document.file):
+                yield sources.moved_warning("the public index", str(index_url), document.file)
 
 
-def _inherited(earlier: RuleTable | None, later: RuleTable) -> dict[str, Any]:
-    fields = dict(earlier.fields) if earlier else {}
-    if "url" in later.fields:
-        fields.pop("by-sdk", None)  # or the old addresses would still win
-    return fields
-
-
-def _make(entry: RuleTable) -> Any:
-    kind = KINDS[entry.kind]
-    for key in kind.required:
-        if key not in entry.fields:
-            message = f"{entry.kind}.{entry.id} lacks the key {key}"
-            hint = "add it, or check the rule's name if it is meant to amend an earlier one"
-            raise UsageError(error(Code.INVALID_RULE, message, origin=entry.origin, hint=hint))
-    fields = {k.replace("-", "_"): v for k, v in entry.fields.items() if k != "enabled"}
-    return kind.make(entry.id, entry.layer, entry.origin.file, entry.platform, **fields)
+def variable_for(key: str) -> str:
+    """Return the name of the environment variable for a setting."""
+    return "ACCELPIN_" + key.upper().replace("-", "_")
 
 
 def _where(document: Document, key: str) -> str:
@@ -360,15 +274,5 @@ def _where(document: Document, key: str) -> str:
     return document.file
 
 
-def variable_for(key: str) -> str:
-    """Return the environment variable of a setting."""
-    return "ACCELPIN_" + key.upper().replace("-", "_")
-
-
-def _locked(what: str, origin: Origin) -> Finding:
-    return warning(Code.RULE_LOCKED, f"{what} is ignored: the host has locked it", origin=origin)
-
-
-def _moved(what: str, location: str, origin: Origin) -> Finding:
-    shown = location if location == PUBLIC else SafeUrl.from_location(location).display
-    return warning(Code.SOURCE_MOVED, f"this file sets {what} to {shown}", origin=origin)
+def _by_rank(rules: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(rules, key=lambda rule: rule.rank))

@@ -1,4 +1,4 @@
-"""Which platform and SDK a run is for."""
+"""Choose the platform and the SDK version of a run."""
 
 from __future__ import annotations
 
@@ -9,42 +9,30 @@ from typing import Any
 
 from accelpin.config.layers import Layers
 from accelpin.environment.hardware import Machine
-from accelpin.models.errors import PolicyError, UsageError
+from accelpin.models.errors import PolicyError, UsageError, usage_error
 from accelpin.models.findings import Code, Origin, error, suggest
 from accelpin.models.lock import Lock
-from accelpin.models.rules import Platform, SdkOrigin
+from accelpin.models.rules import Platform, Rules, SdkOrigin
 from accelpin.models.target import InstalledPackage
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import nearest_sdk, same_sdk
 
-
-def stated_platforms(layers: Layers, families: bool = False) -> list[tuple[str, str]]:
-    """Return each platform that was stated, and where. A family NAME is all called NAME-*."""
-    stated, where = layers.setting("accel") or ((), "")
-    names = []
-    for name in stated:
-        family = [
-            p for p in layers.platforms if p.startswith(f"{name}-") and name not in layers.platforms
-        ]
-        if family and not families:
-            hint = f"choose from {', '.join(family)}"
-            raise UsageError(error(Code.USAGE, f"{where}: say which of {name}", hint=hint))
-        names += family or [name]
-    for name in (*names, *filter(None, layers.table("sdk"))):
-        if name not in layers.platforms:
-            message = f"{where if name in names else 'sdk'}: there is no platform named {name!r}"
-            raise UsageError(error(Code.USAGE, message, hint=suggest(name, layers.platforms)))
-    return [(name, where) for name in dict.fromkeys(names)]
+_Choice = tuple[str, str]  # a platform's name, and why it was chosen
+_Installed = Mapping[Any, InstalledPackage]
 
 
 def each_platform(layers: Layers, machine: Machine | None = None) -> list[Platform]:
-    """Return the stated platforms, for a command that takes several."""
-    platforms = [with_sdk(layers, *stated, machine) for stated in stated_platforms(layers)]
-    sharing = [p.name for p in platforms if p.sdk and p.sdk == layers.table("sdk").get("")]
+    """Return the platforms in the `accel` setting, for a command that takes several."""
+    platforms = [
+        with_sdk(layers, name, where, machine=machine)
+        for name, where in _given_platforms(layers, expand_prefixes=False).items()
+    ]
+    shared_sdk = layers.table("sdk").get("")  # given without a platform
+    sharing = [platform.name for platform in platforms if shared_sdk and platform.sdk == shared_sdk]
     if len(sharing) > 1:
-        hint = " ".join(f"--sdk {name}=VERSION" for name in sharing)
-        message = f"one SDK release cannot serve {' and '.join(sharing)}"
-        raise UsageError(error(Code.USAGE, message, hint=f"give each its own: {hint}"))
+        options = " ".join(f"--sdk {name}=VERSION" for name in sharing)
+        message = f"one SDK version cannot apply to {' and '.join(sharing)}"
+        raise usage_error(message, f"give one for each platform: {options}")
     return platforms
 
 
@@ -54,61 +42,27 @@ def choose_platform(
     installed: Callable[[], Mapping[Any, InstalledPackage]] = dict,
     lock: Lock | None = None,
 ) -> Platform:
-    """Take the stated platform, else the machine's, else the installed stack's, else a lock's.
+    """Return the given platform, else the machine's, the installed stack's, or the lock's.
 
-    There is no `machine` to look at when the target is another one.
+    `machine` is None if the target is another machine.
     """
-    stated, terms = dict(stated_platforms(layers, families=True)), lock.metadata if lock else None
-    found = next(iter(stated.items())) if len(stated) == 1 else None
-    if found is None and machine:
-        packages = installed()
-        labels = {name: package.version.local for name, package in packages.items()}
-        expected = terms.accel if terms else _recorded_platform(layers, packages)
-        names = stated or [name for name in layers.platforms if not layers.is_channel(name)]
-        found = machine.platform(list(map(layers.rules, names)), labels, expected)
-        if found and expected and not stated and expected in layers.kin(found[0]):
-            found = expected, found[1]
-        elif found is None and not terms and expected and expected in (stated or layers.platforms):
-            found = expected, "accelpin installed the stack for it"
-    if lock and terms:
-        if terms.accel not in layers.platforms or (found and found[0] != terms.accel):
-            other = f"not {found[0]} ({found[1]})" if found else "which no rule here defines"
-            message = f"this lock is for {terms.accel}, {other}"
-            hint = f"use a lock for this platform; or pass --accel {terms.accel} if that is right"
-            raise PolicyError(
-                error(Code.LOCK_MISMATCH, message, origin=Origin(lock.file), hint=hint)
-            )
-        return with_sdk(layers, *(found or (terms.accel, lock.file)), machine, terms.sdk, lock.file)
-    fallback = [name for name in stated or layers.platforms if layers.signs(name).fallback]
-    if found is None and not (machine and fallback):
-        message = (
-            "this machine shows none of these platforms" if machine else "cannot tell the platform"
+    given = _given_platforms(layers, expand_prefixes=True)
+    metadata = lock.metadata if lock else None
+    choice: _Choice | None = None
+    if len(given) == 1:
+        (choice,) = given.items()
+    elif machine:
+        locked = metadata.accel if metadata else None
+        choice = _detect(layers, machine, packages=installed(), given=list(given), locked=locked)
+
+    if lock and metadata:
+        _check_lock_platform(layers, choice, locked=metadata.accel, lock_file=lock.file)
+        name, reason = choice or (metadata.accel, lock.file)
+        return with_sdk(
+            layers, name, reason, machine=machine, locked=metadata.sdk, lock_file=lock.file
         )
-        hint = f"pass --accel with one of {', '.join(stated)}" if stated else "pass --accel NAME"
-        raise UsageError(error(Code.AMBIGUOUS_PLATFORM, message, hint=hint))
-    return with_sdk(layers, *(found or (fallback[0], "no accelerator found")), machine)
-
-
-def _recorded_platform(layers: Layers, packages: Mapping[Any, InstalledPackage]) -> str | None:
-    """Return the platform for which accelpin installed a stack that is still there."""
-    for package in packages.values():
-        accel = package.record.accel if package.record and package.record.row else None
-        if accel and accel in layers.platforms and not layers.signs(accel).fallback:
-            return accel
-    return None
-
-
-def with_installed_sdk(
-    layers: Layers, platform: Platform, packages: Mapping[Any, InstalledPackage]
-) -> Platform:
-    """Where nothing else names the SDK, the label of the installed anchor does."""
-    rules = layers.rules(platform.name)
-    anchor = packages.get(rules.stack.anchor) if platform.sdk_origin is SdkOrigin.DEFAULT else None
-    sdk = Policy(rules, {}).sdk_of(anchor.name, anchor.version) if anchor else None
-    if sdk is None:
-        return platform
-    reason = "the installed stack's label"
-    return replace(platform, sdk=sdk, sdk_reason=reason, sdk_origin=SdkOrigin.INSTALLED)
+    name, reason = choice or _fallback(layers, machine, list(given))
+    return with_sdk(layers, name, reason, machine=machine)
 
 
 def with_sdk(
@@ -119,19 +73,134 @@ def with_sdk(
     locked: str | None = None,
     lock_file: str = "",
 ) -> Platform:
-    """Add the SDK: the stated one, else the machine's, else a lock's, else the default."""
+    """Return a platform with the given SDK, else the machine's, the lock's, or the default."""
     rules = layers.rules(name)
-    found = layers.sdk(name) or (machine.sdk(rules) if machine else None)
-    default = (locked, lock_file) if locked else (rules.stack.default_sdk, "the default")
-    sdk, why = found or default
+    found = layers.sdk(name)
+    if found is None and machine:
+        found = machine.sdk(rules)
+    if found is None and locked:
+        found = locked, lock_file
+    sdk, sdk_reason = found or (rules.stack.default_sdk, "the default")
     if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
-        message, hint = f"{why}: {sdk!r} is not an SDK release", "give one such as 5.2.0"
-        raise UsageError(error(Code.USAGE, message, hint=hint))
-    nearest = nearest_sdk(sdk, (s for row in rules.rows for s in row.sdk)) if sdk else None
-    if sdk and nearest and rules.stack.nearest_sdk and not same_sdk(sdk, nearest):
-        sdk, why = nearest, f"the nearest to {sdk}, from {why}"
-    has_sdks = any(row.sdk for row in rules.rows) or any(
-        binding.sdk_label for binding in rules.pinned
+        message = f"{sdk_reason}: {sdk!r} is not an SDK version"
+        raise usage_error(message, "give a version such as 5.2.0")
+    if sdk and rules.stack.nearest_sdk:
+        nearest = nearest_sdk(sdk, (listed for row in rules.rows for listed in row.sdk))
+        if nearest and not same_sdk(sdk, nearest):
+            sdk_reason = f"the nearest to {sdk}, from {sdk_reason}"
+            sdk = nearest
+    return Platform(
+        name,
+        reason,
+        sdk=sdk if _depends_on_sdk(rules) else None,
+        sdk_reason=sdk_reason,
+        sdk_origin=SdkOrigin.FOUND if found else SdkOrigin.DEFAULT,
     )
-    origin = SdkOrigin.FOUND if found or locked else SdkOrigin.DEFAULT
-    return Platform(name, reason, sdk if has_sdks else None, why, origin)
+
+
+def with_installed_sdk(
+    layers: Layers, platform: Platform, packages: Mapping[Any, InstalledPackage]
+) -> Platform:
+    """If no SDK was given or detected, take it from the label of the installed anchor (torch)."""
+    if platform.sdk_origin is not SdkOrigin.DEFAULT:
+        return platform
+    rules = layers.rules(platform.name)
+    anchor = packages.get(rules.stack.anchor)
+    if anchor is None:
+        return platform
+    sdk = Policy(rules, {}).sdk_of(anchor.name, anchor.version)
+    if sdk is None:
+        return platform
+    reason = f"the label of the installed {anchor.name}"
+    return replace(platform, sdk=sdk, sdk_reason=reason, sdk_origin=SdkOrigin.INSTALLED)
+
+
+def _given_platforms(layers: Layers, expand_prefixes: bool) -> dict[str, str]:
+    """Return each platform in the `accel` setting, with where that was given.
+
+    With `expand_prefixes`, a name such as flagos means all the platforms called flagos-*.
+    """
+    given, where = layers.setting("accel") or ((), "")
+    names = []
+    for name in given:
+        prefixed = [other for other in layers.platforms if other.startswith(f"{name}-")]
+        if name in layers.platforms or not prefixed:
+            names.append(name)
+        elif expand_prefixes:
+            names += prefixed
+        else:
+            message = f"{where}: {name} matches several platforms"
+            raise usage_error(message, f"choose from {', '.join(prefixed)}")
+    for name in names:
+        _check_exists(layers, name, where)
+    for name in layers.table("sdk"):
+        if name:
+            _check_exists(layers, name, "sdk")
+    return dict.fromkeys(names, where)
+
+
+def _check_exists(layers: Layers, name: str, where: str) -> None:
+    if name not in layers.platforms:
+        message = f"{where}: there is no platform named {name!r}"
+        raise usage_error(message, suggest(name, layers.platforms))
+
+
+def _detect(
+    layers: Layers, machine: Machine, *, packages: _Installed, given: list[str], locked: str | None
+) -> _Choice | None:
+    """Detect one of the `given` platforms, or else any. `locked` is the platform of a lock."""
+    labels = {name: package.version.local for name, package in packages.items()}
+    expected = locked if locked is not None else _recorded_platform(layers, packages)
+    candidates = given or [name for name in layers.platforms if not layers.is_channel(name)]
+    detected = machine.platform([layers.rules(name) for name in candidates], labels, expected)
+    if not expected:
+        return detected
+    if detected:
+        name, reason = detected
+        # The machine cannot tell apart the platforms for one kind of hardware.
+        if not given and expected in layers.kin(name):
+            return expected, reason
+    elif locked is None and expected in (given or layers.platforms):
+        return expected, "accelpin installed the vendor packages for it"
+    return detected
+
+
+def _recorded_platform(layers: Layers, packages: _Installed) -> str | None:
+    """Return the accelerator for which accelpin installed a row that is still installed."""
+    for package in packages.values():
+        record = package.record
+        if record is None or not record.row or record.accel not in layers.platforms:
+            continue
+        if not layers.signs(record.accel).fallback:
+            return record.accel
+    return None
+
+
+def _check_lock_platform(
+    layers: Layers, choice: _Choice | None, *, locked: str, lock_file: str
+) -> None:
+    if choice and choice[0] != locked:
+        name, reason = choice
+        message = f"this lock is for {locked}, not {name} ({reason})"
+    elif locked not in layers.platforms:
+        message = f"this lock is for {locked}, which no rule here defines"
+    else:
+        return
+    hint = f"use a lock for this platform; or pass --accel {locked} if that is right"
+    raise PolicyError(error(Code.LOCK_MISMATCH, message, origin=Origin(lock_file), hint=hint))
+
+
+def _fallback(layers: Layers, machine: Machine | None, given: list[str]) -> _Choice:
+    """Return the platform for a machine without an accelerator. Raises UsageError if none fits."""
+    message = "cannot detect the platform of another machine"
+    if machine:
+        for name in given or layers.platforms:
+            if layers.signs(name).fallback:
+                return name, "no accelerator found"
+        message = "none of these platforms was detected on this machine"
+    hint = f"pass --accel with one of {', '.join(given)}" if given else "pass --accel NAME"
+    raise UsageError(error(Code.AMBIGUOUS_PLATFORM, message, hint=hint))
+
+
+def _depends_on_sdk(rules: Rules) -> bool:
+    return any(row.sdk for row in rules.rows) or any(binding.sdk_label for binding in rules.pinned)

@@ -15,7 +15,7 @@ from accelpin.models.values import entity, frozen
 
 @entity
 class Distribution:
-    """Each command fills in the facts that it has. The costly ones are read only if they matter."""
+    """Each command gives the facts that it has. The slow ones are functions, called on demand."""
 
     name: NormalizedName
     title: str  # its file name, or another name for messages
@@ -36,5 +36,7 @@ class Distribution:
 
 @frozen
 class BuiltWheel:
+    """The result of building a source tree."""
+
     wheel: Path
-    editable_directory: Path | None  # holds the libraries of an editable install
+    editable_directory: Path | None  # contains the libraries of an editable install

@@ -1,4 +1,4 @@
-"""Reasons why a run cannot go on, one class per exit status."""
+"""The exceptions that end a run, with one class for each exit status."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from accelpin.models.findings import Code, Finding, error
 
 
 class AccelpinError(Exception):
-    """Carries everything that was found, so that one run reports all problems."""
+    """An error with all its findings, so that one run reports every problem."""
 
     status: int
     platform: str | None = None  # set if it was chosen before the error
@@ -38,10 +38,11 @@ class OperationError(AccelpinError):
 
 
 class InvalidMetadataError(Exception):
-    """One file's metadata is unusable. That rules out the file, not the run."""
+    """One file's metadata is unusable. The file is skipped, and the run continues."""
 
 
 def usage_error(message: str, hint: str) -> UsageError:
+    """Return the error for a wrong option or argument."""
     return UsageError(error(Code.USAGE, message, hint=hint))
 
 
@@ -59,5 +60,5 @@ def converting_system_errors() -> Iterator[None]:
         message = str(exc.strerror or exc)
         if exc.filename:
             message += f": {exc.filename}"
-        hint = "check permissions and free space; TMPDIR and --cache-dir move accelpin's files"
+        hint = "check permissions and free space; TMPDIR and --cache-dir set where files go"
         raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint)) from None

@@ -1,9 +1,9 @@
-"""What the name of a distribution's file, and the hashes beside it, say."""
+"""Parse the file names, versions and hashes that an index lists."""
 
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from packaging.utils import NormalizedName, canonicalize_name
@@ -13,15 +13,16 @@ from accelpin.models.files import SDIST_SUFFIXES
 from accelpin.models.requirements import Hash
 
 ENDLESS_NUMBER = re.compile(r"\d(?<!\d\d)\d{1000}")  # Python refuses to convert such digits
-_HASHES = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")
-_STRAY = ("tests", "test", "docs", "examples")  # folders that many wheels ship by mistake
-_HEX = re.compile(r"[0-9a-f]{32,128}")
-_canonical = cache(canonicalize_name)
+CACHE_SIZE = 1 << 16  # entries of each parse cache; it bounds a long-lived process's memory
+_HASH_ALGORITHMS = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")  # preferred first
+_HEX_DIGEST = re.compile(r"[0-9a-f]{32,128}")
+_NOT_PACKAGES = ("tests", "test", "docs", "examples")  # many wheels install these by mistake
+_normalize_name = lru_cache(CACHE_SIZE)(canonicalize_name)
 
 
-@cache
+@lru_cache(CACHE_SIZE)
 def parse_version(text: str) -> Version | None:
-    """Return None for text that is no version."""
+    """Return the version, or None if the text is not a valid one."""
     try:
         return Version(text)
     except (InvalidVersion, ValueError):
@@ -29,29 +30,41 @@ def parse_version(text: str) -> Version | None:
 
 
 def split_filename(filename: str) -> tuple[NormalizedName, str, str, str] | None:
-    """Return the project, version, build tag and wheel tags in a file's name."""
+    """Return the project, version, build tag and wheel tags in a wheel's or an sdist's name."""
     if "/" in filename or "\0" in filename:
         return None
     if filename.endswith(".whl"):
-        parts = filename[:-4].split("-")
+        parts = filename.removesuffix(".whl").split("-")
         if len(parts) not in (5, 6):
             return None
-        return _canonical(parts[0]), parts[1], "".join(parts[2:-3]), "-".join(parts[-3:])
-    suffix = next((s for s in SDIST_SUFFIXES if filename.endswith(s)), None)
-    stem = filename.removesuffix(suffix) if suffix else ""
+        build_tag = parts[2] if len(parts) == 6 else ""
+        return _normalize_name(parts[0]), parts[1], build_tag, "-".join(parts[-3:])
+    for suffix in SDIST_SUFFIXES:
+        if filename.endswith(suffix):
+            return _split_sdist_stem(filename.removesuffix(suffix))
+    return None
+
+
+def _split_sdist_stem(stem: str) -> tuple[NormalizedName, str, str, str] | None:
+    """Both the name and the version may contain dashes, so take the first valid version."""
     for dash in re.finditer("-", stem):
-        if parse_version(stem[dash.end() :]):
-            return _canonical(stem[: dash.start()]), stem[dash.end() :], "", ""
+        version = stem[dash.end() :]
+        if parse_version(version):
+            return _normalize_name(stem[: dash.start()]), version, "", ""
     return None
 
 
 def best_hash(hashes: Any) -> Hash | None:
-    """Choose among digests by algorithm. One names a folder in the cache, so it must be hex."""
-    given = ((name, str(hashes[name]).lower()) for name in _HASHES if name in hashes)
-    return next((found for found in given if _HEX.fullmatch(found[1])), None)
+    """Return the preferred hash. Its value must be hexadecimal, as it names a cache directory."""
+    for algorithm in _HASH_ALGORITHMS:
+        if algorithm in hashes:
+            value = str(hashes[algorithm]).lower()
+            if _HEX_DIGEST.fullmatch(value):
+                return algorithm, value
+    return None
 
 
 def is_module(path: str) -> bool:
-    """Whether an installed file lies in an import package."""
-    top, slash, _ = path.partition("/")
-    return bool(slash) and top.isidentifier() and top not in _STRAY
+    """Whether an installed file is inside an import package."""
+    directory, slash, _ = path.partition("/")
+    return bool(slash) and directory.isidentifier() and directory not in _NOT_PACKAGES

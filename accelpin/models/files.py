@@ -19,28 +19,33 @@ SDIST_SUFFIXES = (".tar.gz", ".zip", ".tar.bz2", ".tgz", ".tar.xz", ".tbz", ".tx
 
 
 class IndexLayout(Enum):
-    INDEX = "index"  # one page per project
-    LINKS = "links"  # one page, or folder, for all
-    EITHER = "either"
+    """How a location lists its files."""
+
+    INDEX = "index"  # one page for each project, as with --index-url
+    LINKS = "links"  # one page or directory for all projects, as with --find-links
+    EITHER = "either"  # not known until the location is read
 
 
 @frozen
 class IndexLocation:
+    """One index, page of links or directory."""
+
     url: SafeUrl
     layout: IndexLayout
-    extra: bool = False  # an addition to the public index; it need not know every name
+    extra: bool = False  # an addition to the public index, which may lack most projects
 
 
 @frozen
 class Source:
-    """A named set of places. Only the public source has more than one."""
+    """A named set of locations. Only the public source has more than one."""
 
     name: str
     locations: tuple[IndexLocation, ...]
-    user_named: bool = False
+    user_named: bool = False  # its location does not come from the built-in rules
 
     def __str__(self) -> str:
-        return f"{self.name} ({', '.join(p.url.display for p in self.locations) or 'no index'})"
+        urls = ", ".join(location.url.display for location in self.locations)
+        return f"{self.name} ({urls or 'no index'})"
 
 
 class FileKind(Enum):
@@ -52,7 +57,7 @@ class FileKind(Enum):
 
 @entity
 class IndexFile:
-    """Something installable. The catalog makes each one once, so identity is equality."""
+    """A file or source tree to install. The repository creates each once; `==` is identity."""
 
     name: NormalizedName
     version: Version
@@ -83,24 +88,26 @@ class IndexFile:
 class Listing:
     """What a source has for one project. Wheels for other machines are only summarised.
 
-    Most of a project's releases are never looked at, so their files are made on demand.
+    Most versions of a project are never considered, so their files are created on demand.
     """
 
     versions: Sequence[str]  # newest first, each once
     each_version: Callable[[], Iterator[Version]]
     release: Callable[[int], Sequence[IndexFile]]  # the files of the version at that position
+    # Versions that have only wheels for other machines, and the tags of those wheels:
     unfit_versions: tuple[str, ...] = ()
     unfit_tags: tuple[str, ...] = ()
     invalid_versions: tuple[str, ...] = ()
 
     @property
     def files(self) -> list[IndexFile]:
+        """The files of every version, newest first."""
         return [file for position in range(len(self.versions)) for file in self.release(position)]
 
 
 @frozen
 class CoreMetadata:
-    """The fields that resolving needs. Requirements stay text until they are asked for."""
+    """The fields that the resolver needs. Requirements are parsed only when they are used."""
 
     name: NormalizedName
     version: Version
@@ -112,7 +119,7 @@ class CoreMetadata:
 
 @frozen
 class Contents:
-    """The paths that a distribution installs, and what its `version.py` files say."""
+    """The paths that a distribution installs, and the version in each `version.py`."""
 
     paths: tuple[str, ...]
     versions: Mapping[str, str]
@@ -124,6 +131,6 @@ class Library:
 
     path: str
     soname: str | None = None
-    needed: tuple[str, ...] = ()
+    needed: tuple[str, ...] = ()  # its DT_NEEDED entries
     sections: tuple[str, ...] = ()
     readable: bool = True

@@ -1,14 +1,19 @@
-"""What `doctor` finds."""
+"""The results of `doctor`."""
 
 from __future__ import annotations
 
 from accelpin.models.values import frozen
 
-OK, NOTE, WARNING, ERROR = "ok", "note", "warning", "error"
+OK = "ok"
+NOTE = "note"
+WARNING = "warning"
+ERROR = "error"
 
 
 @frozen
 class Diagnostic:
+    """The result of one check."""
+
     check: str
     status: str
     message: str
@@ -16,5 +21,5 @@ class Diagnostic:
     fix: str = ""
     # What `doctor --fix` does about it:
     install: tuple[str, ...] = ()  # requirements
-    damaged: tuple[str, ...] = ()  # installed packages that do not meet those, whatever they say
+    damaged: tuple[str, ...] = ()  # installed packages to replace, even if their versions match
     remove: tuple[str, ...] = ()

@@ -1,11 +1,11 @@
-"""Core metadata: from text to values, and from values to the requirements that apply."""
+"""Parse core metadata, and select the dependencies that apply to a target."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 from packaging.markers import Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
@@ -13,17 +13,18 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from accelpin.models.errors import InvalidMetadataError
-from accelpin.models.filenames import ENDLESS_NUMBER
+from accelpin.models.filenames import CACHE_SIZE, ENDLESS_NUMBER
 from accelpin.models.files import CoreMetadata
 
 MAX_METADATA = 16 << 20
 
-_BODY = re.compile(rb"\r?\n\r?\n")
+_END_OF_HEADERS = re.compile(rb"\r?\n\r?\n")
 _FIELD = re.compile(r"^(?:([!-9;-~]*:)[ \t]*)?(.*(?:\n[ \t].*)*)", re.MULTILINE)
-# Most lines belong to an extra. One of this shape is valid, so it need not be parsed to tell.
+# Most Requires-Dist lines belong to an extra. A line of this form is always valid, so it can be
+# skipped without the slow parser.
 _CLAUSE = r" *(?:[=!<>]=|[<>]) *\d+(?:\.\d+)* *"
 _NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
-_PLAIN_EXTRA = re.compile(
+_SIMPLE_EXTRA_LINE = re.compile(
     rf"{_NAME}(?:\[{_NAME}\])?(?:{_CLAUSE}(?:,{_CLAUSE})*)? *; *extra *== *(['\"])({_NAME})\1",
     re.ASCII,
 )
@@ -31,55 +32,54 @@ _PLAIN_EXTRA = re.compile(
 
 def headers_of(data: bytes) -> str:
     """Return the headers of a METADATA file without its long description."""
-    return _BODY.split(data, maxsplit=1)[0].decode("utf-8", "replace")
+    return _END_OF_HEADERS.split(data, maxsplit=1)[0].decode("utf-8", "replace")
 
 
 def parse_metadata(headers: str) -> CoreMetadata:
     """Read the headers. Only a missing or invalid name or version is an error here."""
     if ENDLESS_NUMBER.search(headers):
-        raise InvalidMetadataError("its metadata holds a number of more than 1,000 digits")
-    found = fields_of(headers)
-    names, versions, pythons = (
-        found.get(key, []) for key in ("name", "version", "requires-python")
-    )
+        raise InvalidMetadataError("its metadata contains a number of more than 1,000 digits")
+    fields = fields_of(headers)
+    names = fields.get("name", [])
+    versions = fields.get("version", [])
+    pythons = fields.get("requires-python", [])
     if len(names) != 1 or len(versions) != 1:
         raise InvalidMetadataError("its metadata has no name or no version")
     try:
         version = Version(versions[0])
     except InvalidVersion:
-        raise InvalidMetadataError(
-            f"its metadata has the invalid version {versions[0]!r}"
-        ) from None
+        message = f"its metadata has the invalid version {versions[0]!r}"
+        raise InvalidMetadataError(message) from None
     return CoreMetadata(
         name=canonicalize_name(names[0]),
         version=version,
-        requires=tuple(" ".join(line.split()) for line in found.get("requires-dist", ())),
+        requires=tuple(" ".join(line.split()) for line in fields.get("requires-dist", ())),
         requires_python=pythons[0] if len(pythons) == 1 else None,
-        extras=frozenset(map(canonicalize_name, found.get("provides-extra", ()))),
+        extras=frozenset(map(canonicalize_name, fields.get("provides-extra", ()))),
         headers=headers,
     )
 
 
 def fields_of(headers: str) -> dict[str, list[str]]:
-    """Return each field's values, as the email package reads them in twenty times the time."""
-    found: dict[str, list[str]] = {}
+    """Return the values of each field, as the `email` package does, but 20 times faster."""
+    fields: dict[str, list[str]] = {}
     for name, text in _FIELD.findall(headers.replace("\r\n", "\n").replace("\r", "\n")):
         if name:
-            found.setdefault(name[:-1].lower(), []).append(text.rstrip("\n"))
+            fields.setdefault(name[:-1].lower(), []).append(text.rstrip("\n"))
         elif not text.startswith((" ", "\t", "From ")):
-            break  # as there, the first line that is no field begins the body
-    return found
+            break  # as in `email`, the body starts at the first line that is not a field
+    return fields
 
 
-@cache
-def _parse(line: str) -> Requirement:
+@lru_cache(CACHE_SIZE)
+def _parse_requirement(line: str) -> Requirement:
     return Requirement(line)
 
 
-@cache
-def _plain_extra(line: str) -> str | None:
-    plain = _PLAIN_EXTRA.fullmatch(line)
-    return canonicalize_name(plain[2]) if plain else None
+@lru_cache(CACHE_SIZE)
+def _extra_of_simple_line(line: str) -> str | None:
+    match = _SIMPLE_EXTRA_LINE.fullmatch(line)
+    return canonicalize_name(match[2]) if match else None
 
 
 def marker_applies(marker: Marker | None, environment: Mapping[str, str], extra: str = "") -> bool:
@@ -93,42 +93,46 @@ def marker_applies(marker: Marker | None, environment: Mapping[str, str], extra:
 def requirements_of(
     metadata: CoreMetadata, environment: Mapping[str, str], extra: str = ""
 ) -> tuple[list[Requirement], list[str]]:
-    """Return what a release, or one of its extras, adds; and the lines that are invalid."""
-    found, invalid = [], []
+    """Return the dependencies of a package, or those that an extra adds, and the invalid lines."""
+    dependencies = []
+    invalid = []
     for line in metadata.requires:
-        if _plain_extra(line) not in (None, extra):
+        if _extra_of_simple_line(line) not in (None, extra):
             continue
         try:
-            requirement = _parse(line)
-            marker = requirement.marker
-            if marker_applies(marker, environment, extra) and not (
-                extra and marker_applies(marker, environment)
-            ):
-                found.append(requirement)
+            requirement = _parse_requirement(line)
+            if not marker_applies(requirement.marker, environment, extra):
+                continue
+            if extra and marker_applies(requirement.marker, environment):
+                continue  # the package needs it without the extra too
         except (InvalidRequirement, ValueError):
             invalid.append(line)
-    return found, invalid
+        else:
+            dependencies.append(requirement)
+    return dependencies, invalid
 
 
 def with_replacements(metadata: CoreMetadata, replacements: Mapping[str, str]) -> CoreMetadata:
-    """Replace needs by their name, keeping their markers. An empty stand-in drops one."""
+    """Replace dependencies by name, keeping their markers. An empty replacement drops one."""
     requires = []
     for line in metadata.requires:
         try:
-            dependency = _parse(line)
+            dependency = _parse_requirement(line)
         except InvalidRequirement:
             requires.append(line)
             continue
-        use = replacements.get(canonicalize_name(dependency.name))
-        if use is None:
+        replacement = replacements.get(canonicalize_name(dependency.name))
+        if replacement is None:
             requires.append(line)
-        elif use:
-            requires.append(f"{use} ; {dependency.marker}" if dependency.marker else use)
+        elif replacement and dependency.marker:
+            requires.append(f"{replacement} ; {dependency.marker}")
+        elif replacement:
+            requires.append(replacement)
     return replace(metadata, requires=tuple(requires))
 
 
 def format_requirement(requirement: Requirement) -> str:
     """Return a requirement without its marker, for messages."""
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    rest = f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
-    return f"{requirement.name}{extras}{rest}"
+    version_or_url = f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
+    return f"{requirement.name}{extras}{version_or_url}"

@@ -1,4 +1,4 @@
-"""A resolution, which a lock can hold, and the plan that brings one environment to it."""
+"""The resolver's result, and the plan that installs it into one environment."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from accelpin.models.values import frozen
 
 @frozen
 class ResolvedPackage:
-    """One chosen package: a file, or else what is installed."""
+    """One chosen package. It has no `file` if the installed version is kept."""
 
     name: NormalizedName
     version: Version
@@ -31,7 +31,7 @@ class ResolvedPackage:
     hashes: frozenset[Hash] = frozenset()  # the user's; the file must have one of them
     build_settings: BuildSettings = ()
     needed_by: tuple[str, ...] = ()
-    adapted: tuple[tuple[str, str], ...] = ()  # needs, each with what --adapt put in its place
+    adapted: tuple[tuple[str, str], ...] = ()  # each dependency that --adapt replaced, and by what
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -39,8 +39,10 @@ class ResolvedPackage:
 
 @frozen
 class Resolution:
+    """The packages that satisfy a request."""
+
     packages: Mapping[NormalizedName, ResolvedPackage]
-    row: Row | None  # None if no member of a row is among the pins
+    row: Row | None  # None if no package is a member of a row
     sdk: str | None
     findings: tuple[Finding, ...]
 
@@ -59,6 +61,8 @@ class Action(Enum):
 
 @frozen
 class PlanStep:
+    """What happens to one package. `old` is the installed version."""
+
     name: NormalizedName
     action: Action
     package: ResolvedPackage | None
@@ -71,6 +75,8 @@ class PlanStep:
 
 @frozen
 class Plan:
+    """The steps from what is installed to a resolution."""
+
     resolution: Resolution
     steps: tuple[PlanStep, ...]
     findings: tuple[Finding, ...]
@@ -86,26 +92,28 @@ class Plan:
 
     @property
     def removals(self) -> list[NormalizedName]:
+        """The packages that are removed and not replaced."""
         return [step.name for step in self.steps if step.action is Action.REMOVE]
 
 
 @frozen
 class Explanation:
-    """One package's story, for `explain`."""
+    """How the resolver decided on one package, for `explain`."""
 
     name: NormalizedName
     chosen: IndexFile | InstalledPackage | None
     chains: tuple[tuple[str, ...], ...]  # each from a user's line
-    source: str = ""  # if it was asked
-    files: tuple[tuple[IndexFile, str | None], ...] = ()  # newest first; None: merely older
-    unfit: int = 0  # releases whose files are all for other machines
+    source: str = ""  # empty if no source was asked for the package
+    # Newest first, each with why it was chosen or rejected. None means that it is only older.
+    files: tuple[tuple[IndexFile, str | None], ...] = ()
+    unfit: int = 0  # the number of versions whose files are all for other machines
 
 
 @frozen
 class AvailableRow:
-    """A row as the sources have it today."""
+    """A row with the versions that the sources list, for `rules --live`."""
 
-    row: Row  # with the releases that were seen; none without its anchor and plugins
+    row: Row  # it has no members if the sources lack its anchor or a plugin
     is_listed: bool  # whether the rules have this row
     missing: tuple[str, ...]  # what the rules list, and the sources lack
     source: str

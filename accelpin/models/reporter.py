@@ -14,7 +14,7 @@ from accelpin.models.findings import Code, Finding
 from accelpin.models.rules import Platform
 from accelpin.models.target import TargetPython
 
-Progress = Callable[[int, Optional[int]], None]  # bytes so far, and in all
+Progress = Callable[[int, Optional[int]], None]  # the bytes so far, and the total if known
 
 
 class Milestone(Enum):
@@ -41,7 +41,7 @@ class Reporter:
         """Keep findings and show the new ones. Any thread may call this."""
         new = []
         for finding in findings:
-            token = object()
+            token = object()  # `setdefault` is atomic, so only one thread stores its token
             if self._findings.setdefault(finding, token) is token:
                 new.append(finding)
         self.show(new)
@@ -77,13 +77,13 @@ class Reporter:
     def activity(
         self, title: str, progress: Callable[[], str] | None = None
     ) -> AbstractContextManager[None]:
-        """Surround a step that may take a while."""
+        """Wrap a step that may be slow."""
         return nullcontext()
 
     def downloading(
         self, files: Sequence[IndexFile]
     ) -> AbstractContextManager[Callable[[IndexFile], Progress]]:
-        """Surround the download of some files. Yields the progress callback of each."""
+        """Wrap the download of some files. Yields a function that gives each file's callback."""
         return nullcontext(lambda file: lambda done, total: None)
 
 
@@ -96,7 +96,7 @@ class FindingCollector(Reporter):
 
     def report(self, *findings: Finding) -> None:
         for finding in findings:
-            if finding.code is Code.SLOW_SOURCE:  # of use only while the user is waiting
+            if finding.code is Code.SLOW_SOURCE:  # useful only while the user is waiting
                 self._parent.report(finding)
             else:
                 super().report(finding)

@@ -1,4 +1,4 @@
-"""What the user asked for."""
+"""The requirements and options that the user has given."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ BuildSettings = tuple[tuple[str, str], ...]  # a key may repeat
 
 @frozen
 class RequirementLine:
-    """One requirement. A folder or an archive may have no name until it is read."""
+    """One requirement. A directory or an archive may have no name until it is read."""
 
     name: NormalizedName | None
     text: str  # as written, variables unexpanded
@@ -38,13 +38,13 @@ class RequirementLine:
     hashes: frozenset[Hash] = frozenset()
     build_settings: BuildSettings = ()
     # Set by --adapt:
-    guessed: bool = False  # made from another name or notation, so its version may not exist
-    relaxed: int = 0  # 1 if its pin has become a minimum, 2 if it is gone
-    minimum: SpecifierSet | None = None  # the user's own, once it is loosened
+    guessed: bool = False  # converted from another name or format, so the version may not exist
+    relaxed: int = 0  # 1 if its pin has become a lower bound, 2 if the pin was removed
+    minimum: SpecifierSet | None = None  # the user's own lower bound, once the line is relaxed
 
 
 def missing_path(line: RequirementLine) -> Finding | None:
-    """Word a line's path that does not exist."""
+    """Return an error if a line names a local path that does not exist."""
     if not (line.url and line.url.is_local) or os.path.exists(line.url.path):
         return None
     hint = "check the path"
@@ -78,7 +78,7 @@ class CondaLine:
 
 @frozen
 class MalformedRequirement:
-    """A line that pip cannot read, although its meaning is plain."""
+    """A line that pip cannot read, although its meaning is clear."""
 
     text: str
     origin: Origin
@@ -96,15 +96,16 @@ class Change:
     new: str | None  # None skips the line
     why: str
     lacks: str = ""
-    is_line: bool = True  # otherwise it concerns something that the line leads to
+    is_line: bool = True  # if not, it concerns one of the line's dependencies
 
     def is_about(self, finding: Finding) -> bool:
-        """Whether a finding on the same line concerns this entry, and not its neighbour."""
-        written = canonicalize_name(re.split(r"[^\w.-]", self.old)[0])
-        return finding.package in (None, self.package, written)
+        """Whether a finding is about this requirement, and not another on the same line."""
+        written_name = canonicalize_name(re.split(r"[^\w.-]", self.old)[0])
+        return finding.package in (None, self.package, written_name)
 
     @property
     def finding(self) -> Finding:
+        """The warning that reports this change."""
         return Finding(
             Severity.WARNING,
             Code.ADAPTED,
@@ -119,58 +120,69 @@ class Change:
 
 @frozen
 class Request:
-    """Requirements, constraints and options, with what was wrong or odd in them."""
+    """Requirements, constraints and options, with the findings from reading them."""
 
     requirements: tuple[RequirementLine, ...] = ()
     constraints: tuple[RequirementLine, ...] = ()
     options: tuple[Option, ...] = ()
     findings: tuple[Finding, ...] = ()
     conda: tuple[CondaLine, ...] = ()
-    malformed: tuple[MalformedRequirement, ...] = ()  # each is among the findings too
-    other_indexes: tuple[Option, ...] = ()  # another tool's, each by that tool's name
+    malformed: tuple[MalformedRequirement, ...] = ()  # each also has a finding
+    other_indexes: tuple[Option, ...] = ()  # of other tools; the option's name is the tool's
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # those used in URLs
 
 
 @frozen
 class FormatControl:
-    """Two exclusive sets of names, such as --no-binary and --only-binary."""
+    """The names given to two opposite options, such as --no-binary and --only-binary."""
 
     first: frozenset[str] = frozenset()
     second: frozenset[str] = frozenset()
 
     @classmethod
     def fold(cls, options: Iterable[Option], first: str, second: str) -> FormatControl:
-        sets: dict[str, set[str]] = {first: set(), second: set()}
+        """Apply each use of the options named `first` and `second`, in order, as pip does."""
+        first_names: set[str] = set()
+        second_names: set[str] = set()
         for option in options:
-            if option.name not in sets or option.inline:
+            if option.inline:
                 continue
-            mine, other = sets[option.name], sets[second if option.name == first else first]
-            names = [name.strip() for name in option.value.split(",")]
-            if ":all:" in names:
-                other.clear()
-                mine.clear()
-                mine.add(":all:")
-                names = names[names.index(":all:") + 1 :]
-                names = names if ":none:" in names else []
-            for name in names:
-                if name == ":none:":
-                    mine.clear()
-                else:
-                    other.discard(canonicalize_name(name))
-                    mine.add(canonicalize_name(name))
-        return cls(frozenset(sets[first]), frozenset(sets[second]))
+            if option.name == first:
+                _add_names(option.value, first_names, second_names)
+            elif option.name == second:
+                _add_names(option.value, second_names, first_names)
+        return cls(frozenset(first_names), frozenset(second_names))
 
     def side(self, name: str) -> bool | None:
-        """True if the name is in the first set, False if in the second, else None."""
+        """Return True if the first option applies to a name, False if the second, else None."""
         for key in (name, ":all:"):
-            if key in self.second or key in self.first:
-                return key in self.first
+            if key in self.first:
+                return True
+            if key in self.second:
+                return False
         return None
+
+
+def _add_names(value: str, target: set[str], opposite: set[str]) -> None:
+    names = [name.strip() for name in value.split(",")]
+    if ":all:" in names:
+        opposite.clear()
+        target.clear()
+        target.add(":all:")
+        names = names[names.index(":all:") + 1 :]
+        if ":none:" not in names:
+            return  # :all: includes the remaining names
+    for name in names:
+        if name == ":none:":
+            target.clear()
+        else:
+            opposite.discard(canonicalize_name(name))
+            target.add(canonicalize_name(name))
 
 
 @frozen
 class SelectionPreferences:
-    """pip's options for choosing among releases and files."""
+    """pip's options for choosing among versions and files."""
 
     source_only: FormatControl = FormatControl()  # --no-binary, --only-binary
     prereleases: FormatControl = FormatControl()  # --all-releases, --only-final
@@ -186,36 +198,41 @@ class SelectionPreferences:
 
     @classmethod
     def of(cls, request: Request) -> SelectionPreferences:
-        options = [
-            Option("all-releases", ":all:", option.origin) if option.name == "pre" else option
-            for option in request.options
-            if not option.inline
-        ]
-        given = {option.name: option.value for option in options}
-        hashed = any(line.hashes for line in (*request.requirements, *request.constraints))
+        """Read the preferences from a request's options."""
+        options = []
+        for option in request.options:
+            if option.inline:
+                continue
+            if option.name == "pre":
+                option = Option("all-releases", ":all:", option.origin)
+            options.append(option)
+        given = {option.name: option for option in options}  # the last use of each
+        has_hashes = any(line.hashes for line in (*request.requirements, *request.constraints))
+        implies_hashes = has_hashes and "no-require-hashes" not in given
+        strategy = given.get("upgrade-strategy")
+        cutoff = given.get("uploaded-prior-to")
         return cls(
             source_only=FormatControl.fold(options, "no-binary", "only-binary"),
             prereleases=FormatControl.fold(options, "all-releases", "only-final"),
             prefer_binary="prefer-binary" in given,
-            require_hashes="require-hashes" in given
-            or (hashed and "no-require-hashes" not in given),
+            require_hashes="require-hashes" in given or implies_hashes,
             upgrade="upgrade" in given,
-            eager="upgrade" in given and given.get("upgrade-strategy") == "eager",
+            eager="upgrade" in given and strategy is not None and strategy.value == "eager",
             reinstall="force-reinstall" in given or "ignore-installed" in given,
             no_deps="no-deps" in given,
             ignore_requires_python="ignore-requires-python" in given,
             only_deps="only-deps" in given,
-            uploaded_before=next(
-                (_moment(o) for o in options[::-1] if o.name == "uploaded-prior-to"), None
-            ),
+            uploaded_before=_parse_time(cutoff) if cutoff else None,
         )
 
 
-def _moment(option: Option) -> datetime:
+def _parse_time(option: Option) -> datetime:
+    """Read an ISO 8601 time, or a number of days ago such as P7D."""
     try:
-        if days := re.fullmatch(r"P(\d{1,5})D", option.value, re.IGNORECASE):
-            return datetime.now(timezone.utc) - timedelta(int(days[1]))
+        if match := re.fullmatch(r"P(\d{1,5})D", option.value, re.IGNORECASE):
+            return datetime.now(timezone.utc) - timedelta(days=int(match[1]))
         return datetime.fromisoformat(option.value.replace("Z", "+00:00")).astimezone(timezone.utc)
     except (ValueError, OverflowError):
-        message, hint = f"--{option.name} is {option.value!r}", "write 2026-01-31T00:00:00Z, or P7D"
+        message = f"--{option.name} is {option.value!r}, which is not a time"
+        hint = "write a time such as 2026-01-31T00:00:00Z, or P7D for seven days ago"
         raise UsageError(error(Code.USAGE, message, origin=option.origin, hint=hint)) from None

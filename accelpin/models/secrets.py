@@ -27,13 +27,14 @@ class Secrets:
         self._values: tuple[str, ...] = ()  # replaced, not changed: other threads read it
 
     def add_variable(self, name: str, value: str) -> None:
-        """Remember a variable's value if its name says that it is secret."""
+        """Remember a variable's value if its name shows that it is secret."""
         if len(value) < _SHORTEST_SECRET or _VERSION.fullmatch(value) or value in self._values:
             return
         if _SECRET_NAME.search(name):
             self._values = (*self._values, value)
 
     def occur_in(self, text: str) -> bool:
+        """Whether a text contains a secret value."""
         return any(value in text for value in self._values)
 
     def mask(self, text: str) -> str:

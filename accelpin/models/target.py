@@ -14,7 +14,7 @@ from packaging.version import Version
 from accelpin.models.files import CoreMetadata
 from accelpin.models.values import entity, frozen
 
-HOME = ".accelpin"  # below each site folder
+HOME = ".accelpin"  # in each site-packages directory
 RECORD_FILE = f"{HOME}/record.json"
 RECORD_FORMAT = 1
 
@@ -34,11 +34,12 @@ class TargetPython:
     prefix: Path
     is_virtual: bool
     managed_notice: str | None = None  # PEP 668
-    pip_home: Path | None = None  # the folder from which it imports pip
+    pip_home: Path | None = None  # the directory from which it imports pip
     bundled_pip: Path | None = None  # ensurepip's wheel
 
     @property
     def title(self) -> str:
+        """A description for messages, such as "Python 3.12 on Linux x86_64"."""
         markers = self.markers
         system = f"{markers['platform_system']} {markers['platform_machine']}"
         return f"Python {markers['python_version']} on {system}"
@@ -46,7 +47,7 @@ class TargetPython:
 
 @frozen
 class InstallRecord:
-    """Where accelpin took an installed package from. Void once its RECORD has changed."""
+    """Where accelpin installed a package from. It is invalid once the package's RECORD changes."""
 
     version: str
     source: str
@@ -55,7 +56,8 @@ class InstallRecord:
     accel: str
     row: str | None
     record_sha256: str
-    adapted: Mapping[str, str] = field(default_factory=dict)  # a need's stand-in; "" drops it
+    # What --adapt replaced each dependency with. An empty text means that it was dropped.
+    adapted: Mapping[str, str] = field(default_factory=dict)
 
 
 @entity
@@ -67,7 +69,7 @@ class InstalledPackage:
     installer: str = ""
     direct_url: Mapping[str, Any] | None = None
     record: InstallRecord | None = None
-    displaced: InstallRecord | None = None  # of what stood here, before another tool replaced it
+    displaced: InstallRecord | None = None  # of an earlier install that another tool has replaced
 
     @property
     def name(self) -> NormalizedName:
@@ -82,6 +84,8 @@ class InstalledPackage:
 
 
 class Provenance(Enum):
+    """Whether an installed vendor package is a build for this platform."""
+
     VERIFIED = "verified"
     UNKNOWN = "unknown"
     FOREIGN = "foreign"
@@ -89,12 +93,12 @@ class Provenance(Enum):
 
 @frozen
 class StackPackage:
-    """An installed package that belongs to the stack, and what it was shown to be."""
+    """An installed vendor package, with its provenance and the reason for that."""
 
     installed: InstalledPackage
     provenance: Provenance
     reason: str
-    replaceable: bool = False  # foreign, and to be had again from a public place
+    replaceable: bool = False  # it is foreign, and a public index could provide it again
     is_overwritten: bool = False  # another distribution's files have replaced its own
 
 
@@ -114,7 +118,7 @@ class Environment:
         return self.installed.get(name)
 
     def kept(self, name: NormalizedName) -> InstalledPackage | None:
-        """Return the installed package if it is a fixed point."""
+        """Return the installed package if it is a vendor package that must not change."""
         return self.usable(name) if name in self.stack and not self.upgrade_stack else None
 
     def only_kept_stack(self) -> Environment:
@@ -126,9 +130,9 @@ class Environment:
     def blocker(self, name: NormalizedName) -> StackPackage | None:
         """Return a foreign build of this name that may not be replaced."""
         member = self.stack.get(name)
-        if member and member.provenance is Provenance.FOREIGN:
-            return None if member.replaceable or self.upgrade_stack else member
-        return None
+        if member is None or member.provenance is not Provenance.FOREIGN:
+            return None
+        return None if member.replaceable or self.upgrade_stack else member
 
 
 EMPTY_ENVIRONMENT = Environment({}, {})

@@ -10,48 +10,61 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from accelpin.models.values import frozen
 
-# Passwords often hold an unquoted @, # or /, where a URL parser would see the host begin or end.
+# Passwords often contain an unquoted @, # or /, where a URL parser would see the host begin or end.
 _USERINFO = r"[^/\s]*|[^/\s:@\[]+:(?!\d+/)[^\s@]*"
-_LOGIN = re.compile(rf"^([a-z][a-z0-9+.-]*://)({_USERINFO}|[^/]*)@", re.IGNORECASE)
+_CREDENTIALS = re.compile(rf"^([a-z][a-z0-9+.-]*://)({_USERINFO}|[^/]*)@", re.IGNORECASE)
 # In free text, also NAME:PASSWORD@ after a missing or mistyped scheme.
-_LOGIN_IN_TEXT = re.compile(rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\s/]+@(?=[\w\[])")
+_CREDENTIALS_IN_TEXT = re.compile(
+    rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\s/]+@(?=[\w\[])"
+)
 _QUERY_IN_TEXT = re.compile(r"""(://[^\s?]*\?)([^\s#]*[^\s#),:;'"])""")
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
 MASK = "****"
 
 
 def is_url(text: str) -> bool:
-    """Tell a URL from a path or a name."""
+    """Whether a text is a URL, and not a path or a name."""
     return _SCHEME.match(text) is not None
 
 
 def redact(text: str) -> str:
-    """Mask the logins and query values of every URL in a text."""
+    """Mask the credentials and the query values of every URL in a text."""
+    if "@" in text:
+        text = _CREDENTIALS_IN_TEXT.sub(f"{MASK}@", text)
+    if "?" in text:
+        text = _QUERY_IN_TEXT.sub(_mask_query, text)
+    return text
 
-    def masked(match: re.Match[str]) -> str:
-        parts = (part.partition("=") for part in match[2].split("&"))
-        return match[1] + "&".join(f"{key}=****" if value else "****" for key, _, value in parts)
 
-    text = _LOGIN_IN_TEXT.sub("****@", text) if "@" in text else text
-    return _QUERY_IN_TEXT.sub(masked, text) if "?" in text else text
+def _mask_query(match: re.Match[str]) -> str:
+    parameters = []
+    for parameter in match[2].split("&"):
+        key, _, value = parameter.partition("=")
+        parameters.append(f"{key}={MASK}" if value else MASK)  # a lone key may be a token
+    return match[1] + "&".join(parameters)
 
 
 @frozen
 class SafeUrl:
-    """A URL with its login kept apart. `str()` is fit for output, records and cache keys."""
+    """A URL with its credentials kept apart. `str()` is safe for output, records and cache keys."""
 
-    address: str = field(repr=False)  # what to request; its query may hold a token
+    address: str = field(repr=False)  # what to request; its query may contain a token
     fragment: str = ""
     userinfo: str | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def parse(cls, text: str) -> SafeUrl:
-        match = _LOGIN.match(text) if "@" in text else None
-        address, _, fragment = (match[1] + text[match.end() :] if match else text).partition("#")
-        return cls(address, fragment, match[2] if match else None)
+        """Split a URL into its address, fragment and credentials."""
+        userinfo = None
+        if "@" in text and (match := _CREDENTIALS.match(text)):
+            scheme, userinfo = match.groups()
+            text = scheme + text[match.end() :]
+        address, _, fragment = text.partition("#")
+        return cls(address, fragment, userinfo)
 
     @classmethod
     def from_path(cls, path: str | Path) -> SafeUrl:
+        """Return the file: URL of a path, which may be relative or start with `~`."""
         return cls(Path(os.path.abspath(os.path.expanduser(path))).as_uri())
 
     @classmethod
@@ -77,20 +90,22 @@ class SafeUrl:
 
     @property
     def is_plain(self) -> bool:
-        """Whether `str()` is the whole address, so that it can be a key."""
+        """Whether `str()` masks nothing, so that it can be a cache key."""
         return str(self) == self.address
 
     @property
     def bare(self) -> SafeUrl:
-        """Without the login and the query, either of which may be a secret."""
+        """The URL without its credentials and its query, either of which may be a secret."""
         return SafeUrl(self.address.partition("?")[0], self.fragment)
 
     @property
     def path(self) -> Path:
+        """The decoded path of the URL."""
         return Path(os.fsdecode(unquote(urlsplit(self.address).path, errors="surrogateescape")))
 
     @property
     def filename(self) -> str:
+        """The last part of the path, decoded."""
         return unquote(self.address.partition("?")[0].rstrip("/").rpartition("/")[2])
 
     def parameter(self, key: str) -> str | None:
@@ -99,9 +114,9 @@ class SafeUrl:
         return values[0] if values else None
 
     def join(self, name: str) -> SafeUrl:
-        """Return the URL of a folder below this one."""
-        base, mark, query = self.address.partition("?")
-        return SafeUrl(f"{base.rstrip('/')}/{name}/{mark}{query}", userinfo=self.userinfo)
+        """Return the URL of a directory below this one."""
+        base, separator, query = self.address.partition("?")
+        return SafeUrl(f"{base.rstrip('/')}/{name}/{separator}{query}", userinfo=self.userinfo)
 
     def was_recorded_as(self, recorded: str) -> bool:
         """Whether a stored URL, in which secrets are masked, can be this one."""
@@ -109,6 +124,7 @@ class SafeUrl:
         return re.fullmatch(pattern, str(self)) is not None
 
     def holds(self, other: SafeUrl) -> bool:
-        """Whether `other` is this place or lies below it."""
-        mine, theirs = (unquote(u.address).rstrip("/") + "/" for u in (self, other))
-        return theirs.startswith(mine) and "/../" not in theirs
+        """Whether `other` is this URL or is below it."""
+        parent = unquote(self.address).rstrip("/") + "/"
+        child = unquote(other.address).rstrip("/") + "/"
+        return child.startswith(parent) and "/../" not in child

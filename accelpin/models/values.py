@@ -1,6 +1,6 @@
 """Frozen dataclasses that are cheap to define.
 
-`dataclass(frozen=True)` compiles six methods for each class, which was two fifths of the start-up.
+`dataclass(frozen=True)` compiles six methods for each class, which takes about 40% of the start-up.
 These have the same fields and behaviour, `replace` included, with methods that are not compiled.
 """
 
@@ -25,51 +25,60 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def frozen(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that is compared by its fields."""
-    made: Any = entity(cls)
-    key = attrgetter("__class__", *(f.name for f in fields(made) if f.compare))
+    data_class: Any = entity(cls)
+    compared = [item.name for item in fields(data_class) if item.compare]
+    key = attrgetter("__class__", *compared)
 
-    def equal(self: object, other: object) -> Any:
+    def equals(self: object, other: object) -> Any:
         return key(self) == key(other) if type(self) is type(other) else NotImplemented
 
-    made.__eq__, made.__hash__ = equal, lambda self: hash(key(self))
+    data_class.__eq__ = equals
+    data_class.__hash__ = lambda self: hash(key(self))
     return cls
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
 def entity(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that is equal only to itself."""
-    cls.__doc__ = cls.__doc__ or cls.__name__  # or one is made from the signature, slowly
-    made: Any = dataclass(init=False, repr=False, eq=False)(cls)
-    made.__init__, made.__repr__ = _initialiser(made), _repr
-    made.__setattr__ = made.__delattr__ = _refuse
+    cls.__doc__ = cls.__doc__ or cls.__name__  # otherwise `dataclass` generates one, slowly
+    data_class: Any = dataclass(init=False, repr=False, eq=False)(cls)
+    data_class.__init__ = _make_init(data_class)
+    data_class.__repr__ = _repr
+    data_class.__setattr__ = _raise_frozen
+    data_class.__delattr__ = _raise_frozen
     return cls
 
 
-def _initialiser(cls: Any) -> Callable[..., None]:
-    every = fields(cls)
-    names = [f.name for f in every]
+def _make_init(cls: Any) -> Callable[..., None]:
+    names = []
+    defaults = {}
+    factories = []
+    for item in fields(cls):
+        names.append(item.name)
+        if item.default is not MISSING:
+            defaults[item.name] = item.default
+        elif item.default_factory is not MISSING:
+            factories.append((item.name, item.default_factory))
     expected = set(names)
-    defaults = {f.name: f.default for f in every if f.default is not MISSING}
-    factories = [(f.name, f.default_factory) for f in every if f.default_factory is not MISSING]
 
-    def initialise(self: object, /, *given: object, **named: object) -> None:
+    def init(self: object, /, *args: object, **kwargs: object) -> None:
         state = self.__dict__
         state.update(defaults)
-        state.update(zip(names, given), **named)
+        state.update(zip(names, args), **kwargs)
         for name, factory in factories:
             if name not in state:
                 state[name] = factory()
-        is_twice = named and not named.keys().isdisjoint(names[: len(given)])
-        if state.keys() != expected or is_twice or len(given) > len(names):
+        has_duplicate = kwargs and not kwargs.keys().isdisjoint(names[: len(args)])
+        if state.keys() != expected or has_duplicate or len(args) > len(names):
             raise TypeError(f"{cls.__name__} takes {', '.join(names)}")
 
-    return initialise
+    return init
 
 
 def _repr(self: Any) -> str:
-    shown = (f"{f.name}={getattr(self, f.name)!r}" for f in fields(self) if f.repr)
+    shown = (f"{item.name}={getattr(self, item.name)!r}" for item in fields(self) if item.repr)
     return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def _refuse(self: object, name: str, *new: object) -> None:
+def _raise_frozen(self: object, name: str, *value: object) -> None:
     raise FrozenInstanceError(f"cannot change {name!r}")

@@ -1,1 +1,1 @@
-"""Decisions that follow from the rules. No I/O."""
+"""Decisions that follow from the rules. Nothing here reads a file or uses the network."""

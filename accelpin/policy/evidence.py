@@ -1,18 +1,20 @@
-"""Is this file built for another platform's GPU? Four tiers, cheapest first.
+"""Find evidence that a distribution is built for another platform's GPU.
 
-0. the name and the version's label (Policy.denial, Policy.foreign_label);
-1. the requirements in its metadata;
-2. the wheel's listing and its `version.py`;
-3. what its ELF libraries link to.
+There are four kinds, cheapest first:
 
-No tier suffices alone: the public torchvision declares no NVIDIA dependency, and only its
-libraries betray xformers. The signs themselves are data, under [builds] in the rules.
+1. the local version label, such as +cu121;
+2. the dependencies in its metadata;
+3. its list of files, and its `version.py`;
+4. what its ELF libraries link to.
+
+No kind is enough alone: the public torchvision declares no NVIDIA dependency, and only the
+libraries of xformers show that it needs CUDA. What to look for is data, in the [builds] rules.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from posixpath import basename
 
 from packaging.requirements import Requirement
@@ -28,179 +30,218 @@ from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 
 # auditwheel renames a bundled copy: libcudart-09529672.so.12, or libcudart.faf08d9a.so.13.
-_STEM = re.compile(r"(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\..*)?")
-_NATIVE_CODE = re.compile(r"\.(?:so(?:\.[\d.]+)?|dll|pyd|dylib)$")
+_LIBRARY_STEM = re.compile(r"(.+?)(?:[-.][0-9a-f]{8})*\.so(?:\..*)?")
+_COMPILED_FILE = re.compile(r"\.(?:so(?:\.[\d.]+)?|dll|pyd|dylib)$")
 
 
 @frozen
 class Evidence:
+    """What shows that a distribution is one kind of build."""
+
     build: BuildKind
     reason: str
-    conclusive: bool = True  # otherwise the code may be optional, which is only warned about
-
-
-def is_labelled(policy: Policy, name: NormalizedName, version: Version) -> bool:
-    """Whether a pinned package carries the label that its rule expects."""
-    binding = policy.binding(name)
-    return binding is not None and version.local in binding.labels
-
-
-def _by_requirements(
-    policy: Policy, name: NormalizedName, requirements: Iterable[Requirement]
-) -> Evidence | None:
-    """Tier 1, for a stack member: it needs another platform's runtime, so it is that build."""
-    for requirement in requirements:
-        needed = canonicalize_name(requirement.name)
-        denial = policy.denial(needed)
-        if denial and denial.build and not policy.optional(name, needed):
-            build = next(build for build in policy.rules.builds if build.id == denial.build)
-            return Evidence(build, f"it requires {needed}")
-    return None
-
-
-def identify(policy: Policy, contents: Contents) -> Evidence | None:
-    """Say what a listing shows a distribution to be built for, native or not."""
-    for path, version in contents.versions.items():
-        build = policy.build_of(version.partition("+")[2].lower() or None)
-        if build:
-            return Evidence(build, f"its {path} says {version}")
-    for build in sorted(policy.rules.builds, key=policy.is_native, reverse=True):
-        mark = next((p for p in contents.paths if p in build.files), None) if build.files else None
-        if mark:
-            return Evidence(build, f"it holds {mark}")
-    for build in policy.rules.builds:
-        found = _backends(build, contents) if build.backend_folder else set()
-        if found and found <= set(build.backends):
-            return Evidence(build, f"its only back ends are {' and '.join(sorted(found))}")
-    return None
-
-
-def _backends(build: BuildKind, contents: Contents) -> set[str]:
-    prefix = build.backend_folder + "/"
-    below = (path[len(prefix) :] for path in contents.paths if path.startswith(prefix))
-    return {rest.partition("/")[0] for rest in below if "/" in rest} - {"__pycache__"}
-
-
-def _by_listing(policy: Policy, name: NormalizedName, contents: Contents) -> Evidence | None:
-    """Tier 2. Outside the stack, pure Python passes whatever its `version.py` says."""
-    if not policy.in_stack(name) and not any(map(_NATIVE_CODE.search, contents.paths)):
-        return None
-    evidence = identify(policy, contents)
-    if (
-        evidence is None
-        or policy.is_native(evidence.build)
-        or _is_disguised(policy, name, evidence)
-    ):
-        return None
-    if policy.binding(name):
-        return evidence
-    # Another vendor's plugin harms nothing, and a wheel for this platform must not hide behind
-    # that: only a build with known libraries is refused.
-    return evidence if evidence.build.libraries else None
-
-
-def _is_disguised(policy: Policy, name: NormalizedName, evidence: Evidence) -> bool:
-    return policy.is_imitated(evidence.build) and policy.in_stack(name)
-
-
-def _by_libraries(policy: Policy, libraries: Sequence[Library]) -> Evidence | None:
-    """Tier 3. A wheel is refused if all its root libraries need the foreign runtime."""
-    doubts = []
-    for build in policy.foreign_builds:
-        evidence = _linkage(build, libraries) if build.libraries else None
-        if evidence and evidence.conclusive:
-            return evidence
-        doubts += [evidence] if evidence else []
-    return next(iter(doubts), None)
-
-
-def _is_runtime(build: BuildKind, filename: str) -> bool:
-    match = _STEM.fullmatch(filename)
-    return match is not None and match[1] in build.libraries
-
-
-def _linkage(build: BuildKind, libraries: Sequence[Library]) -> Evidence | None:
-    inside = {key: lib for lib in libraries for key in (basename(lib.path), lib.soname) if key}
-    linked = {inside[n].path for lib in libraries for n in lib.needed if inside.get(n, lib) != lib}
-    roots = [lib for lib in libraries if lib.path not in linked] or list(libraries)
-    bound = {root.path: _reached(build, root, inside) for root in roots}
-    bound = {path: dependencies for path, dependencies in bound.items() if dependencies}
-    if bound:
-        path, dependencies = next(iter(bound.items()))
-        reason = f"its library {path} needs {join_first(sorted(dependencies), 3)}"
-        return Evidence(build, reason, conclusive=len(bound) == len(roots))
-    for library in libraries:
-        if _is_runtime(build, basename(library.path)):
-            return Evidence(build, f"it ships {library.path}", conclusive=False)
-        if set(library.sections) & set(build.sections):
-            return Evidence(build, f"its library {library.path} holds kernels", conclusive=False)
-        if not library.readable:
-            return Evidence(build, f"its library {library.path} is unreadable", conclusive=False)
-    return None
-
-
-def _reached(build: BuildKind, root: Library, inside: dict[str, Library]) -> set[str]:
-    """Return the runtime libraries outside the wheel that loading `root` would need."""
-    seen: set[str] = set()
-    pending = list(root.needed)
-    while pending:
-        name = pending.pop()
-        if name not in seen:
-            seen.add(name)
-            pending += inside[name].needed if name in inside else ()
-    return {name for name in seen if name not in inside and _is_runtime(build, name)}
+    conclusive: bool = True  # if not, the code may be optional, and there is only a warning
 
 
 def evidence_in_label(policy: Policy, distribution: Distribution) -> Evidence | None:
-    """Tier 0. Some wheels have their label only in the file name, or only in the metadata."""
-    in_metadata = distribution.metadata.version if distribution.metadata else None
-    for version in filter(None, (distribution.version, in_metadata)):
-        if version.local and (build := policy.foreign_label(distribution.name, version.local)):
-            return Evidence(build, f"its label is +{version.local}")
+    """Check the label. Some wheels have it only in the file name, or only in the metadata."""
+    metadata_version = distribution.metadata.version if distribution.metadata else None
+    for version in (distribution.version, metadata_version):
+        label = version.local if version else None
+        if label and (build := policy.foreign_label(distribution.name, label)):
+            return Evidence(build, f"its label is +{label}")
     return None
 
 
 def evidence_in_files(policy: Policy, distribution: Distribution) -> Evidence | None:
-    """Tiers 1 to 3, as far as their facts are known. Libraries are read only if they matter."""
+    """Check the metadata, files and libraries that are known. Each is read only if it matters."""
     name = distribution.name
     # Some vendors' own builds look like CUDA inside.
     if policy.is_vendor_label(distribution.label) or policy.content_allowance(name):
         return None
     if distribution.build_backend:
-        return _by_backend(policy, distribution.build_backend)
+        return _in_build_backend(policy, distribution.build_backend)
     version = distribution.version
     has_expected_label = version is not None and is_labelled(policy, name, version)
     if distribution.metadata and policy.binding(name) and not has_expected_label:
-        requirements, _ = requirements_of(distribution.metadata, policy.markers)
-        if evidence := _by_requirements(policy, name, requirements):
+        dependencies, _ = requirements_of(distribution.metadata, policy.markers)
+        if evidence := _in_dependencies(policy, name, dependencies):
             return evidence
     evidence = None
     if distribution.contents:
-        evidence = _by_listing(policy, name, distribution.contents())
+        evidence = _in_contents(policy, name, distribution.contents())
     if evidence is None and distribution.libraries and not has_expected_label:
-        evidence = _by_libraries(policy, distribution.libraries())
-    is_vendors_own = distribution.is_built_here or policy.in_stack(name)
-    if evidence and is_vendors_own and policy.is_imitated(evidence.build):
+        evidence = _in_libraries(policy, distribution.libraries())
+    uses_vendor_sdk = distribution.is_built_here or policy.in_stack(name)
+    if evidence and uses_vendor_sdk and policy.is_imitated(evidence.build):
         return None
     return evidence
 
 
+def is_labelled(policy: Policy, name: NormalizedName, version: Version) -> bool:
+    """Whether a version has the label that the package's source binding expects."""
+    binding = policy.binding(name)
+    return binding is not None and version.local in binding.labels
+
+
+def identify(policy: Policy, contents: Contents) -> Evidence | None:
+    """Return the kind of build that a list of files shows, whether native or foreign."""
+    for path, version in contents.versions.items():
+        label = version.partition("+")[2].lower()
+        if build := policy.build_of(label or None):
+            return Evidence(build, f"its file {path} has the version {version}")
+    native_first = sorted(policy.rules.builds, key=policy.is_native, reverse=True)
+    for build in native_first:
+        if not build.files:
+            continue
+        for path in contents.paths:
+            if path in build.files:
+                return Evidence(build, f"it contains {path}")
+    for build in policy.rules.builds:
+        if not build.backend_folder:
+            continue
+        backends = _subdirectories(contents, build.backend_folder)
+        if backends and backends <= set(build.backends):
+            return Evidence(build, f"its only backends are {' and '.join(sorted(backends))}")
+    return None
+
+
 def families(policy: Policy, libraries: Sequence[Library]) -> dict[str, list[str]]:
-    """Return the libraries of each known family that are linked to, or shipped."""
-    shipped = {basename(library.path) for library in libraries}
-    found: dict[str, list[str]] = {}
-    for name in sorted(shipped | {name for library in libraries for name in library.needed}):
-        stem = match[1] if (match := _STEM.fullmatch(name)) else name
+    """Return the linked or bundled libraries of each known family, such as CUDA or BLAS."""
+    bundled = {basename(library.path) for library in libraries}
+    linked = {filename for library in libraries for filename in library.needed}
+    by_family: dict[str, list[str]] = {}
+    for filename in sorted(bundled | linked):
+        stem = _library_stem(filename) or filename
         titles = [build.title for build in policy.rules.builds if stem in build.libraries]
         titles += [family.title for family in policy.rules.libraries if stem in family.names]
+        shown = f"{filename} (shipped)" if filename in bundled else filename
         for title in dict.fromkeys(titles):
-            found.setdefault(title, []).append(f"{name} (shipped)" if name in shipped else name)
-    return found
+            by_family.setdefault(title, []).append(shown)
+    return by_family
 
 
-def _by_backend(policy: Policy, backend: str) -> Evidence | None:
-    """Judge a source project whose build only downloads another platform's wheel."""
+def _in_build_backend(policy: Policy, backend: str) -> Evidence | None:
+    """Recognise a source tree whose build only downloads another platform's wheel."""
     for build in policy.foreign_builds:
         if backend in build.build_backends:
-            return Evidence(build, f"its build backend, {backend}, downloads a ready-made wheel")
+            return Evidence(build, f"its build backend, {backend}, downloads a prebuilt wheel")
     return None
+
+
+def _in_dependencies(
+    policy: Policy, name: NormalizedName, dependencies: Iterable[Requirement]
+) -> Evidence | None:
+    """A vendor package that requires another platform's runtime is that platform's build."""
+    for dependency in dependencies:
+        required = canonicalize_name(dependency.name)
+        denial = policy.denial(required)
+        if denial and denial.build and not policy.optional(name, required):
+            build = next(build for build in policy.rules.builds if build.id == denial.build)
+            return Evidence(build, f"it requires {required}")
+    return None
+
+
+def _in_contents(policy: Policy, name: NormalizedName, contents: Contents) -> Evidence | None:
+    in_stack = policy.in_stack(name)
+    if not in_stack and not any(map(_COMPILED_FILE.search, contents.paths)):
+        return None  # pure Python runs anywhere, whatever label its `version.py` has
+    evidence = identify(policy, contents)
+    if evidence is None or policy.is_native(evidence.build):
+        return None
+    if in_stack and policy.is_imitated(evidence.build):
+        return None
+    # Another vendor's plugin does no harm. So a package without a source binding is refused here
+    # only for a build whose runtime libraries are known. Otherwise its libraries are checked next.
+    if policy.binding(name) or evidence.build.libraries:
+        return evidence
+    return None
+
+
+def _subdirectories(contents: Contents, directory: str) -> set[str]:
+    prefix = directory + "/"
+    below = (path[len(prefix) :] for path in contents.paths if path.startswith(prefix))
+    return {path.partition("/")[0] for path in below if "/" in path} - {"__pycache__"}
+
+
+def _in_libraries(policy: Policy, libraries: Sequence[Library]) -> Evidence | None:
+    """Return the first conclusive evidence, or else the first inconclusive one."""
+    inconclusive = None
+    for build in policy.foreign_builds:
+        if not build.libraries:
+            continue
+        evidence = _in_linkage(build, libraries) or _in_library_files(build, libraries)
+        if evidence and evidence.conclusive:
+            return evidence
+        inconclusive = inconclusive or evidence
+    return inconclusive
+
+
+def _in_linkage(build: BuildKind, libraries: Sequence[Library]) -> Evidence | None:
+    """The evidence is conclusive if every root library needs the build's runtime."""
+    bundled: dict[str, Library] = {}
+    for library in libraries:
+        bundled[basename(library.path)] = library
+        if library.soname:
+            bundled[library.soname] = library
+    roots = _root_libraries(libraries, bundled)
+    runtime_by_root = {}
+    for root in roots:
+        runtime = [name for name in _external_libraries(root, bundled) if _is_runtime(build, name)]
+        if runtime:
+            runtime_by_root[root.path] = runtime
+    if not runtime_by_root:
+        return None
+    first = next(iter(runtime_by_root))
+    reason = f"its library {first} needs {join_first(sorted(runtime_by_root[first]), 3)}"
+    return Evidence(build, reason, conclusive=len(runtime_by_root) == len(roots))
+
+
+def _root_libraries(
+    libraries: Sequence[Library], bundled: Mapping[str, Library]
+) -> Sequence[Library]:
+    """Return the libraries that no other in the wheel links to; in a cycle, all of them."""
+    linked_paths = set()
+    for library in libraries:
+        for name in library.needed:
+            if name in bundled and bundled[name] != library:
+                linked_paths.add(bundled[name].path)
+    return [library for library in libraries if library.path not in linked_paths] or libraries
+
+
+def _external_libraries(root: Library, bundled: Mapping[str, Library]) -> set[str]:
+    """Return the libraries outside the wheel that loading `root` would need."""
+    seen: set[str] = set()
+    pending = list(root.needed)
+    while pending:
+        name = pending.pop()
+        if name in seen:
+            continue
+        seen.add(name)
+        if name in bundled:
+            pending.extend(bundled[name].needed)
+    return {name for name in seen if name not in bundled}
+
+
+def _in_library_files(build: BuildKind, libraries: Sequence[Library]) -> Evidence | None:
+    """Return inconclusive evidence: a bundled runtime, GPU kernels, or an unreadable library."""
+    for library in libraries:
+        if _is_runtime(build, basename(library.path)):
+            reason = f"it bundles {library.path}"
+        elif set(library.sections) & set(build.sections):
+            reason = f"its library {library.path} contains GPU kernels"
+        elif not library.readable:
+            reason = f"its library {library.path} is unreadable"
+        else:
+            continue
+        return Evidence(build, reason, conclusive=False)
+    return None
+
+
+def _is_runtime(build: BuildKind, filename: str) -> bool:
+    return _library_stem(filename) in build.libraries
+
+
+def _library_stem(filename: str) -> str | None:
+    match = _LIBRARY_STEM.fullmatch(filename)
+    return match[1] if match else None

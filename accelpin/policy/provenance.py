@@ -1,4 +1,4 @@
-"""Is an installed stack member verified, unknown or foreign?"""
+"""Classify each installed vendor package as verified, unknown or foreign."""
 
 from __future__ import annotations
 
@@ -11,21 +11,26 @@ from packaging.utils import NormalizedName, canonicalize_name
 from accelpin.models.distribution import Distribution
 from accelpin.models.files import PUBLIC, Contents, Library
 from accelpin.models.metadata import requirements_of
-from accelpin.models.rules import BuildKind, Patterns
+from accelpin.models.rules import Patterns
 from accelpin.models.target import InstalledPackage, Provenance, StackPackage
-from accelpin.policy.evidence import evidence_in_files, evidence_in_label, identify
+from accelpin.policy.evidence import Evidence, evidence_in_files, evidence_in_label, identify
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import is_exact
 
+_Stack = dict[NormalizedName, StackPackage]
+
 
 class Disk(Protocol):
-    """Reads what installed packages have on disk."""
+    """Reads the files of installed packages."""
 
-    def contents(self, installed: InstalledPackage) -> Contents: ...
+    def contents(self, installed: InstalledPackage) -> Contents:
+        """Return the paths of a package, and the versions in its `version.py` files."""
 
-    def libraries(self, installed: InstalledPackage) -> Sequence[Library]: ...
+    def libraries(self, installed: InstalledPackage) -> Sequence[Library]:
+        """Return the shared libraries of a package."""
 
-    def overwrote(self, winner: InstalledPackage, loser: InstalledPackage) -> bool: ...
+    def overwrote(self, winner: InstalledPackage, loser: InstalledPackage) -> bool:
+        """Whether the files that both packages list have the contents of `winner`."""
 
 
 def classify(
@@ -34,35 +39,23 @@ def classify(
     disk: Disk,
     other_stacks: Mapping[str, Patterns],
 ) -> dict[NormalizedName, StackPackage]:
-    """Judge every installed stack member. `other_stacks` holds each other platform's packages."""
-    members = {
-        name: _judge(policy, package, disk)
+    """Classify the installed stack. `other_stacks` has the packages of each other platform."""
+    stack = {
+        name: _classify_package(policy, package, disk)
         for name, package in installed.items()
         if _belongs_to_stack(policy, package)
     }
-    _judge_by_company(policy, members)
-    _judge_overwritten(policy, members, disk)
-    for platform, packages in other_stacks.items():
-        theirs = [name for name in installed if name in packages and not policy.binding(name)]
-        for name, member in members.items():
-            if theirs and member.replaceable:
-                reason = f"{member.reason}, and {theirs[0]} ({platform}) is installed beside it"
-                members[name] = StackPackage(member.installed, Provenance.FOREIGN, reason)
-        for name in theirs:
-            reason = f"it is part of the {platform} stack"
-            members[name] = StackPackage(installed[name], Provenance.FOREIGN, reason)
-    return members
-
-
-def _belongs_to_stack(policy: Policy, package: InstalledPackage) -> bool:
-    name = package.name
-    if policy.binding(name) or policy.conflicting_names(name):
-        return True
-    if policy.is_vendor_label(package.version.local) and policy.denial(name):
-        return True
-    # A protected name that accelpin took from the public index is not a vendor's build.
-    from_public = package.record is not None and package.record.source == PUBLIC
-    return policy.in_stack(name) and not from_public
+    _mark_installed_with_foreign_anchor(policy, stack)
+    _mark_overwritten(policy, stack, disk)
+    for platform, names in other_stacks.items():
+        packages = [
+            package
+            for name, package in installed.items()
+            if name in names and not policy.binding(name)
+        ]
+        if packages:
+            _mark_other_platform(stack, platform, packages)
+    return stack
 
 
 def installed_distribution(package: InstalledPackage, disk: Disk) -> Distribution:
@@ -78,112 +71,153 @@ def installed_distribution(package: InstalledPackage, disk: Disk) -> Distributio
     )
 
 
-def _judge(policy: Policy, package: InstalledPackage, disk: Disk) -> StackPackage:
+def has_replaced_vendor_build(policy: Policy, member: StackPackage) -> bool:
+    """Whether another tool has replaced the vendor's build with an unlabelled one from an index."""
+    previous = member.installed.displaced
+    return (
+        member.provenance is Provenance.UNKNOWN
+        and previous is not None
+        and previous.accel in policy.rules.kin
+        and previous.source != PUBLIC
+        and _is_unlabelled_from_index(member.installed)
+    )
+
+
+def _belongs_to_stack(policy: Policy, package: InstalledPackage) -> bool:
+    name = package.name
+    if policy.binding(name) or policy.conflicting_names(name):
+        return True
+    if policy.is_vendor_label(package.version.local) and policy.denial(name):
+        return True
+    # A protected name that accelpin installed from the public index is not a vendor's build.
+    is_public = package.record is not None and package.record.source == PUBLIC
+    return policy.in_stack(name) and not is_public
+
+
+def _classify_package(policy: Policy, package: InstalledPackage, disk: Disk) -> StackPackage:
     name = package.name
     record = package.record
     if record and record.accel in policy.rules.kin:
-        return StackPackage(package, Provenance.VERIFIED, f"accelpin took it from {record.source}")
+        return _verified(package, f"accelpin installed it from {record.source}")
+
     distribution = installed_distribution(package, disk)
     if evidence := evidence_in_label(policy, distribution):
-        return _foreign(package, evidence.build, evidence.reason)
-    labelled = policy.build_of(distribution.label)
-    if labelled and policy.is_native(labelled):
-        return StackPackage(package, Provenance.VERIFIED, f"its label is +{distribution.label}")
+        return _foreign_build(package, evidence)
+    labelled_build = policy.build_of(distribution.label)
+    if labelled_build and policy.is_native(labelled_build):
+        return _verified(package, f"its label is +{distribution.label}")
+
     assert distribution.contents
     evidence = identify(policy, distribution.contents())
     if evidence and policy.is_native(evidence.build):
-        return StackPackage(package, Provenance.VERIFIED, evidence.reason)
-    # Another vendor's plugin may be installed, but it is not part of this platform's stack.
+        return _verified(package, evidence.reason)
+    # The evaluator allows another vendor's plugin, but here its files make a package foreign.
+    # Files that prove less than that are left to the evaluator's checks.
     if evidence is None or evidence.build.portable or policy.is_imitated(evidence.build):
         evidence = evidence_in_files(policy, distribution)
     if evidence and evidence.conclusive and not policy.content_allowance(name):
-        return _foreign(package, evidence.build, evidence.reason)
-    if (
-        record
-        and (policy.binding(name) or policy.conflicting_names(name))
-        and not policy.is_allowed_by_user(name)
-    ):
-        return StackPackage(
-            package, Provenance.FOREIGN, f"accelpin installed it for {record.accel}"
-        )
+        return _foreign_build(package, evidence)
+
+    is_platform_specific = policy.binding(name) or policy.conflicting_names(name)
+    if record and is_platform_specific and not policy.is_allowed_by_user(name):
+        reason = f"accelpin installed it for {record.accel}"
+        return StackPackage(package, Provenance.FOREIGN, reason)
     return StackPackage(package, Provenance.UNKNOWN, "it shows no sign of another platform")
 
 
-def _foreign(package: InstalledPackage, build: BuildKind, reason: str) -> StackPackage:
+def _verified(package: InstalledPackage, reason: str) -> StackPackage:
+    return StackPackage(package, Provenance.VERIFIED, reason)
+
+
+def _replaceable(package: InstalledPackage, reason: str) -> StackPackage:
+    return StackPackage(package, Provenance.FOREIGN, reason, replaceable=True)
+
+
+def _foreign_build(package: InstalledPackage, evidence: Evidence) -> StackPackage:
+    """Another platform's build may be replaced only if it can be downloaded again."""
+    reason = f"it is a {evidence.build.title} build ({evidence.reason})"
     label = package.version.local
-    public = bool(build.public_labels) and (label is None or label in build.public_labels)
-    text = f"it is a {build.title} build ({reason})"
-    if public and not came_from_an_index(package):
-        public, text = False, f"{text} that came from conda, a local file or a development build"
-    return StackPackage(package, Provenance.FOREIGN, text, replaceable=public)
+    public_labels = evidence.build.public_labels
+    if public_labels and (label is None or label in public_labels):
+        if _is_from_index(package):
+            return _replaceable(package, reason)
+        reason += " that came from conda, a local file or a development build"
+    return StackPackage(package, Provenance.FOREIGN, reason)
 
 
-def came_from_an_index(package: InstalledPackage) -> bool:
-    """Whether it could be had again: not from conda, a local file or a development build."""
-    local = str((package.direct_url or {}).get("url", "")).startswith(("file:", "git"))
-    return package.installer != "conda" and not local and not package.version.is_prerelease
-
-
-def has_replaced_vendor_build(policy: Policy, member: StackPackage) -> bool:
-    """Whether another tool has put some index's unmarked build in the place of the vendor's."""
-    package, before = member.installed, member.installed.displaced
+def _is_from_index(package: InstalledPackage) -> bool:
+    """Whether a package is not from conda, a local file, a repository or a development build."""
+    url = str(package.direct_url.get("url", "")) if package.direct_url else ""
     return (
-        member.provenance is Provenance.UNKNOWN
-        and before is not None
-        and before.accel in policy.rules.kin
-        and before.source != PUBLIC
-        and package.version.local is None
-        and came_from_an_index(package)
+        package.installer != "conda"
+        and not url.startswith(("file:", "git"))
+        and not package.version.is_prerelease
     )
 
 
-def _judge_by_company(policy: Policy, members: dict[NormalizedName, StackPackage]) -> None:
-    """An unmarked package that a public foreign anchor pins, or that pins it, came with it."""
-    anchor = members.get(policy.anchor) if policy.anchor else None
-    if anchor is None or not anchor.replaceable:
+def _is_unlabelled_from_index(package: InstalledPackage) -> bool:
+    return package.version.local is None and _is_from_index(package)
+
+
+def _mark_installed_with_foreign_anchor(policy: Policy, stack: _Stack) -> None:
+    """An unlabelled package that pins a public foreign anchor, or is pinned by it, is foreign."""
+    member = stack.get(policy.anchor) if policy.anchor else None
+    if member is None or not member.replaceable:
         return
-    for name, member in members.items():
+    anchor = member.installed
+    for name, member in stack.items():
         package = member.installed
-        plain = package.version.local is None and came_from_an_index(package)
-        if member.provenance is not Provenance.UNKNOWN or not plain:
+        if member.provenance is not Provenance.UNKNOWN or name in policy.rules.stack.plugins:
             continue
-        if name in policy.rules.stack.plugins:
+        if not _is_unlabelled_from_index(package):
             continue
-        if _pins(policy, anchor.installed, package) or _pins(policy, package, anchor.installed):
-            reason = f"it came with {anchor.installed}, which is another platform's build"
-            members[name] = StackPackage(package, Provenance.FOREIGN, reason, replaceable=True)
+        if _pins(policy, anchor, package) or _pins(policy, package, anchor):
+            reason = f"it was installed with {anchor}, which is another platform's build"
+            stack[name] = _replaceable(package, reason)
 
 
 def _pins(policy: Policy, parent: InstalledPackage, child: InstalledPackage) -> bool:
-    requirements, _ = requirements_of(parent.metadata, policy.markers)
+    dependencies, _ = requirements_of(parent.metadata, policy.markers)
     return any(
-        canonicalize_name(requirement.name) == child.name
-        and is_exact(requirement.specifier)
-        and requirement.specifier.contains(child.version, prereleases=True)
-        for requirement in requirements
+        canonicalize_name(dependency.name) == child.name
+        and is_exact(dependency.specifier)
+        and dependency.specifier.contains(child.version, prereleases=True)
+        for dependency in dependencies
     )
 
 
-def _judge_overwritten(
-    policy: Policy, members: dict[NormalizedName, StackPackage], disk: Disk
-) -> None:
-    """Of two distributions that own the same files, the one whose bytes are on disk counts."""
-    before = dict(members)
+def _mark_overwritten(policy: Policy, stack: _Stack, disk: Disk) -> None:
+    """Of two distributions that list the same files, only the one on disk is usable."""
+    before = dict(stack)
     for name, loser in before.items():
-        for winner in (
-            before[rival] for rival in sorted(policy.conflicting_names(name) & set(before))
-        ):
+        for other_name in sorted(policy.conflicting_names(name) & before.keys()):
+            winner = before[other_name]
             if not disk.overwrote(winner.installed, loser.installed):
                 continue
-            reason = f"{winner.installed} has overwritten its files"
-            members[name] = StackPackage(
-                loser.installed, Provenance.FOREIGN, reason, replaceable=True, is_overwritten=True
+            stack[name] = StackPackage(
+                loser.installed,
+                Provenance.FOREIGN,
+                f"{winner.installed} has overwritten its files",
+                replaceable=True,
+                is_overwritten=True,
             )
-            intruder = (
-                winner.provenance is Provenance.UNKNOWN and loser.provenance is Provenance.VERIFIED
-            )
-            if intruder and came_from_an_index(winner.installed):
+            if (
+                loser.provenance is Provenance.VERIFIED
+                and winner.provenance is Provenance.UNKNOWN
+                and _is_from_index(winner.installed)
+            ):
                 reason = f"it was installed over {loser.installed}"
-                members[winner.installed.name] = StackPackage(
-                    winner.installed, Provenance.FOREIGN, reason, replaceable=True
-                )
+                stack[other_name] = _replaceable(winner.installed, reason)
+
+
+def _mark_other_platform(
+    stack: _Stack, platform: str, packages: Sequence[InstalledPackage]
+) -> None:
+    """Protect another platform's packages, and the public builds that they may depend on."""
+    for name, member in stack.items():
+        if member.replaceable:
+            reason = f"{member.reason}, and {packages[0].name} ({platform}) is installed beside it"
+            stack[name] = StackPackage(member.installed, Provenance.FOREIGN, reason)
+    for package in packages:
+        reason = f"it is a vendor package for {platform}"
+        stack[package.name] = StackPackage(package, Provenance.FOREIGN, reason)

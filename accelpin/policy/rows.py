@@ -1,4 +1,8 @@
-"""Which rows fit, in which order, and which versions belong to one."""
+"""Which rows fit an SDK, in which order, and which versions belong to a row.
+
+A row is a set of versions that work together. It is chosen by its anchor, which is torch.
+An entry is one version in a row, such as `2.9.1`, or one series, such as `2.9.*`.
+"""
 
 from __future__ import annotations
 
@@ -13,162 +17,188 @@ from accelpin.models.values import entity
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import base_of, in_release, lowest_version, nearest_sdk, same_sdk
 
-UNLISTED = 100  # the rank of a version that the row tolerates without listing it
+UNLISTED = 100  # the rank of a version that a row accepts without listing it
 
 
 @entity
 class SelectedStack:
-    """A row, applied to one SDK. A derived one stands for a release that no row lists."""
+    """A row, applied to one SDK."""
 
     policy: Policy
     row: Row
     sdk: str | None
-    derived: bool = False
-
-    def _means(self, name: NormalizedName, release: str, version: Version) -> bool:
-        return in_release(release, version, exact=name in self.policy.rules.stack.exact)
-
-    def _lists(self, row: Row, name: NormalizedName, version: Version) -> bool:
-        return any(self._means(name, release, version) for release in row.members.get(name, ()))
+    derived: bool = False  # the row is not in the rules
 
     def other_sdk(self, name: NormalizedName, version: Version) -> str | None:
-        """Return the SDK that a version's label names, if it is not this lineup's."""
-        labelled = self.policy.sdk_of(name, version)
-        return labelled if labelled and self.sdk and not same_sdk(labelled, self.sdk) else None
+        """Return the SDK in a version's label, if it is not the selected one."""
+        built_for = self.policy.sdk_of(name, version)
+        return built_for if _are_different_sdks(built_for, self.sdk) else None
 
     def rank(self, name: NormalizedName, version: Version, demanded: bool = False) -> int | None:
-        """Say how well a version fits, 0 being best, or None if it does not belong.
+        """Return how well a version fits the row (0 is best), or None if it does not fit.
 
-        `demanded` means that the user pinned this very version.
+        `demanded` means that the user has pinned exactly this version.
         """
         if self.other_sdk(name, version) or self._is_for_another_anchor(version):
             return None
-        releases = self.row.members.get(name, ())
-        for position, release in enumerate(releases):
-            if self._means(name, release, version):
+        entries = self.row.members.get(name, ())
+        for position, entry in enumerate(entries):
+            if self._matches(name, entry, version):
                 return position
         if name == self.policy.anchor:
-            return None if releases else 0
-        owners = [row for row in self.policy.rules.rows if self._lists(row, name, version)]
-        if owners and demanded and any(self._same_anchor(row) for row in owners):
+            return None if entries else 0
+
+        other_rows = [row for row in self.policy.rules.rows if self._lists(row, name, version)]
+        if demanded and any(self._has_same_anchor(row) for row in other_rows):
             return UNLISTED
-        if not releases:
-            # The number of an exact member names an SDK, which would be another one.
-            foreign = owners and self.sdk and name in self.policy.rules.stack.exact
-            return None if foreign else 0
-        return UNLISTED if not owners and self._nearest(name, version) in releases else None
-
-    def _is_for_another_anchor(self, version: Version) -> bool:
-        """Some vendors number a plugin by itself, and name the anchor's release in its label."""
-        stack = self.policy.rules.stack
-        match = stack.anchor_label.search(version.local or "") if stack.anchor_label else None
-        releases = self.row.members.get(stack.anchor, ()) if match and stack.anchor else ()
-        named = tuple(map(int, re.findall(r"\d+", match[1]))) if match else ()
-        return bool(releases) and all(
-            lowest_version(r).release[: len(named)] != named for r in releases
-        )
-
-    def _same_anchor(self, other: Row) -> bool:
-        anchor = self.policy.anchor
-        return anchor is None or other.members.get(anchor) == self.row.members.get(anchor)
-
-    def _nearest(self, name: NormalizedName, version: Version) -> str:
-        """Tables lag: an unlisted version belongs where the listed one just below it does."""
-        listed = {
-            r for row in (*self.policy.rules.rows, self.row) for r in row.members.get(name, ())
-        }
-        below = [release for release in listed if lowest_version(release) <= version]
-        return max(below, key=lowest_version) if below else min(listed, key=lowest_version)
+        if not entries:
+            # The version of an `exact` package selects the SDK, so another row's is for another.
+            if other_rows and self.sdk and name in self.policy.rules.stack.exact:
+                return None
+            return 0
+        if not other_rows and self._nearest_entry(name, version) in entries:
+            return UNLISTED
+        return None
 
     def pairs(self, anchor: Version, name: NormalizedName, plugin: Version) -> bool:
-        """Whether a plugin's version goes with the anchor's."""
-        sdks = (
-            self.policy.sdk_of(self.policy.anchor or "", anchor),
-            self.policy.sdk_of(name, plugin),
-        )
-        if sdks[0] and sdks[1] and not same_sdk(sdks[0], sdks[1]):
+        """Whether a version of the plugin `name` works with a version of the anchor."""
+        anchor_sdk = self.policy.sdk_of(self.policy.anchor or "", anchor)
+        plugin_sdk = self.policy.sdk_of(name, plugin)
+        if _are_different_sdks(anchor_sdk, plugin_sdk):
             return False
         return self._lists(self.row, name, plugin) or base_of(anchor) == base_of(plugin)
 
+    def _matches(self, name: NormalizedName, entry: str, version: Version) -> bool:
+        return in_release(entry, version, exact=name in self.policy.rules.stack.exact)
+
+    def _lists(self, row: Row, name: NormalizedName, version: Version) -> bool:
+        return any(self._matches(name, entry, version) for entry in row.members.get(name, ()))
+
+    def _is_for_another_anchor(self, version: Version) -> bool:
+        """Some vendors give a plugin its own version, with the anchor's version in the label."""
+        stack = self.policy.rules.stack
+        if stack.anchor_label is None or stack.anchor is None:
+            return False
+        match = stack.anchor_label.search(version.local or "")
+        entries = self.row.members.get(stack.anchor)
+        if match is None or not entries:
+            return False
+        series = tuple(map(int, re.findall(r"\d+", match[1])))
+        return all(lowest_version(entry).release[: len(series)] != series for entry in entries)
+
+    def _has_same_anchor(self, other: Row) -> bool:
+        anchor = self.policy.anchor
+        return anchor is None or other.members.get(anchor) == self.row.members.get(anchor)
+
+    def _nearest_entry(self, name: NormalizedName, version: Version) -> str:
+        """The rules may be out of date, so an unlisted version counts as the next older entry."""
+        rows = (*self.policy.rules.rows, self.row)
+        entries = {entry for row in rows for entry in row.members.get(name, ())}
+        older = [entry for entry in entries if lowest_version(entry) <= version]
+        return max(older, key=lowest_version) if older else min(entries, key=lowest_version)
+
 
 class Rows:
-    """The lineups for one SDK, or for any if it is not known."""
+    """The rows for one SDK, or for every SDK if it is not known."""
 
     def __init__(self, policy: Policy, sdk: str | None) -> None:
         self._policy = policy
-        self.sdk = sdk
-        self._all = sorted(
-            policy.rules.rows, key=lambda row: (row.preferred, self._release(row)), reverse=True
+        self._by_preference = sorted(
+            policy.rules.rows,
+            key=lambda row: (row.preferred, self._anchor_version(row)),
+            reverse=True,
         )
-        self.basis = nearest_sdk(sdk, (s for row in self._all for s in row.sdk)) if sdk else None
-
-    def _release(self, row: Row) -> Version:
-        releases = row.members.get(self._policy.anchor) if self._policy.anchor else None
-        return lowest_version(releases[0]) if releases else Version("0")
-
-    def _for(self, sdk: str | None) -> list[Row]:
-        basis = nearest_sdk(sdk, (s for row in self._all for s in row.sdk)) if sdk else None
-        return [row for row in self._all if not basis or not row.sdk or basis in row.sdk]
+        self.sdk = sdk
+        self.basis = self._nearest_listed_sdk(sdk)  # the SDK whose rows are used
 
     def listed(self) -> list[SelectedStack]:
-        """Return the rows of this SDK, or of the nearest: the preferred, then the newest."""
-        return [
-            SelectedStack(self._policy, row, self.sdk or next(iter(row.sdk), None))
-            for row in self._for(self.sdk)
-        ]
+        """Return the rows of this SDK or of the nearest one: the preferred, then the newest."""
+        stacks = []
+        for row in self._rows_of(self.basis):
+            own_sdk = row.sdk[0] if row.sdk else None
+            stacks.append(SelectedStack(self._policy, row, self.sdk or own_sdk))
+        return stacks
 
     def by_sdk(self, name: NormalizedName, versions: Iterable[Version]) -> list[Version]:
-        """With no SDK to go by, put the builds for the preferred row's first."""
-        preferred = next((selected.sdk for selected in self.listed()), None)
+        """Put the builds for the preferred row's SDK first, and otherwise keep the order."""
+        listed = self.listed()
+        preferred = listed[0].sdk if listed else None
 
-        def is_for_another(version: Version) -> bool:
-            sdk = self._policy.sdk_of(name, version)
-            return bool(sdk and preferred and not same_sdk(sdk, preferred))
+        def is_for_another_sdk(version: Version) -> bool:
+            return _are_different_sdks(self._policy.sdk_of(name, version), preferred)
 
-        return sorted(versions, key=is_for_another)
+        return sorted(versions, key=is_for_another_sdk)
 
     def bare(self) -> SelectedStack:
-        """Return a lineup that holds the stack to its labels and nothing else."""
+        """Return an empty row, under which only the labels of vendor packages are checked."""
         return SelectedStack(self._policy, Row("none"), self.sdk, derived=True)
 
     def holding(self, versions: Sequence[Version]) -> Iterator[SelectedStack]:
-        """Yield a lineup for these versions of the anchor: listed ones, then derived ones."""
+        """Yield the rows for these versions of the anchor: listed ones, then derived ones."""
         anchor = self._policy.anchor
         assert anchor
-        left = sorted(set(versions), reverse=True)
+        remaining = sorted(set(versions), reverse=True)
         for selected in self.listed():
-            held = [v for v in versions if selected.rank(anchor, v) is not None]
-            if held:
-                left = [version for version in left if version not in held]
+            fitting = [v for v in versions if selected.rank(anchor, v) is not None]
+            if fitting:
+                remaining = [version for version in remaining if version not in fitting]
                 yield selected
-        while left:
-            selected = self._derive(anchor, left[0])
-            if selected.rank(anchor, left[0]) is not None:
+        while remaining:
+            newest, *older = remaining
+            selected = self._derive(anchor, newest)
+            if selected.rank(anchor, newest) is not None:
                 yield selected
-            left = [version for version in left[1:] if selected.rank(anchor, version) is None]
+            remaining = [version for version in older if selected.rank(anchor, version) is None]
+
+    def _anchor_version(self, row: Row) -> Version:
+        anchor = self._policy.anchor
+        entries = row.members.get(anchor) if anchor else None
+        return lowest_version(entries[0]) if entries else Version("0")
+
+    def _nearest_listed_sdk(self, sdk: str | None) -> str | None:
+        if not sdk:
+            return None
+        return nearest_sdk(sdk, (listed for row in self._by_preference for listed in row.sdk))
+
+    def _rows_of(self, listed_sdk: str | None) -> Sequence[Row]:
+        if not listed_sdk:
+            return self._by_preference
+        return [row for row in self._by_preference if not row.sdk or listed_sdk in row.sdk]
 
     def _derive(self, anchor: NormalizedName, version: Version) -> SelectedStack:
-        """Borrow the members of another SDK's row for that release, and the nearest limits."""
+        """Make a row from another SDK's row for this version, and this SDK's nearest row."""
         sdk = self.sdk or self._policy.sdk_of(anchor, version)
-        base = base_of(version)
-        twins = (
-            row.members
-            for row in self._all
-            if any(in_release(release, version) for release in row.members.get(anchor, ()))
-        )
-        exact = self._policy.rules.stack.exact
-        members = {name: found for name, found in next(twins, {}).items() if name not in exact}
-        neighbour = self._closest(self._for(sdk), base) or Row()
-        for name, releases in neighbour.members.items():
-            if self._policy.conflicting_names(
-                name
-            ):  # a compiler follows the SDK more than the anchor
-                members[name] = (*releases, *members.get(name, ()))
-        members[anchor] = (str(base),)
-        row = Row(f"{anchor}-{base}", members=members, limits=neighbour.limits)
+        members = self._members_in_any_sdk(anchor, version)
+        nearest = self._nearest_row(sdk, base_of(version))
+        for name, entries in nearest.members.items():
+            # A compiler such as triton depends on the SDK more than on the anchor.
+            if self._policy.conflicting_names(name):
+                members[name] = (*entries, *members.get(name, ()))
+        members[anchor] = (version.base_version,)
+        row = Row(f"{anchor}-{version.base_version}", members=members, limits=nearest.limits)
         return SelectedStack(self._policy, row, sdk, derived=True)
 
-    def _closest(self, rows: Iterable[Row], version: Version) -> Row | None:
-        ordered = sorted(rows, key=self._release)
-        below = [row for row in ordered if self._release(row) <= version]
-        return below[-1] if below else next(iter(ordered), None)
+    def _members_in_any_sdk(
+        self, anchor: NormalizedName, version: Version
+    ) -> dict[NormalizedName, tuple[str, ...]]:
+        """Return the members of the first row with this anchor, except those tied to its SDK."""
+        exact = self._policy.rules.stack.exact
+        for row in self._by_preference:
+            if any(in_release(entry, version) for entry in row.members.get(anchor, ())):
+                return {name: entries for name, entries in row.members.items() if name not in exact}
+        return {}
+
+    def _nearest_row(self, sdk: str | None, version: Version) -> Row:
+        """Return an SDK's newest row whose anchor is not newer, or else its oldest row."""
+        rows = sorted(self._rows_of(self._nearest_listed_sdk(sdk)), key=self._anchor_version)
+        not_newer = [row for row in rows if self._anchor_version(row) <= version]
+        if not_newer:
+            return not_newer[-1]
+        return rows[0] if rows else Row()
+
+
+def _are_different_sdks(one: str | None, other: str | None) -> bool:
+    """An unknown SDK differs from no other."""
+    if not one or not other:
+        return False
+    return not same_sdk(one, other)

@@ -1,4 +1,4 @@
-"""The merged rules, asked about names."""
+"""Look up the merged rules that apply to a package name or a version label."""
 
 from __future__ import annotations
 
@@ -32,126 +32,176 @@ R = TypeVar("R", bound=NameRule)
 
 
 class Policy:
-    """Answers for one platform and one target."""
+    """The rules of one platform, for a target with the given environment markers."""
 
     def __init__(self, rules: Rules, markers: Mapping[str, str]) -> None:
         self.rules = rules
         self.platform = rules.platform
         self.markers = markers
         self.anchor = rules.stack.anchor
-        self.foreign_builds = [b for b in rules.builds if b.id not in rules.stack.native]
+        self.foreign_builds = [build for build in rules.builds if not self.is_native(build)]
         self.row_members = frozenset(name for row in rules.rows for name in row.members)
         self._providers = {canonicalize_name(rule.id): rule.by for rule in rules.provides}
-        self._pins: dict[str, SourceBinding | None] = {}
+        self._bindings: dict[str, SourceBinding | None] = {}
         self._denials: dict[tuple[str, frozenset[str]], DenyRule | None] = {}
 
-    def _matching(self, rules: Iterable[R], name: str) -> list[R]:
+    def matching(self, rules: Iterable[R], name: str) -> list[R]:
+        """Return the rules that match a name and apply to this platform, weakest first."""
         native = self.rules.stack.native
         return [rule for rule in rules if name in rule.names and rule.build not in native]
 
+    def _strongest(self, rules: Iterable[R], name: str) -> R | None:
+        matching = self.matching(rules, name)
+        return matching[-1] if matching else None
+
+    # Sources
+
     def binding(self, name: str) -> SourceBinding | None:
-        """Return the rule that ties a name to a source."""
-        if name not in self._pins:
-            self._pins[name] = next(reversed(self._matching(self.rules.pinned, name)), None)
-        return self._pins[name]
+        """Return the rule that binds a name to a source."""
+        if name not in self._bindings:
+            self._bindings[name] = self._strongest(self.rules.pinned, name)
+        return self._bindings[name]
+
+    def source(self, binding: SourceBinding, sdk: str | None, public: Source) -> Source:
+        """Return the source of a binding. `public` is the public index, without extra indexes."""
+        rule = next((rule for rule in self.rules.sources if rule.id == binding.source), None)
+        location = url_for(rule, sdk) if rule else PUBLIC
+        if rule is None or location == PUBLIC:
+            return Source(PUBLIC, public.locations, user_named=True)
+        locations: tuple[IndexLocation, ...] = ()
+        if location:
+            locations = (IndexLocation(SafeUrl.from_location(location), IndexLayout.EITHER),)
+        return Source(rule.id, locations, user_named=rule.layer > Layer.BUILT_IN)
+
+    def expects_label(self, binding: SourceBinding) -> bool:
+        """Whether the files for this target at the binding's source always have a label."""
+        if not binding.labels:
+            return False
+        if isinstance(binding.unlabelled, bool):
+            return not binding.unlabelled
+        return not marker_applies(binding.unlabelled, self.markers)
+
+    # Denials and allowances
 
     def denial(self, name: str, extras: frozenset[str] = frozenset()) -> DenyRule | None:
-        """Return the rule that refuses a name, unless one of equal or higher rank lifts it."""
+        """Return the rule that denies a name, unless a rule of equal or higher rank allows it."""
         if (name, extras) not in self._denials:
             denial = self._strongest_denial(name, extras)
-            lifting = [*self._matching(self.rules.allowed, name), self.binding(name)]
-            if denial and any(rule and rule.rank >= denial.rank for rule in lifting):
+            if denial and self._is_lifted(name, denial):
                 denial = None
             self._denials[name, extras] = denial
         return self._denials[name, extras]
 
     def _strongest_denial(self, name: str, extras: frozenset[str]) -> DenyRule | None:
-        for rule in reversed(self._matching(self.rules.denied, name)):
+        for rule in reversed(self.matching(self.rules.denied, name)):
             if not rule.extras or any(canonicalize_name(extra) in rule.extras for extra in extras):
                 return rule
         return None
 
+    def _is_lifted(self, name: str, denial: DenyRule) -> bool:
+        binding = self.binding(name)
+        if binding and binding.rank >= denial.rank:
+            return True
+        return any(rule.rank >= denial.rank for rule in self.matching(self.rules.allowed, name))
+
     def content_allowance(self, name: str) -> AllowRule | None:
-        """Return the rule by which a package's files pass, whatever is in them."""
-        waivers = [rule for rule in self._matching(self.rules.allowed, name) if rule.contents]
-        return waivers[-1] if waivers else None
+        """Return the rule that allows a package whatever its files contain."""
+        return self._strongest((rule for rule in self.rules.allowed if rule.contents), name)
 
     def user_allowance(self, name: str) -> AllowRule | None:
-        """Return the user's own exception for a name, if there is one."""
-        own = [r for r in self._matching(self.rules.allowed, name) if r.layer > Layer.BUILT_IN]
-        return own[-1] if own else None
+        """Return the rule that allows a name, if it is not a built-in one."""
+        from_user = (rule for rule in self.rules.allowed if rule.layer > Layer.BUILT_IN)
+        return self._strongest(from_user, name)
+
+    def is_allowed_by_user(self, name: str) -> bool:
+        """Whether the user has allowed a package with any label and any contents."""
+        allowance = self.user_allowance(name)
+        return allowance is not None and allowance.contents
+
+    def advice(self, name: str) -> list[NameRule]:
+        """Return the rules that have a note about a package."""
+        return self.matching(self.rules.advice, name)
+
+    # Dependencies
 
     def optional(self, parent: str, name: str) -> OptionalRule | None:
-        """Return the rule by which `parent` does without a denied dependency."""
-        rules = self._matching(self.rules.optional, name)
-        return next((rule for rule in reversed(rules) if parent in rule.parents), None)
+        """Return the rule that lets `parent` work without a denied dependency."""
+        for rule in reversed(self.matching(self.rules.optional, name)):
+            if parent in rule.parents:
+                return rule
+        return None
 
     def overridden(
         self, parent: str, requirement: Requirement
     ) -> tuple[Requirement | None, OverrideRule | None]:
-        """Return what takes a dependency's place, if anything does, and by which rule."""
+        """Return a dependency after overrides (None if dropped), and the rule that changed it."""
         if not self.rules.overrides:
             return requirement, None
-        rules = self._matching(self.rules.overrides, canonicalize_name(requirement.name))
-        for rule in reversed(rules):
-            if parent in rule.parents and (parent != ROW or ROW in rule.parents.items):
-                return Requirement(rule.use) if rule.use else None, rule
+        name = canonicalize_name(requirement.name)
+        for rule in reversed(self.matching(self.rules.overrides, name)):
+            # A wildcard such as `*` matches every package, but not the limits of a row.
+            parents = rule.parents.items if parent == ROW else rule.parents
+            if parent in parents:
+                replacement = Requirement(rule.use) if rule.use else None
+                return replacement, rule
         return requirement, None
 
     def dependencies(self, metadata: CoreMetadata, extra: str = "") -> list[Requirement]:
-        """Return what a release, or one of its extras, needs on the target after overrides."""
-        declared = requirements_of(metadata, self.markers, extra)[0]
-        return list(
-            filter(None, (self.overridden(metadata.name, dependency)[0] for dependency in declared))
-        )
+        """Return the dependencies of a package or of one extra on the target, after overrides."""
+        declared, _ = requirements_of(metadata, self.markers, extra)
+        return self._after_overrides(metadata.name, declared)
 
     def limits(self, row: Row) -> list[Requirement]:
         """Return a row's limits on the target, after overrides."""
-        own = (limit for limit in row.limits if marker_applies(limit.marker, self.markers))
-        return list(filter(None, (self.overridden(ROW, limit)[0] for limit in own)))
+        applying = [limit for limit in row.limits if marker_applies(limit.marker, self.markers)]
+        return self._after_overrides(ROW, applying)
 
-    def advice(self, name: str) -> list[NameRule]:
-        return self._matching(self.rules.advice, name)
+    def _after_overrides(self, parent: str, declared: Iterable[Requirement]) -> list[Requirement]:
+        requirements = []
+        for original in declared:
+            requirement, _ = self.overridden(parent, original)
+            if requirement:
+                requirements.append(requirement)
+        return requirements
 
-    def about(self, name: str) -> list[tuple[str, NameRule]]:
-        """Return the lesser rules on a name, each with words that lead up to it."""
-        kinds: dict[str, Iterable[NameRule]] = {
-            "allowed by": self.rules.allowed,
-            "optional for some packages, by": self.rules.optional,
-            "kept once installed, by": self.rules.protected,
-            "needed by the system, by": self.rules.system,
-            "overridden for some packages, by": self.rules.overrides,
-            "advice in": self.rules.advice,
-        }
-        return [(words, r) for words, rules in kinds.items() for r in self._matching(rules, name)]
+    # The stack
 
     def is_system(self, name: str) -> bool:
-        """Whether the SDK needs this package, although no metadata says so."""
-        return bool(self._matching(self.rules.system, name))
+        """Whether the SDK needs a package that no metadata declares."""
+        return bool(self.matching(self.rules.system, name))
 
     def providers(self, name: NormalizedName) -> tuple[NormalizedName, ...]:
         """Return the other distributions that install the same import package."""
         return self._providers.get(name, ())
 
     def conflicting_names(self, name: NormalizedName) -> set[NormalizedName]:
-        """Return the distributions that cannot be installed beside this one."""
-        groups = [{provided, *by} for provided, by in self._providers.items()]
-        return {other for group in groups if name in group for other in group} - {name}
+        """Return the distributions that cannot be installed together with this one."""
+        names: set[NormalizedName] = set()
+        for provided, providers in self._providers.items():
+            if name == provided or name in providers:
+                names.update((provided, *providers))
+        return names - {name}
 
     def in_stack(self, name: NormalizedName) -> bool:
-        """Whether a package is kept once it is installed."""
+        """Whether a package is a vendor package, which is kept once it is installed."""
         return bool(
             self.binding(name)
             or self.conflicting_names(name)
-            or self._matching(self.rules.protected, name)
+            or self.matching(self.rules.protected, name)
         )
 
+    # Builds and their labels
+
     def build_of(self, label: str | None) -> BuildKind | None:
-        """Return the kind of build that a local version label names."""
-        named = [build for build in self.rules.builds if label in build.labels]
-        return next((b for b in named if self.is_native(b)), named[0] if named else None)
+        """Return the kind of build that a local version label names, preferring a native one."""
+        builds = [build for build in self.rules.builds if label in build.labels]
+        for build in builds:
+            if self.is_native(build):
+                return build
+        return builds[0] if builds else None
 
     def is_native(self, build: BuildKind) -> bool:
+        """Whether a kind of build runs on this platform."""
         return build.id in self.rules.stack.native
 
     def is_vendor_label(self, label: str | None) -> bool:
@@ -164,48 +214,25 @@ class Policy:
         return build.id in self.rules.stack.imitates
 
     def foreign_label(self, name: str, label: str | None) -> BuildKind | None:
-        """Return the build that a label names, if this package may not be such a build."""
-        build, binding = self.build_of(label), self.binding(name)
+        """Return the build that a label names, if such a build of this package is not allowed."""
+        build = self.build_of(label)
         if build is None or self.is_native(build) or self.is_allowed_by_user(name):
             return None
-        if binding and label in binding.labels:
-            return None
-        return None if build.portable and binding is None else build
-
-    def is_allowed_by_user(self, name: str) -> bool:
-        """Whether the user has let this package through, label and contents included."""
-        allowance = self.user_allowance(name)
-        return allowance is not None and allowance.contents
+        binding = self.binding(name)
+        if binding is None:
+            return None if build.portable else build
+        return None if label in binding.labels else build
 
     def sdk_of(self, name: str, version: Version) -> str | None:
-        """Return the SDK that a label names. An unpinned package's is read like the anchor's."""
+        """Return the SDK in a label. A package without a binding uses the anchor's pattern."""
         binding = self.binding(name) or self.binding(self.anchor or "")
-        match = (
-            binding.sdk_label.search(version.local or "") if binding and binding.sdk_label else None
-        )
+        if binding is None or binding.sdk_label is None:
+            return None
+        match = binding.sdk_label.search(version.local or "")
         return ".".join(filter(None, match.groups())) if match else None
-
-    def expects_label(self, binding: SourceBinding) -> bool:
-        """Whether this target's files from the rule's own source always carry a label."""
-        if isinstance(binding.unlabelled, bool):
-            return bool(binding.labels) and not binding.unlabelled
-        return bool(binding.labels) and not marker_applies(binding.unlabelled, self.markers)
-
-    def source(self, binding: SourceBinding, sdk: str | None, public: Source) -> Source:
-        """Return where a pinned package lives. `public` is the public index alone."""
-        rule = next((rule for rule in self.rules.sources if rule.id == binding.source), None)
-        location = url_for(rule, sdk) if rule else PUBLIC
-        if rule is None or location == PUBLIC:
-            return Source(PUBLIC, public.locations, user_named=True)
-        locations = (
-            (IndexLocation(SafeUrl.from_location(location), IndexLayout.EITHER),)
-            if location
-            else ()
-        )
-        return Source(rule.id, locations, user_named=rule.layer > Layer.BUILT_IN)
 
 
 def url_for(source: SourceRule, sdk: str | None) -> str:
-    """Return a source's address for an SDK."""
+    """Return a source's URL or path for an SDK."""
     nearest = nearest_sdk(sdk, source.by_sdk) if sdk else None
     return source.by_sdk[nearest] if nearest else source.url

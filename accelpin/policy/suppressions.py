@@ -1,4 +1,4 @@
-"""How much a finding of `check` counts: comments that excuse a line, and set severities."""
+"""Ignore comments and configured severities, which decide what `check` reports."""
 
 from __future__ import annotations
 
@@ -8,50 +8,70 @@ from dataclasses import replace
 
 from accelpin.models.findings import Code, Finding, Origin, Severity, note, suggest, warning
 
-_EXCUSE = re.compile(r"(?:^|\s)#.*?\baccelpin:\s*ignore\b(?:\s*\[([^\]]*)\])?")
-_CODES = {code.value for code in Code}
+_IGNORE_COMMENT = re.compile(r"(?:^|\s)#.*?\baccelpin:\s*ignore\b(?:\s*\[([^\]]*)\])?")
+_KNOWN_CODES = {code.value for code in Code}
 
 
 class Suppressions:
+    """The `# accelpin: ignore[CODE]` comments in the checked files."""
+
     def __init__(self, texts: Mapping[str, Sequence[str]], honoured: bool) -> None:
+        """`texts` has the lines of each file. Unless `honoured`, the comments have no effect."""
         self._honoured = honoured
         self._codes: dict[Origin, set[str]] = {}
         for file, lines in texts.items():
-            for number, line in enumerate(lines, start=1):
-                match = _EXCUSE.search(line) if "accelpin:" in line else None
-                while match and number > 1 and lines[number - 2].endswith("\\"):
-                    number -= 1  # a continued requirement is known by its first line
-                if match:
-                    words = (match[1] or "").replace(",", " ").split()
-                    self._codes.setdefault(Origin(file, number), set()).update(words)
-        self.used = 0
+            for line_number, codes in _ignore_comments(lines):
+                self._codes.setdefault(Origin(file, line_number), set()).update(codes)
+        self.used = 0  # how many findings were left out
 
     def covers(self, origin: Origin) -> bool:
+        """Whether a line has an ignore comment that is honoured."""
         return self._honoured and origin in self._codes
 
     def applied(self, findings: Iterable[Finding]) -> Iterator[Finding]:
-        """Leave out what is excused, and add a word on each comment that has no effect."""
+        """Leave out the ignored findings, and report each comment that has no effect."""
         for finding in findings:
             origin = finding.origin
-            if not (origin and finding.code.value in self._codes.get(origin, ())):
+            if origin is None or finding.code.value not in self._codes.get(origin, ()):
                 yield finding
             elif self._honoured:
                 self.used += 1
             else:
-                hint = "the rules in use must say `excuses = true`"
                 yield finding
-                yield note(Code.EXCUSE, "this comment is not honoured", origin=origin, hint=hint)
+                message = "this ignore comment has no effect, because ignore comments are off"
+                hint = "set `excuses = true` in the rule file that is in use"
+                yield note(Code.EXCUSE, message, origin=origin, hint=hint)
+        yield from self._invalid_comments()
+
+    def _invalid_comments(self) -> Iterator[Finding]:
         for origin, codes in self._codes.items():
             if not codes:
-                hint = "write it as in: # accelpin: ignore[denied-package]"
-                yield warning(Code.EXCUSE, "this comment names no code", origin=origin, hint=hint)
-            for word in sorted(codes - _CODES):
-                message = f"there is no code named {word!r}"
-                yield warning(Code.EXCUSE, message, origin=origin, hint=suggest(word, _CODES))
+                message = "this ignore comment names no code"
+                hint = "for example: # accelpin: ignore[denied-package]"
+                yield warning(Code.EXCUSE, message, origin=origin, hint=hint)
+            for code in sorted(codes - _KNOWN_CODES):
+                message = f"there is no code named {code!r}"
+                yield warning(Code.EXCUSE, message, origin=origin, hint=suggest(code, _KNOWN_CODES))
+
+
+def _ignore_comments(lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield each comment's codes, with the number of the line where its requirement starts."""
+    for index, line in enumerate(lines):
+        match = _IGNORE_COMMENT.search(line) if "accelpin:" in line else None
+        if match is None:
+            continue
+        start = index
+        while start > 0 and lines[start - 1].endswith("\\"):
+            start -= 1
+        codes = match[1] or ""
+        yield start + 1, codes.replace(",", " ").split()
 
 
 def weighed(findings: Iterable[Finding], severities: Mapping[str, str]) -> Iterator[Finding]:
+    """Apply the `severity` setting, which maps a code to a severity or to "off"."""
     for finding in findings:
-        level = severities.get(finding.code.value)
-        if level != "off":
-            yield replace(finding, severity=Severity(level)) if level else finding
+        severity = severities.get(finding.code.value)
+        if severity is None:
+            yield finding
+        elif severity != "off":
+            yield replace(finding, severity=Severity(severity))

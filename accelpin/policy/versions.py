@@ -1,159 +1,122 @@
-"""How vendor versions and SDK names compare. Neither follows PEP 440."""
+"""Compare vendor versions and SDK versions, neither of which follows PEP 440."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 
 from packaging.specifiers import Specifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from accelpin.models.filenames import parse_version
+from accelpin.models.filenames import CACHE_SIZE, parse_version
 from accelpin.models.requirements import RequirementLine
 
-
-@cache
-def base_of(version: Version) -> Version:
-    """Return the release that a vendor's build was made from: 2.9.1 for 2.9.1.post1+musa."""
-    return Version(version.base_version)
+_EXACT_OPERATORS = ("==", "===")
+_SDK_KEY_LENGTH = 6
 
 
-def _is_literal(clause: Specifier) -> bool:
-    if clause.operator == "===":
-        return True
-    named = Version(clause.version.removesuffix(".*"))
-    return named.is_prerelease or named.is_postrelease
+# Specifiers
 
 
 def admits(specifier: SpecifierSet, version: Version) -> bool:
-    """Compare a stack member as its base release, unless a clause asks for more detail."""
+    """Whether a vendor's version matches, as its base version unless a clause is more exact."""
     base = Version(f"{version.base_version}+{version.local}") if version.local else base_of(version)
     return all(
-        clause.contains(version if _is_literal(clause) else base, prereleases=True)
+        clause.contains(version if _needs_full_version(clause) else base, prereleases=True)
         for clause in specifier
     )
 
 
+def _needs_full_version(clause: Specifier) -> bool:
+    if clause.operator == "===":
+        return True
+    version = Version(clause.version.removesuffix(".*"))
+    return version.is_prerelease or version.is_postrelease
+
+
 def is_exact(specifier: SpecifierSet) -> bool:
-    """Whether a specifier names one version."""
-    return any(c.operator in ("==", "===") and not c.version.endswith(".*") for c in specifier)
-
-
-def pinned_label(specifier: SpecifierSet) -> str | None:
-    """Return the local label that a specifier demands, such as cu121."""
-    for clause in specifier:
-        version = parse_version(clause.version) if "+" in clause.version else None
-        if clause.operator in ("==", "===") and version:
-            return version.local
-    return None
-
-
-def specifier_of(line: RequirementLine) -> SpecifierSet:
-    """Return what a line says about the version, counting a wheel's file name."""
-    if line.url and line.url.filename.endswith(".whl"):
-        try:
-            return SpecifierSet(f"=={parse_wheel_filename(line.url.filename)[1]}")
-        except ValueError:
-            pass  # the catalog words that
-    return line.specifier
-
-
-def relaxed(specifier: SpecifierSet, upward: bool = False) -> SpecifierSet:
-    """Drop the pins and caps, but no minimum: that is a real need. `upward` keeps a pin as one."""
-    clauses = [str(c) for c in specifier if c.operator in (">", ">=", "!=")]
-    pins = [c for c in specifier if c.operator in ("==", "===", "~=") and upward]
-    return SpecifierSet(",".join([*clauses, *(f">={v}" for c in pins if (v := _named(c)))]))
-
-
-def named_version(specifier: SpecifierSet) -> Version | None:
-    """Return the version that a pin or a cap names, without its label."""
-    return min(filter(None, (_named(c) for c in specifier if c.operator[0] in "=~<")), default=None)
-
-
-def _named(clause: Specifier) -> Version | None:
-    return parse_version(clause.version.removesuffix(".*").partition("+")[0])
-
-
-def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:
-    """Order by the size of the move: within the series, then upward, then downward."""
-    ordered, series = sorted(set(versions)), aim.release[:2]
-    ordered = [v for v in ordered if base_of(v) >= aim] + [
-        v for v in ordered[::-1] if base_of(v) < aim
-    ]
-    return sorted(
-        ordered, key=lambda version: (version.release[:2] != series, version.is_prerelease)
+    """Whether a specifier pins one version."""
+    return any(
+        clause.operator in _EXACT_OPERATORS and not clause.version.endswith(".*")
+        for clause in specifier
     )
 
 
+def pinned_label(specifier: SpecifierSet) -> str | None:
+    """Return the local version label that a specifier pins, such as cu121."""
+    for clause in specifier:
+        if "+" in clause.version and clause.operator in _EXACT_OPERATORS:
+            version = parse_version(clause.version)
+            if version:
+                return version.local
+    return None
+
+
+def named_version(specifier: SpecifierSet) -> Version | None:
+    """Return the lowest version in a pin or an upper bound, without its label."""
+    versions = [
+        _version_in(clause)
+        for clause in specifier
+        if clause.operator in ("==", "===", "~=", "<", "<=")
+    ]
+    return min(filter(None, versions), default=None)
+
+
+def _version_in(clause: Specifier) -> Version | None:
+    return parse_version(clause.version.removesuffix(".*").partition("+")[0])
+
+
+def relaxed(specifier: SpecifierSet, upward: bool = False) -> SpecifierSet:
+    """Drop the pins and upper bounds. With `upward`, a pin becomes a lower bound.
+
+    Lower bounds and exclusions stay, because the project really depends on them.
+    """
+    clauses = [str(clause) for clause in specifier if clause.operator in (">", ">=", "!=")]
+    if upward:
+        for clause in specifier:
+            if clause.operator in ("==", "===", "~=") and (version := _version_in(clause)):
+                clauses.append(f">={version}")
+    return SpecifierSet(",".join(clauses))
+
+
 def unlabelled(specifier: SpecifierSet) -> SpecifierSet:
-    """Return a specifier for any build of the same releases."""
-    clauses = (c for c in specifier if c.operator != "===" or parse_version(c.version))
-    return SpecifierSet(",".join(str(c).partition("+")[0].replace("===", "==") for c in clauses))
+    """Return a specifier for any build of the same versions."""
+    clauses = []
+    for clause in specifier:
+        if clause.operator == "===" and parse_version(clause.version) is None:
+            continue
+        without_label = str(clause).partition("+")[0]
+        clauses.append(without_label.replace("===", "=="))
+    return SpecifierSet(",".join(clauses))
 
 
-def could_satisfy(specifier: SpecifierSet, release: str) -> bool:
-    """Whether some build of a row's entry would meet a specifier, labels aside."""
-    plain = unlabelled(specifier)
-    if release.endswith(".*"):
-        return not (plain & f"=={release}").is_unsatisfiable()
-    named = [parse_version(clause.version) for clause in plain if clause.operator.startswith("==")]
-    builds = [lowest_version(release), *(v for v in named if v and in_release(release, v))]
-    return any(admits(plain, version) for version in builds)
+# Requirement lines
 
 
-def lowest_version(release: str) -> Version:
-    """Return the lowest version that a row's entry stands for."""
-    return Version(release.removesuffix(".*"))
-
-
-def in_release(release: str, version: Version, exact: bool = False) -> bool:
-    """Whether a version is what a row's entry means: `2.9.*`, `2.9.1` or `2.7.1.post8`."""
-    listed = lowest_version(release)
-    if release.endswith(".*"):
-        return (*version.release, 0, 0)[: len(listed.release)] == listed.release
-    if exact or listed.is_prerelease or listed.is_postrelease:
-        return Version(version.public) == listed
-    return base_of(version) == listed
-
-
-def sdk_key(sdk: str) -> tuple[int, ...]:
-    """Order SDK names by their numbers; 8.3.RC1 comes before 8.3.0, and 5.2 is 5.2.0."""
-    key: list[int] = []
-    for word, digits in re.findall(r"([a-z]*)(\d{1,9})", sdk.lower()):
-        key += [-1, int(digits)] if word and key else [int(digits)]
-    return (*key, *[0] * (6 - len(key)))
-
-
-def same_sdk(one: str, other: str) -> bool:
-    return sdk_key(one) == sdk_key(other)
-
-
-def nearest_sdk(sdk: str, known: Iterable[str]) -> str | None:
-    """Return the known SDK that shares most leading numbers; of those, the closest below."""
-    wanted = sdk_key(sdk)
-
-    def closeness(other: str) -> tuple[int, bool, tuple[int, ...]]:
-        key = sdk_key(other)
-        shared = next((n for n, (a, b) in enumerate(zip(key, wanted)) if a != b), len(key))
-        below = key <= wanted
-        return shared, below, key if below else tuple(-part for part in key)
-
-    return max(known, key=closeness, default=None)
+def specifier_of(line: RequirementLine) -> SpecifierSet:
+    """Return a line's specifier. For a wheel's URL, that is the version in the file name."""
+    if line.url and line.url.filename.endswith(".whl"):
+        try:
+            _, version, _, _ = parse_wheel_filename(line.url.filename)
+            return SpecifierSet(f"=={version}")
+        except ValueError:
+            pass  # the repository reports an invalid file name
+    return line.specifier
 
 
 def with_specifier(
     line: RequirementLine, specifier: SpecifierSet, name: str | None = None
 ) -> RequirementLine:
-    """Return a line that asks an index for other releases, or another name. Hashes cannot stay."""
-    shown = name or (line.text[: len(line.name or "")] if _starts_with_name(line) else line.name)
+    """Return a line with another specifier, or another name, and without its URL and hashes."""
+    name = name or _name_as_written(line)
     extras = f"[{','.join(sorted(line.extras))}]" if line.extras else ""
     return replace(
         line,
-        name=canonicalize_name(shown or ""),
-        text=f"{shown}{extras}{specifier}",
+        name=canonicalize_name(name),
+        text=f"{name}{extras}{specifier}",
         specifier=specifier,
         url=None,
         editable=False,
@@ -161,5 +124,96 @@ def with_specifier(
     )
 
 
-def _starts_with_name(line: RequirementLine) -> bool:
-    return canonicalize_name(line.text[: len(line.name or "")]) == line.name
+def _name_as_written(line: RequirementLine) -> str:
+    name = line.name or ""
+    written = line.text[: len(name)]
+    return written if canonicalize_name(written) == name else name
+
+
+# Versions, and the entries of a row: `2.9.*`, `2.9.1` or `2.7.1.post8`
+
+
+@lru_cache(CACHE_SIZE)
+def base_of(version: Version) -> Version:
+    """Return the version that a vendor's build was made from: 2.9.1 for 2.9.1.post1+musa."""
+    return Version(version.base_version)
+
+
+def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:
+    """Order by the distance from `aim`: its own series first, and newer before older."""
+    ascending = sorted(set(versions))
+    newer = [version for version in ascending if base_of(version) >= aim]
+    older = [version for version in reversed(ascending) if base_of(version) < aim]
+    series = aim.release[:2]
+    return sorted(
+        newer + older, key=lambda version: (version.release[:2] != series, version.is_prerelease)
+    )
+
+
+def lowest_version(release: str) -> Version:
+    """Return the lowest version that matches a row's entry."""
+    return Version(release.removesuffix(".*"))
+
+
+def in_release(release: str, version: Version, exact: bool = False) -> bool:
+    """Whether a version matches a row's entry. Unless `exact`, 2.9.1 includes 2.9.1.post1."""
+    listed = lowest_version(release)
+    if release.endswith(".*"):
+        padded = (*version.release, 0, 0)
+        return padded[: len(listed.release)] == listed.release
+    if exact or listed.is_prerelease or listed.is_postrelease:
+        return Version(version.public) == listed
+    return base_of(version) == listed
+
+
+def could_satisfy(specifier: SpecifierSet, release: str) -> bool:
+    """Whether some build of a row's entry would match a specifier, ignoring labels."""
+    specifier = unlabelled(specifier)
+    if release.endswith(".*"):
+        return not (specifier & f"=={release}").is_unsatisfiable()
+    builds = [lowest_version(release)]
+    for clause in specifier:
+        pinned = parse_version(clause.version) if clause.operator == "==" else None
+        if pinned and in_release(release, pinned):
+            builds.append(pinned)
+    return any(admits(specifier, version) for version in builds)
+
+
+# SDK versions
+
+
+def sdk_key(sdk: str) -> tuple[int, ...]:
+    """Return a sort key for an SDK version: 8.3.RC1 is before 8.3.0, and 5.2 equals 5.2.0."""
+    key: list[int] = []
+    for letters, digits in re.findall(r"([a-z]*)(\d{1,9})", sdk.lower()):
+        if letters and key:
+            key.append(-1)  # a pre-release; letters at the start are only a prefix
+        key.append(int(digits))
+    padding = [0] * (_SDK_KEY_LENGTH - len(key))
+    return (*key, *padding)
+
+
+def same_sdk(one: str, other: str) -> bool:
+    """Whether two texts name the same SDK version."""
+    return sdk_key(one) == sdk_key(other)
+
+
+def nearest_sdk(sdk: str, known: Iterable[str]) -> str | None:
+    """Return the known SDK that shares the most leading numbers, preferring the next older one."""
+    wanted = sdk_key(sdk)
+
+    def closeness(candidate: str) -> tuple[int, bool, tuple[int, ...]]:
+        key = sdk_key(candidate)
+        shared = _common_prefix_length(key, wanted)
+        if key <= wanted:
+            return shared, True, key
+        return shared, False, tuple(-part for part in key)
+
+    return max(known, key=closeness, default=None)
+
+
+def _common_prefix_length(key: tuple[int, ...], wanted: tuple[int, ...]) -> int:
+    for position, (part, wanted_part) in enumerate(zip(key, wanted)):
+        if part != wanted_part:
+            return position
+    return len(key)

@@ -1,1 +1,1 @@
-"""Findings, plans and rules as text."""
+"""Render results as text or JSON. Nothing here prints."""

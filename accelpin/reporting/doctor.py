@@ -1,4 +1,4 @@
-"""What `doctor` finds, as a table that can be pasted, or as JSON."""
+"""The results of `doctor`, as a table or as JSON."""
 
 from __future__ import annotations
 
@@ -9,18 +9,25 @@ from accelpin.models.urls import redact
 from accelpin.reporting.install_report import as_json
 
 JSON_FORMAT = 1
+_JSON_KEYS = ("check", "status", "message", "cause", "fix")
+_STATUS_WIDTH = 8
 
 
 def table_lines(results: Sequence[Diagnostic]) -> Iterator[str]:
-    width = max((len(result.check) for result in results), default=0)
+    """Yield one line for each check, with its cause and fix below it."""
+    check_width = max((len(result.check) for result in results), default=0)
+    indent = " " * (_STATUS_WIDTH + 1 + check_width + 4)
     for result in results:
-        yield f"{result.status:8} {result.check:{width}}  {result.message}"
-        for label, text in (("cause", result.cause), ("fix", result.fix)):
-            if text:
-                yield f"{'':8} {'':{width}}    {label}: {text}"
+        yield f"{result.status:{_STATUS_WIDTH}} {result.check:{check_width}}  {result.message}"
+        if result.cause:
+            yield f"{indent}cause: {result.cause}"
+        if result.fix:
+            yield f"{indent}fix: {result.fix}"
 
 
 def json_text(results: Sequence[Diagnostic], about: Mapping[str, str | None]) -> str:
-    keys = ("check", "status", "message", "cause", "fix")
-    checks = [{key: redact(getattr(result, key)) or None for key in keys} for result in results]
+    """Return the JSON document. `about` has more top-level keys, such as the platform."""
+    checks = [
+        {key: redact(getattr(result, key)) or None for key in _JSON_KEYS} for result in results
+    ]
     return as_json({"version": JSON_FORMAT, **about, "checks": checks})

@@ -1,4 +1,4 @@
-"""Many lines that one rule denies, such as the nvidia-* lines of a frozen file, as one error."""
+"""Combine the errors that one rule causes, such as for the nvidia-* lines of `pip freeze`."""
 
 from __future__ import annotations
 
@@ -11,17 +11,21 @@ _SMALLEST_GROUP = 3
 
 
 def grouped(findings: Sequence[Finding]) -> list[Finding]:
-    """Join findings for people to read. Reports for programs keep one finding a line."""
+    """Group findings for text output. The formats for programs keep one finding for each line."""
     groups: dict[object, list[Finding]] = {}
     for position, finding in enumerate(findings):
-        groups.setdefault(_key(finding) or position, []).append(finding)
+        groups.setdefault(_group_key(finding) or position, []).append(finding)
     result = []
     for group in groups.values():
-        result += [_joined(group)] if len(group) >= _SMALLEST_GROUP else group
+        if len(group) >= _SMALLEST_GROUP:
+            result.append(_combine(group))
+        else:
+            result.extend(group)
     return result
 
 
-def _key(finding: Finding) -> tuple[object, ...] | None:
+def _group_key(finding: Finding) -> tuple[object, ...] | None:
+    """Return None for a finding that stays separate, such as one with its own replacement."""
     rule = finding.rule
     if finding.code is not Code.DENIED_PACKAGE or rule is None or rule.instead:
         return None
@@ -29,7 +33,7 @@ def _key(finding: Finding) -> tuple[object, ...] | None:
     return rule.id, rule.file, file, finding.severity, finding.accel
 
 
-def _joined(group: Sequence[Finding]) -> Finding:
+def _combine(group: Sequence[Finding]) -> Finding:
     first = group[0]
     rule = first.rule
     assert rule

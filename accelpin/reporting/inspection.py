@@ -14,6 +14,7 @@ JSON_FORMAT = 1
 
 
 def json_text(inspections: Sequence[Inspection]) -> str:
+    """Return the JSON document for all the inspected packages."""
     wheels = [
         {
             "name": inspection.name,
@@ -34,9 +35,12 @@ def json_text(inspections: Sequence[Inspection]) -> str:
 
 
 def text_lines(inspection: Inspection) -> Iterator[str]:
+    """Yield the facts about one package, then the verdict and its evidence."""
     yield f"{inspection.name} {inspection.version} ({inspection.location})"
     tags = ", ".join(inspection.tags) or "no tags are recorded"
-    yield f"  for: {tags}" if inspection.is_compatible else f"  for: {tags} (not the target)"
+    if not inspection.is_compatible:
+        tags += " (not the target)"
+    yield f"  for: {tags}"
     yield f"  build: {inspection.build.title if inspection.build else 'no sign of a platform'}"
     libraries = f"  shared libraries: {inspection.library_count}"
     if inspection.library_count and not inspection.links:
@@ -56,7 +60,7 @@ def _verdict(inspection: Inspection) -> str:
 
 
 def _evidence(inspection: Inspection) -> list[str]:
-    """Return one line for each check that has something against the wheel."""
+    """Return one line for each check that has an objection."""
     lines = []
     for check in Check:
         objections = [objection for objection in inspection.objections if objection.check is check]

@@ -1,4 +1,4 @@
-"""--report: pip's installation report, with the real origins and an `accelpin` key."""
+"""--report: pip's installation report, with the original URLs and an `accelpin` key."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from accelpin import __version__
+from accelpin.models.files import IndexFile
 from accelpin.models.findings import Finding
 from accelpin.models.metadata import fields_of
-from accelpin.models.plan import Action, Plan, PlanStep
+from accelpin.models.plan import Action, Plan, PlanStep, ResolvedPackage
 from accelpin.models.target import Environment
 from accelpin.models.urls import redact
 
 FORMAT = 1
-_REPEATED = {
+_MULTIPLE_USE_FIELDS = {
     "classifier", "dynamic", "import_name", "import_namespace", "license_file", "obsoletes_dist",
     "platform", "project_url", "provides_dist", "provides_extra", "requires_dist",
     "requires_external", "supported_platform",
@@ -31,35 +32,19 @@ def report(
     headers: Mapping[str, str],
     pip_version: str,
 ) -> str:
-    """`origins` holds each incoming package's PEP 610 description; `headers`, its wheel's."""
+    """Return the report as JSON.
+
+    For each package to install, `origins` has its PEP 610 data and `headers` its wheel's metadata.
+    """
     resolution = plan.resolution
     install = [
-        {
-            "download_info": origins[package.name],
-            "is_direct": file.direct is not None,
-            "is_yanked": file.yanked is not None,
-            "requested": package.requested,
-            **({"requested_extras": sorted(package.extras)} if package.extras else {}),
-            "metadata": {
-                "name": package.name,
-                "version": str(package.version),
-                **_metadata(headers.get(package.name, package.metadata.headers)),
-            },
-        }
+        _install_item(
+            package,
+            file,
+            download_info=origins[package.name],
+            headers=headers.get(package.name, package.metadata.headers),
+        )
         for package, file in plan.incoming
-    ]
-    packages = [
-        {
-            "name": step.name,
-            "action": step.action.value,
-            "version": str(step.package.version) if step.package else None,
-            "previous_version": str(step.old.version) if step.old else None,
-            "source": _source(step),
-            "standing": member.provenance.value
-            if (member := environment.stack.get(step.name))
-            else None,
-        }
-        for step in plan.steps
     ]
     document = {
         "version": "1",
@@ -72,7 +57,7 @@ def report(
             "accel": accel,
             "sdk": resolution.sdk,
             "row": resolution.row.id if resolution.row else None,
-            "packages": packages,
+            "packages": [_step_json(step, environment) for step in plan.steps],
             "findings": [finding_json(finding, accel) for finding in findings],
         },
     }
@@ -80,11 +65,12 @@ def report(
 
 
 def as_json(document: object) -> str:
-    """Serialise. A CI runner would obey `##[` wherever it stands in a log."""
+    """Return JSON text. `##` is escaped: a CI runner treats `##[` in a log as a command."""
     return json.dumps(document, indent=2).replace("##", "#\\u0023") + "\n"
 
 
 def finding_json(finding: Finding, accel: str | None) -> dict[str, Any]:
+    """Return a finding in the form that every JSON output uses."""
     origin = finding.origin
     return {
         "code": finding.code.value,
@@ -98,21 +84,55 @@ def finding_json(finding: Finding, accel: str | None) -> dict[str, Any]:
     }
 
 
+def _install_item(
+    package: ResolvedPackage, file: IndexFile, *, download_info: Mapping[str, Any], headers: str
+) -> dict[str, Any]:
+    item: dict[str, Any] = {
+        "download_info": download_info,
+        "is_direct": file.direct is not None,
+        "is_yanked": file.yanked is not None,
+        "requested": package.requested,
+    }
+    if package.extras:
+        item["requested_extras"] = sorted(package.extras)
+    item["metadata"] = {
+        "name": package.name,
+        "version": str(package.version),
+        **_metadata_json(headers),
+    }
+    return item
+
+
+def _step_json(step: PlanStep, environment: Environment) -> dict[str, Any]:
+    member = environment.stack.get(step.name)
+    return {
+        "name": step.name,
+        "action": step.action.value,
+        "version": str(step.package.version) if step.package else None,
+        "previous_version": str(step.old.version) if step.old else None,
+        "source": _source(step),
+        "standing": member.provenance.value if member else None,
+    }
+
+
 def _source(step: PlanStep) -> str | None:
     if step.action is not Action.KEEP and step.package and step.package.file:
         return step.package.file.source
     return step.old.record.source if step.old and step.old.record else None
 
 
-def _metadata(headers: str) -> dict[str, Any]:
-    """The JSON form of core metadata (PEP 566)."""
+def _metadata_json(headers: str) -> dict[str, Any]:
+    """Convert core metadata to its JSON form (PEP 566)."""
     fields: dict[str, Any] = {}
     for header, values in fields_of(headers).items():
-        key, value = header.replace("-", "_"), values[-1]
-        if key in _REPEATED:
-            fields[key] = list(map(redact, values)) if key == "requires_dist" else values
+        key = header.replace("-", "_")
+        if key == "requires_dist":
+            fields[key] = [redact(value) for value in values]
+        elif key in _MULTIPLE_USE_FIELDS:
+            fields[key] = values
         elif key == "keywords":
-            fields[key] = [word.strip() for word in value.split("," if "," in value else None)]
+            separator = "," if "," in values[-1] else None
+            fields[key] = [keyword.strip() for keyword in values[-1].split(separator)]
         else:
-            fields[key] = value
+            fields[key] = values[-1]
     return fields

@@ -1,4 +1,4 @@
-"""The merged rules of one platform, each with its layer."""
+"""The output of `accelpin rules`: one platform's merged rules, each with its layer."""
 
 from __future__ import annotations
 
@@ -7,143 +7,175 @@ import shlex
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
-from typing import TypeVar
+from typing import Any
 
 from accelpin.models.files import PUBLIC
 from accelpin.models.plan import AvailableRow
-from accelpin.models.rules import DenyRule, NameRule, Row, Rule, Rules, SourceBinding
+from accelpin.models.rules import (
+    DenyRule,
+    NameRule,
+    OptionalRule,
+    OverrideRule,
+    ProvidesRule,
+    Row,
+    Rule,
+    Rules,
+    SourceBinding,
+    StackRule,
+)
 from accelpin.models.urls import SafeUrl
 
-R = TypeVar("R", bound=Rule)
+_LINE_WIDTH = 100
+
+_Describe = Callable[[Any], list[str]]  # returns a rule's lines; empty ones are left out
 
 
 def rules_lines(
     rules: Rules, locations: Mapping[str, str], rows: Iterable[Row], verbose: bool
 ) -> Iterator[str]:
-    """`places` has each source's address for the SDK in use. `verbose` adds the evidence."""
-
-    def section(
-        title: str, items: Iterable[R], describe: Callable[[R], list[str]]
-    ) -> Iterator[str]:
-        active = [r for r in items if not isinstance(r, NameRule) or r.build not in native]
+    """Yield the rules by kind. `locations` has each source's URL; `verbose` adds the evidence."""
+    sections: list[tuple[str, Iterable[Rule], _Describe]] = [
+        ("Sources", rules.sources, lambda source: [_format_location(locations[source.id])]),
+        ("Pinned", rules.pinned, _describe_binding),
+        ("Stack", [rules.stack] if rules.stack.id else [], _describe_stack),
+        ("Provided", rules.provides, _describe_provides),
+        ("Denied", rules.denied, _describe_denial),
+        ("Allowed", rules.allowed, _describe_names),
+        ("Optional dependencies", rules.optional, _describe_optional),
+        ("Overrides", rules.overrides, _describe_override),
+        ("Kept once installed", rules.protected, _describe_names),
+        ("Needed by the system", rules.system, _describe_names),
+        ("Advice", rules.advice, _describe_names),
+        ("Rows, in order of preference", rows, _describe_row),
+    ]
+    for title, section_rules, describe in sections:
+        active = [rule for rule in section_rules if _is_active(rule, rules.stack)]
         if active:
-            yield from ("", title)
+            yield ""
+            yield title
         for rule in active:
-            yield f"  {rule.id}  [{rule.location}]"
-            grounds = (
-                [f"evidence: {rule.evidence} ({rule.date})"] if verbose and rule.evidence else []
-            )
-            for text in filter(None, (*describe(rule), *grounds)):
-                yield from _wrapped(text)
-
-    native = rules.stack.native
-    yield from section("Sources", rules.sources, lambda s: [_location(locations[s.id])])
-    yield from section("Pinned", rules.pinned, _pin)
-    yield from section("Stack", [rules.stack] if rules.stack.id else [], lambda _: _stack(rules))
-    yield from section("Provided", rules.provides, lambda p: [f"by {', '.join(p.by)}"])
-    yield from section("Denied", rules.denied, _denial)
-    yield from section("Allowed", rules.allowed, _named)
-    yield from section(
-        "Optional dependencies", rules.optional, lambda o: [f"of {o.parents}: {o.names}", o.reason]
-    )
-    yield from section(
-        "Overrides",
-        rules.overrides,
-        lambda o: [f"of {o.parents}: {o.names} -> {o.use or 'dropped'}", o.reason],
-    )
-    yield from section("Kept once installed", rules.protected, _named)
-    yield from section("Needed by the system", rules.system, _named)
-    yield from section("Advice", rules.advice, _named)
-    yield from section("Rows, in order of preference", rows, _row)
-    if queries := list(_queries(rules, locations)):
-        yield from ("", "To see what the sources have today: `accelpin rules --live`, or", *queries)
+            yield from _rule_lines(rule, describe(rule), verbose)
+    if commands := list(_pip_index_commands(rules, locations)):
+        yield ""
+        yield "To see what the sources have today: `accelpin rules --live`, or"
+        yield from commands
 
 
-def _queries(rules: Rules, locations: Mapping[str, str]) -> Iterator[str]:
-    for name in filter(None, (rules.stack.anchor, *rules.stack.plugins)):
-        binding = next(
-            (binding for binding in reversed(rules.pinned) if name in binding.names), None
+def live_lines(
+    accel: str, target: str, available: Iterable[AvailableRow], today: date
+) -> Iterator[str]:
+    """Yield the rows at the sources as TOML for a rule file, with comments on what differs."""
+    yield f"# What the sources list for {accel}, for {target}. This is not a test on a device."
+    for found in available:
+        row = found.row
+        comment = f"# {row.id}: {'in the rules' if found.is_listed else 'NEW'}"
+        if found.missing:
+            comment += f"; not at the source: {', '.join(found.missing)}"
+        yield ""
+        yield comment
+        if not row.members:
+            continue
+        members = [f"{name} = {_toml_array(entries)}" for name, entries in row.members.items()]
+        yield f"[platforms.{json.dumps(accel)}.rows.{json.dumps(row.id)}]"
+        yield f"sdk = {_toml_array(row.sdk)}"
+        yield f"members = {{ {', '.join(members)} }}"
+        yield f"limits = {_toml_array(row.limits)}"
+        yield f"evidence = {json.dumps(f'Listed by {found.source}, for {target}')}"
+        yield f"date = {today}"
+
+
+def _toml_array(items: Iterable[object]) -> str:
+    return json.dumps([str(item) for item in items])
+
+
+def _is_active(rule: Rule, stack: StackRule) -> bool:
+    return not (isinstance(rule, NameRule) and rule.build in stack.native)
+
+
+def _rule_lines(rule: Rule, description: list[str], verbose: bool) -> Iterator[str]:
+    yield f"  {rule.id}  [{rule.location}]"
+    if verbose and rule.evidence:
+        description = [*description, f"evidence: {rule.evidence} ({rule.date})"]
+    for text in description:
+        yield from textwrap.wrap(
+            text,
+            _LINE_WIDTH,
+            initial_indent="    ",
+            subsequent_indent="      ",
+            break_long_words=False,
+            break_on_hyphens=False,
         )
-        if binding and locations.get(binding.source, "") not in (PUBLIC, ""):
-            url = SafeUrl.from_location(locations[binding.source])
+
+
+def _pip_index_commands(rules: Rules, locations: Mapping[str, str]) -> Iterator[str]:
+    for name in filter(None, (rules.stack.anchor, *rules.stack.plugins)):
+        bindings = [binding for binding in rules.pinned if name in binding.names]
+        location = locations.get(bindings[-1].source) if bindings else None
+        if location and location != PUBLIC:
+            url = SafeUrl.from_location(location)
             option = "--no-index --find-links" if url.is_local else "--index-url"
             yield f"  pip index versions {name} {option} {shlex.quote(url.display)}"
 
 
-def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(
-        text,
-        100,
-        initial_indent="    ",
-        subsequent_indent="      ",
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def _location(location: str) -> str:
+def _format_location(location: str) -> str:
     if not location:
-        return "no index is known: give a folder with --source"
+        return "no index is known: give a directory with --source"
     return "the public index" if location == PUBLIC else SafeUrl.from_location(location).display
 
 
-def _named(rule: NameRule) -> list[str]:
+def _describe_names(rule: NameRule) -> list[str]:
     return [str(rule.names), rule.reason]
 
 
-def _pin(rule: SourceBinding) -> list[str]:
-    label = f", labelled +{' or +'.join(rule.labels.items)}" if rule.labels else ""
-    if rule.labels and rule.unlabelled:
-        label += " or unlabelled" + ("" if rule.unlabelled is True else f" if {rule.unlabelled}")
-    return [f"{rule.names} from {rule.source}{label}", rule.reason]
+def _describe_binding(rule: SourceBinding) -> list[str]:
+    text = f"{rule.names} from {rule.source}"
+    if rule.labels:
+        text += f", labelled +{' or +'.join(rule.labels.items)}"
+        if rule.unlabelled is True:
+            text += " or unlabelled"
+        elif rule.unlabelled:
+            text += f" or unlabelled if {rule.unlabelled}"
+    return [text, rule.reason]
 
 
-def _denial(rule: DenyRule) -> list[str]:
+def _describe_provides(rule: ProvidesRule) -> list[str]:
+    return [f"by {', '.join(rule.by)}"]
+
+
+def _describe_denial(rule: DenyRule) -> list[str]:
     extras = f" with the extra {rule.extras}" if rule.extras else ""
     instead = f"instead: {rule.instead}" if rule.instead else ""
     return [f"{rule.names}{extras}", rule.reason, instead, rule.advice]
 
 
-def _stack(rules: Rules) -> list[str]:
-    stack = rules.stack
-    return [
-        f"native builds: {', '.join(stack.native) or 'none'}",
-        f"{stack.anchor} brings {', '.join(stack.plugins)}" if stack.plugins else "",
-        *(
-            f"{name} brings {', '.join(dependencies)}"
-            for name, dependencies in stack.companions.items()
-        ),
-    ]
+def _describe_optional(rule: OptionalRule) -> list[str]:
+    return [f"of {rule.parents}: {rule.names}", rule.reason]
 
 
-def _row(row: Row) -> list[str]:
-    facts = [
-        f"SDK {', '.join(row.sdk)}" if row.sdk else "",
-        f"Python {', '.join(row.python)}" if row.python else "",
-        f"limits {', '.join(map(str, row.limits))}" if row.limits else "",
-        "preferred" if row.preferred else "",
-        ("verified" if row.verified else "not verified") + (f" ({row.date})" if row.date else ""),
-    ]
-    members = (f"{name} {' or '.join(releases)}" for name, releases in row.members.items())
-    return [", ".join(members), "; ".join(filter(None, facts))]
+def _describe_override(rule: OverrideRule) -> list[str]:
+    return [f"of {rule.parents}: {rule.names} -> {rule.use or 'dropped'}", rule.reason]
 
 
-def live_lines(
-    accel: str, target: str, sightings: Iterable[AvailableRow], today: date
-) -> Iterator[str]:
-    """Valid TOML, to paste into a rule file. The comments compare it with the rules."""
-    yield f"# What the sources list for {accel}, for {target}. A listing proves no row on a device."
-    for seen in sightings:
-        row, lacking = (
-            seen.row,
-            f"; not at the source: {', '.join(seen.missing)}" * bool(seen.missing),
-        )
-        yield from ("", f"# {row.id}: {'in the rules' if seen.is_listed else 'NEW'}{lacking}")
-        if row.members:
-            members = ", ".join(f"{n} = {json.dumps(list(v))}" for n, v in row.members.items())
-            yield f"[platforms.{json.dumps(accel)}.rows.{json.dumps(row.id)}]"
-            yield f"sdk = {json.dumps(list(row.sdk))}"
-            yield f"members = {{ {members} }}"
-            yield f"limits = {json.dumps(list(map(str, row.limits)))}"
-            yield f"evidence = {json.dumps(f'Listed by {seen.source}, for {target}')}"
-            yield f"date = {today}"
+def _describe_stack(stack: StackRule) -> list[str]:
+    lines = [f"native builds: {', '.join(stack.native) or 'none'}"]
+    if stack.plugins:
+        lines.append(f"{stack.anchor} also installs {', '.join(stack.plugins)}")
+    for name, companions in stack.companions.items():
+        lines.append(f"{name} also installs {', '.join(companions)}")
+    return lines
+
+
+def _describe_row(row: Row) -> list[str]:
+    members = [f"{name} {' or '.join(entries)}" for name, entries in row.members.items()]
+    facts = []
+    if row.sdk:
+        facts.append(f"SDK {', '.join(row.sdk)}")
+    if row.python:
+        facts.append(f"Python {', '.join(row.python)}")
+    if row.limits:
+        facts.append(f"limits {', '.join(map(str, row.limits))}")
+    if row.preferred:
+        facts.append("preferred")
+    status = "verified" if row.verified else "not verified"
+    facts.append(f"{status} ({row.date})" if row.date else status)
+    return [", ".join(members), "; ".join(facts)]

@@ -1,15 +1,16 @@
-"""What --adapt and --fix can do to a request from its text alone."""
+"""The changes that --adapt and --fix can make without asking an index."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name, is_normalized_name
 
-from accelpin.adapt.changes import Changes
+from accelpin.adapt.changes import Changes, import_will_fail
+from accelpin.adapt.nearest_row import move_to_nearest_row, relax_to_limits
 from accelpin.models.filenames import parse_version
 from accelpin.models.findings import COMMAND_LINE, Code
 from accelpin.models.metadata import marker_applies
@@ -22,218 +23,236 @@ from accelpin.models.requirements import (
     RequirementLine,
     missing_path,
 )
-from accelpin.models.rules import DenyRule, Row
+from accelpin.models.rules import DenyRule
 from accelpin.models.target import Environment
+from accelpin.models.values import frozen
 from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.indexes import screen
 from accelpin.policy.rejections import Rejection
-from accelpin.policy.rows import Rows
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import (
-    could_satisfy,
-    lowest_version,
-    named_version,
-    nearest_first,
-    relaxed,
-    specifier_of,
-    unlabelled,
-    with_specifier,
-)
+from accelpin.policy.versions import specifier_of, unlabelled, with_specifier
+
+
+@frozen
+class _Rewrite:
+    """What becomes of one line."""
+
+    new: RequirementLine | None  # None skips the line
+    why: str
+    lacks: str = ""  # what the project loses by it
 
 
 class Adapter:
+    """Rewrites requests, and collects what it has done in `changes`."""
+
     def __init__(self, policy: Policy, sdk: str | None, environment: Environment) -> None:
-        self._policy, self._sdk = policy, sdk
+        self._policy = policy
+        self._sdk = sdk
         self._environment = environment
-        self._lint = RequirementChecker(policy, sdk, environment)
         self.changes = Changes()
 
     def request(self, request: Request) -> Request:
-        """Return the request without what can be refused unseen."""
-        self._lint = RequirementChecker(
-            self._policy, self._sdk, self._environment, request.requirements
-        )
-        respelled = {item: self._respell(item) for item in request.malformed}
-        for entry in request.conda:
-            for finding in self._lint.request(Request(conda=(entry,))):
-                if finding.code in (Code.DENIED_PACKAGE, Code.FOREIGN_INDEX):
-                    package = finding.package or entry.text
-                    self.changes.add(
-                        Change(entry.origin, package, entry.text, None, finding.message)
-                    )
-        fixed = {item.finding for item in respelled}
-        # A line is read twice if two includes or extras lead to it, but it changes once.
-        lines = list(dict.fromkeys((*request.requirements, *filter(None, respelled.values()))))
-        named = {line.name for line in lines if self._applies(line)}
-        wanted = (self._line(line, named) if self._applies(line) else line for line in lines)
-        constraints = (
-            self._line(line, set()) if self._binds(line) else line
+        """Return the request with each line that the rules reject replaced or removed."""
+        checker = self._checker_for(request)
+        corrected = [self._correct(malformed) for malformed in request.malformed]
+        self._skip_conda_lines(checker, request.conda)
+
+        # Two includes or extras can lead to the same line, which must be changed only once.
+        lines = list(dict.fromkeys((*request.requirements, *filter(None, corrected))))
+        requested = {line.name for line in lines if self._applies(line)}
+        requirements = [
+            self._adapt_line(checker, line, requested) if self._applies(line) else line
+            for line in lines
+        ]
+        constraints = [
+            self._adapt_line(checker, line) if self._is_effective_constraint(line) else line
             for line in dict.fromkeys(request.constraints)
-        )
+        ]
+        fixed = {malformed.finding for malformed in request.malformed}
         return replace(
             request,
-            requirements=tuple(filter(None, wanted)),
+            requirements=tuple(filter(None, requirements)),
             constraints=tuple(filter(None, constraints)),
-            options=tuple(filter(self._keeps, request.options)),
-            findings=tuple(f for f in request.findings if f not in fixed),
+            options=self._without_foreign_indexes(request.options),
+            findings=tuple(finding for finding in request.findings if finding not in fixed),
             malformed=(),
         )
 
     def without_stack_hashes(self, request: Request) -> Request:
-        """A file that was compiled for CUDA has the hashes of the public stack's files."""
-        hashed = any(line.hashes for line in (*request.requirements, *request.constraints))
-        if not hashed or any(option.name == "require-hashes" for option in request.options):
+        """Remove the hashes of stack packages: in a file made for CUDA, they are other files'."""
+        has_hashes = any(line.hashes for line in (*request.requirements, *request.constraints))
+        if not has_hashes or any(option.name == "require-hashes" for option in request.options):
             return request
-
-        def freed(line: RequirementLine) -> RequirementLine:
-            if not (line.hashes and line.name and self._policy.binding(line.name)) or line.url:
-                return line
-            new = with_specifier(line, line.specifier)
-            self.changes.record(
-                line, new, "its hashes are left out, since they are not this source's"
-            )
-            return new
-
         return replace(
             request,
-            requirements=tuple(map(freed, request.requirements)),
-            constraints=tuple(map(freed, request.constraints)),
+            requirements=tuple(map(self._without_stack_hash, request.requirements)),
+            constraints=tuple(map(self._without_stack_hash, request.constraints)),
             options=(*request.options, Option("no-require-hashes", "", COMMAND_LINE)),
         )
 
     def to_rows(self, request: Request, move: bool) -> None:
-        """With no source to ask, take the pins on the stack to the nearest row, or drop them."""
-        policy = self._policy
-        lines = [
-            w for w in (*request.requirements, *request.constraints) if w.name and self._applies(w)
-        ]
-        # As in a resolution, a row's limits bind only together with its stack.
-        stacked = any(w.name in policy.row_members or policy.binding(w.name or "") for w in lines)
-        for line in lines if stacked else ():
-            limit = line.name and self._lint.limit_against(line.name, line.specifier)
-            if limit and not (relaxed(line.specifier) & limit.specifier).is_unsatisfiable():
-                new = with_specifier(line, relaxed(line.specifier) & limit.specifier)
-                self.changes.record(line, new, f"the stack is limited to {limit}")
-        pinned = [w for w in lines if w.name in policy.row_members and named_version(w.specifier)]
-        unmet = (f.code is Code.NO_ROW for line in pinned for f in self._lint.line(line))
-        if not any(unmet) and not any(line.guessed for line in pinned):
-            return
-        row = self._nearest_row(pinned)
-        for line in pinned:
-            releases = row.members.get(line.name, ()) if line.name else ()
-            if any(could_satisfy(line.specifier, release) for release in releases):
-                continue
-            rest = relaxed(line.specifier)
-            fitting = [release for release in releases if could_satisfy(rest, release)]
-            if fitting or not releases:
-                new = with_specifier(
-                    line, SpecifierSet(f"=={fitting[0]}") if move and fitting else rest
-                )
-                self.changes.record(line, new, f"the nearest row is {row.id}")
+        """Record the changes that fit the stack to the nearest row, without asking a source.
 
-    def _nearest_row(self, lines: Sequence[RequirementLine]) -> Row:
-        """Without an SDK, only the rows of the preferred one count."""
-        listed = Rows(self._policy, self._sdk).listed()
-        rows = [selected.row for selected in listed if selected.sdk == listed[0].sdk]
-        for line in sorted(lines, key=lambda line: line.name != self._policy.anchor):
-            aim, name = named_version(line.specifier), line.name
-            having = {
-                lowest_version(r.members[name][0]): r
-                for r in rows[::-1]
-                if name and name in r.members
-            }
-            if aim and having:
-                return having[nearest_first(having, aim)[0]]
-        return rows[0]
+        A version that the row does not have is replaced if `move` is set, and otherwise removed.
+        """
+        checker = self._checker_for(request)
+        all_lines = (*request.requirements, *request.constraints)
+        lines = [line for line in all_lines if line.name and self._applies(line)]
+        relax_to_limits(checker, lines, self.changes)
+        move_to_nearest_row(checker, lines, self.changes, pin=move)
+
+    def _checker_for(self, request: Request) -> RequirementChecker:
+        return RequirementChecker(
+            self._policy, self._sdk, self._environment, requested=request.requirements
+        )
 
     def _applies(self, line: RequirementLine) -> bool:
         try:
             return marker_applies(line.marker, self._policy.markers)
         except ValueError:
-            return False  # whoever uses the line says so
+            return False  # the resolver or the checker reports the marker
 
-    def _binds(self, line: RequirementLine) -> bool:
+    def _is_effective_constraint(self, line: RequirementLine) -> bool:
+        """A constraint installs nothing, so one on a denied package can stay."""
         return self._applies(line) and not self._policy.denial(line.name or "")
 
-    def _keeps(self, option: Option) -> bool:
-        for finding in screen(self._policy, [option], strict=True)[1]:
-            if finding.is_error:
-                text = f"--{option.name} {option.value}"
-                self.changes.add(
-                    Change(option.origin, None, text, None, "it serves another platform")
-                )
-                return False
-        return True
+    def _without_stack_hash(self, line: RequirementLine) -> RequirementLine:
+        if line.url or not (line.hashes and line.name and self._policy.binding(line.name)):
+            return line
+        new = with_specifier(line, line.specifier)
+        why = "its hashes are left out, because they are for another source's files"
+        self.changes.record(line, new, why)
+        return new
 
-    def _respell(self, item: MalformedRequirement) -> RequirementLine | None:
-        line = self._from_conda(item.meant) if isinstance(item.meant, CondaLine) else item.meant
-        name = line.name if line else item.meant.name
-        why = "pip cannot read it as it is" if line else "it is conda's own, and no Python package"
-        self.changes.add(Change(item.origin, name, item.text, line.text if line else None, why))
+    def _without_foreign_indexes(self, options: Iterable[Option]) -> tuple[Option, ...]:
+        kept = []
+        for option in options:
+            _, findings = screen(self._policy, [option], strict=True)
+            if any(finding.is_error for finding in findings):
+                text = f"--{option.name} {option.value}"
+                why = "this index is for another platform"
+                self.changes.add(Change(option.origin, package=None, old=text, new=None, why=why))
+            else:
+                kept.append(option)
+        return tuple(kept)
+
+    def _skip_conda_lines(self, checker: RequirementChecker, lines: Sequence[CondaLine]) -> None:
+        """Record conda's packages and channels for other platforms as skipped."""
+        for line in lines:
+            for finding in checker.request(Request(conda=(line,))):
+                if finding.code in (Code.DENIED_PACKAGE, Code.FOREIGN_INDEX):
+                    package = finding.package or line.text
+                    self.changes.add(
+                        Change(line.origin, package, old=line.text, new=None, why=finding.message)
+                    )
+
+    def _correct(self, malformed: MalformedRequirement) -> RequirementLine | None:
+        """Return the line in pip's syntax, or None if it is not a Python package."""
+        meant = malformed.meant
+        line = self._from_conda(meant) if isinstance(meant, CondaLine) else meant
+        why = (
+            "it is not valid in pip's syntax" if line else "it is a conda package, not a Python one"
+        )
+        change = Change(
+            origin=malformed.origin,
+            package=line.name if line else meant.name,
+            old=malformed.text,
+            new=line.text if line else None,
+            why=why,
+        )
+        self.changes.add(change)
         return line
 
     def _from_conda(self, line: CondaLine) -> RequirementLine | None:
-        """A build string says `py` if the package is Python's: py38_0, pyhd8ed1ab_0, pypi_0."""
         rules = self._policy.rules
         name = rules.conda.renames.get(line.name) or canonicalize_name(line.name)
-        own = line.name in rules.conda.own or any(
-            line.name in b.conda_packages for b in rules.builds
-        )
-        if own or not is_normalized_name(name) or (line.build and "py" not in line.build):
+        if line.name in rules.conda.own or not is_normalized_name(name):
             return None
+        if any(line.name in build.conda_packages for build in rules.builds):
+            return None
+        # The build string of a Python package contains "py": py38_0, pyhd8ed1ab_0, pypi_0.
+        if line.build and "py" not in line.build:
+            return None
+
         version = parse_version(line.version.lstrip("=").removesuffix(".*"))
-        series = ".*" if version and not line.build and len(version.release) < 3 else ""
-        exact = f"=={version.base_version if series else version}{series}" if version else ""
+        if version is None:
+            pin = ""
+        elif not line.build and len(version.release) < 3:
+            pin = f"=={version.base_version}.*"  # conda's numpy=1.21 means any 1.21.x
+        else:
+            pin = f"=={version}"
         return RequirementLine(
-            name, f"{name}{exact}", line.origin, SpecifierSet(exact), guessed=True
+            name, f"{name}{pin}", line.origin, specifier=SpecifierSet(pin), guessed=True
         )
 
-    def _line(
-        self, line: RequirementLine, named: set[NormalizedName | None]
+    def _adapt_line(
+        self,
+        checker: RequirementChecker,
+        line: RequirementLine,
+        requested: Collection[NormalizedName | None] = (),
     ) -> RequirementLine | None:
+        """Return the line to use instead, or None to skip it. `requested` has all lines' names."""
         if line.name is None:
             return line
-        decision = self._lint.decision(line)
+        decision = checker.decision(line)
         if isinstance(decision, Rejection) and decision.code is not Code.STACK_PROTECTED:
-            new, why, lacks = self._around(line, line.name, decision, named)
-        elif missing_path(line) and "file:" in line.text:
-            new = replace(with_specifier(line, unlabelled(specifier_of(line))), guessed=True)
-            why, lacks = "that path is another machine's", ""
+            denial = self._policy.denial(line.name, line.extras)
+            if denial:
+                rewrite = self._rewrite_denied(line, denial, requested)
+            else:
+                rewrite = self._rewrite_wrong_build(line, decision)
+        elif missing_path(line) and "file:" in line.text:  # as `pip freeze` writes it
+            rewrite = _Rewrite(_from_index(line), "that path is from another machine")
         else:
             return line
-        self.changes.record(line, new, why, lacks)
-        return self._line(new, set()) if new and new.text != line.text else new
 
-    def _around(
-        self,
-        line: RequirementLine,
-        name: NormalizedName,
-        rejection: Rejection,
-        named: Iterable[str | None],
-    ) -> tuple[RequirementLine | None, str, str]:
-        """Return what takes a refused line's place, why, and what the project will lack."""
-        denial = self._policy.denial(name, line.extras)
-        if denial is None:
-            owned = self._policy.in_stack(name)
-            if line.url and not owned:
-                return None, "it is another platform's wheel", f"whatever imports {name} will fail"
-            plain = replace(with_specifier(line, unlabelled(specifier_of(line))), guessed=True)
-            is_build = rejection.code is Code.FOREIGN_BUILD
-            return plain, rejection.reason if is_build else "its URL is not the source's", ""
+        new = rewrite.new
+        self.changes.record(line, new, rewrite.why, lacks=rewrite.lacks)
+        if new and new.text != line.text:
+            return self._adapt_line(checker, new)  # the rules may reject the new line too
+        return new
+
+    def _rewrite_wrong_build(self, line: RequirementLine, rejection: Rejection) -> _Rewrite:
+        """Rewrite a line whose name is allowed, but whose label or URL is not."""
+        assert line.name
+        if line.url and not self._policy.in_stack(line.name):
+            return _Rewrite(None, "this wheel is for another platform", import_will_fail(line.name))
+        if rejection.code is Code.FOREIGN_BUILD:
+            return _Rewrite(_from_index(line), rejection.reason)
+        return _Rewrite(_from_index(line), "its URL is not at the vendor's source")
+
+    def _rewrite_denied(
+        self, line: RequirementLine, denial: DenyRule, requested: Collection[NormalizedName | None]
+    ) -> _Rewrite:
+        assert line.name
+        new = self._alternative(line, denial)
         why = denial.reason or f"it is denied by {denial}"
-        new = self._instead(line, denial)
-        lacks = denial.lacks or ("" if new else f"whatever imports {name} will fail")
-        if new and new.name != name and new.name in named:
-            return None, f"{why}, and {new.name} is listed already", lacks
-        return new, why, "; ".join(filter(None, (lacks, denial.advice)))
+        lacks = denial.lacks
+        if new is None and not lacks:
+            lacks = import_will_fail(line.name)
+        if new and new.name != line.name and new.name in requested:
+            return _Rewrite(None, f"{why}, and {new.name} is listed already", lacks)
+        return _Rewrite(new, why, "; ".join(filter(None, (lacks, denial.advice))))
 
-    def _instead(self, line: RequirementLine, denial: DenyRule) -> RequirementLine | None:
+    def _alternative(self, line: RequirementLine, denial: DenyRule) -> RequirementLine | None:
+        """Return the requirement that the rule names instead of a denied one."""
         if not denial.instead:
             return None
-        other = Requirement(denial.instead)
-        same = canonicalize_name(other.name) == line.name
-        extras = {e for e in line.extras if same and canonicalize_name(e) not in denial.extras}
-        kept = unlabelled(specifier_of(line)) if same or denial.same_versions else SpecifierSet()
-        line = replace(line, extras=frozenset(extras | other.extras), guessed=True)
-        new = with_specifier(line, kept & other.specifier, other.name)
-        return None if same and self._policy.denial(other.name, new.extras) else new
+        alternative = Requirement(denial.instead)
+        is_same_package = canonicalize_name(alternative.name) == line.name  # jax for jax[cuda12]
+        extras = set(alternative.extras)
+        if is_same_package:
+            extras.update(e for e in line.extras if canonicalize_name(e) not in denial.extras)
+        specifier = alternative.specifier
+        if is_same_package or denial.same_versions:
+            specifier = unlabelled(specifier_of(line)) & specifier
+        line = replace(line, extras=frozenset(extras), guessed=True)
+        new = with_specifier(line, specifier, alternative.name)
+        if is_same_package and self._policy.denial(alternative.name, new.extras):
+            return None
+        return new
+
+
+def _from_index(line: RequirementLine) -> RequirementLine:
+    """Return a requirement for the same versions, without a URL or a local version label."""
+    return replace(with_specifier(line, unlabelled(specifier_of(line))), guessed=True)

@@ -1,14 +1,15 @@
-"""--adapt: resolve, follow each failure's remedy, resolve again; then undo what was needless."""
+"""--adapt with the resolver: apply the fix of each error and resolve again, until it succeeds."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.adapt.changes import Changes
+from accelpin.adapt.changes import Changes, import_will_fail
 from accelpin.config.keys import override
 from accelpin.models.errors import AccelpinError, PolicyError
 from accelpin.models.findings import Finding, Fix, FixKind, Origin
@@ -18,199 +19,234 @@ from accelpin.models.rules import ADAPT, Layer
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import named_version, relaxed, with_specifier
+from accelpin.resolution.fixes import RELAXED_FULLY, RELAXED_UPWARD, can_relax
+from accelpin.resolution.messages import join_hints
 from accelpin.resolution.problem import Preference, Problem
 from accelpin.resolution.resolver import prepared, resolve
 
-_ADDED = Origin("--adapt")
+_ADAPT_ORIGIN = Origin("--adapt")
 
 
 @frozen
 class _Step:
+    """A fix, and the user's line whose error it is for."""
+
     fix: Fix
     origin: Origin
 
+    @classmethod
+    def of(cls, finding: Finding) -> _Step:
+        assert finding.fix
+        return cls(finding.fix, finding.origin or _ADAPT_ORIGIN)
+
+    def relaxes(self, name: str) -> bool:
+        return self.fix.kind is FixKind.RELAX and self.fix.package == name
+
 
 def adapt(problem: Problem, changes: Changes) -> tuple[Resolution, list[Change]]:
-    """`changes` holds what was done to the text. Raises Refused with what cannot be got past."""
+    """Return a resolution and all changes, including the offline ones that are in `changes`.
+
+    Raises PolicyError with the errors that no change can fix.
+    """
     problem = prepared(problem)
-    trials = _Trials(problem, changes)
-    steps, resolution = trials.push([])
-    # A pin that beats a limit has a solution already, which stays if loosening it leads nowhere.
+    steps, resolution = _fix_until_resolved(problem, changes, [])
+
+    # A pin that overrides a limit is only a warning. It stays if loosening it fails.
     for finding in resolution.findings:
         if finding.fix:
-            try:
-                steps, resolution = trials.push([*steps, *[_step(finding)] * 2])
-            except PolicyError:
-                continue
-    # Remedies are found one conflict at a time, so a later one may have made an earlier needless.
-    for name in dict.fromkeys(s.fix.package for s in steps if s.fix.kind is FixKind.RELAX):
-        fewer = [s for s in steps if (s.fix.kind, s.fix.package) != (FixKind.RELAX, name)]
+            step = _Step.of(finding)
+            with contextlib.suppress(PolicyError):
+                # The first step only allows newer versions. The second allows older ones too.
+                steps, resolution = _fix_until_resolved(problem, changes, [*steps, step, step])
+
+    # Fixes are found one conflict at a time, so a later one may have made an earlier unnecessary.
+    relaxed_names = dict.fromkeys(s.fix.package for s in steps if s.fix.kind is FixKind.RELAX)
+    for name in relaxed_names:
+        fewer_steps = [step for step in steps if not step.relaxes(name)]
+        less_changed, _ = _apply(problem, changes, fewer_steps)
         try:
-            leaner = resolve(trials.applied(fewer)[0])
+            alternative = resolve(less_changed)
         except PolicyError:
             continue
-        if _beaten(leaner) <= _beaten(resolution) and _row(leaner) == _row(resolution):
-            steps, resolution = fewer, leaner
-    adapted, changes = _Trials(_unmet(problem, resolution), changes).applied(steps)
-    for line in (*adapted.requirements, *adapted.constraints):
-        if line.relaxed and line.name and (package := resolution.packages.get(line.name)):
-            version = (
-                package.version.base_version
-                if adapted.policy.binding(line.name)
-                else package.version
-            )
-            changes.record(line, with_specifier(line, SpecifierSet(f"=={version}")), "")
-    return _with_stand_ins(resolution, steps), list(changes)
+        if _is_as_good(alternative, resolution):
+            steps = fewer_steps
+            resolution = alternative
+
+    made = _final_changes(problem, changes, steps=steps, resolution=resolution)
+    return _with_adapted_dependencies(resolution, steps), made
 
 
-def _unmet(problem: Problem, resolution: Resolution) -> Problem:
-    """All lines on a name are loosened together, but one that the result meets has not changed."""
+def _fix_until_resolved(
+    problem: Problem, changes: Changes, steps: list[_Step]
+) -> tuple[list[_Step], Resolution]:
+    """Add steps until there is a solution. This ends, because no fix can be applied for ever."""
+    while True:
+        adapted, made = _apply(problem, changes, steps)
+        # An error may be caused by a change, so the changes are reported with it.
+        change_findings = [change.finding for change in made]
+        try:
+            return steps, resolve(adapted)
+        except PolicyError as exc:
+            new_steps = _next_steps(exc.findings, steps, problem.policy.anchor)
+            if not new_steps:
+                errors = [replace(finding, fix=None) for finding in exc.findings]
+                raise PolicyError(*change_findings, *errors) from None
+            steps = [*steps, *new_steps]
+        except AccelpinError as exc:
+            exc.findings = (*change_findings, *exc.findings)
+            raise
 
-    def is_unmet(line: RequirementLine) -> bool:
+
+def _next_steps(
+    findings: Sequence[Finding], done: Sequence[_Step], anchor: NormalizedName | None
+) -> list[_Step]:
+    distinct = {}
+    for finding in findings:
+        fix = finding.fix
+        if fix and finding.is_error:
+            distinct[fix.kind, fix.package, fix.value] = _Step.of(finding)
+    # Only loosening has an effect when it is repeated.
+    steps = [s for s in distinct.values() if s.fix.kind is FixKind.RELAX or s not in done]
+    # The anchor decides the row, and the row decides what else has to change.
+    return [step for step in steps if step.fix.package == anchor] or steps
+
+
+def _is_as_good(alternative: Resolution, resolution: Resolution) -> bool:
+    """Whether an alternative has the same row, and overrides no further limit."""
+
+    def row_id(result: Resolution) -> str | None:
+        return result.row.id if result.row else None
+
+    def overridden_limits(result: Resolution) -> set[str | None]:
+        return {finding.package for finding in result.findings if finding.fix}
+
+    has_same_row = row_id(alternative) == row_id(resolution)
+    return has_same_row and overridden_limits(alternative) <= overridden_limits(resolution)
+
+
+def _final_changes(
+    problem: Problem, changes: Changes, *, steps: Sequence[_Step], resolution: Resolution
+) -> list[Change]:
+    """Return the changes to report, with each loosened line pinned to the chosen version."""
+
+    def has_changed(line: RequirementLine) -> bool:
+        """All lines on a name are loosened together, but the result may still satisfy some."""
         package = resolution.packages.get(line.name) if line.name else None
-        if package is None or line.hashes:  # loosening has cost it those
+        if package is None or line.hashes:  # loosening removes a line's hashes
             return True
         return not problem.admits(package.name, line.specifier, package.version)
 
-    wanted, constraints = (
-        filter(is_unmet, problem.requirements),
-        filter(is_unmet, problem.constraints),
+    changed_lines = replace(
+        problem,
+        requirements=tuple(filter(has_changed, problem.requirements)),
+        constraints=tuple(filter(has_changed, problem.constraints)),
     )
-    return replace(problem, requirements=tuple(wanted), constraints=tuple(constraints))
+    adapted, made = _apply(changed_lines, changes, steps)
+    for line in (*adapted.requirements, *adapted.constraints):
+        if line.relaxed and line.name and line.name in resolution.packages:
+            version = resolution.packages[line.name].version
+            pin = version.base_version if problem.policy.binding(line.name) else str(version)
+            made.record(line, with_specifier(line, SpecifierSet(f"=={pin}")), why="")
+    return list(made)
 
 
-def _with_stand_ins(resolution: Resolution, steps: list[_Step]) -> Resolution:
-    """A project is recorded as it was adapted, so that later runs accept it."""
-    pins = dict(resolution.packages)
-    for fix in (step.fix for step in steps if step.fix.kind is FixKind.OVERRIDE):
-        rule = override(fix.value)
-        for name in (name for name in resolution.packages if name in rule.parents):
-            adapted = (*pins[name].adapted, (fix.package, rule.use))
-            pins[name] = replace(pins[name], adapted=adapted)
-    return replace(resolution, packages=pins)
+def _with_adapted_dependencies(resolution: Resolution, steps: Sequence[_Step]) -> Resolution:
+    """Attach the changed dependencies to each project. Once recorded, later runs accept them."""
+    packages = dict(resolution.packages)
+    for step in steps:
+        if step.fix.kind is not FixKind.OVERRIDE:
+            continue
+        rule = override(step.fix.value)
+        for name in resolution.packages:
+            if name in rule.parents:
+                adapted = (*packages[name].adapted, (step.fix.package, rule.use))
+                packages[name] = replace(packages[name], adapted=adapted)
+    return replace(resolution, packages=packages)
 
 
-def _step(finding: Finding) -> _Step:
-    assert finding.fix
-    return _Step(finding.fix, finding.origin or _ADDED)
+def _apply(problem: Problem, changes: Changes, steps: Sequence[_Step]) -> tuple[Problem, Changes]:
+    """Return the problem after all steps, and a copy of `changes` that includes them."""
+    changes = changes.copy()
+    for step in steps:
+        problem = _APPLY_FIX[step.fix.kind](problem, step, changes)
+    return problem, changes
 
 
-def _beaten(resolution: Resolution) -> set[str | None]:
-    return {finding.package for finding in resolution.findings if finding.fix}
+def _relax(problem: Problem, step: _Step, changes: Changes) -> Problem:
+    """Loosen all lines on a package by one stage, and prefer versions near the original one."""
+    name = NormalizedName(step.fix.package)
+    preferred = dict(problem.preferred)
+    is_stack_package = problem.policy.binding(name) or problem.environment.kept(name)
 
-
-def _row(resolution: Resolution) -> str | None:
-    return resolution.row.id if resolution.row else None
-
-
-class _Trials:
-    def __init__(self, problem: Problem, changes: Changes) -> None:
-        self._problem, self._changes = problem, changes
-
-    def push(self, steps: list[_Step]) -> tuple[list[_Step], Resolution]:
-        """Add remedies until there is a solution. Each uses something up, so this ends."""
-        while True:
-            problem, changes = self.applied(steps)
-            made = [change.finding for change in changes]  # a failure may be due to one of them
-            try:
-                return steps, resolve(problem)
-            except PolicyError as refused:
-                found = {
-                    (f.fix.kind, f.fix.package, f.fix.value): _step(f)
-                    for f in refused.findings
-                    if f.fix and f.is_error
-                }
-                new = [s for s in found.values() if s.fix.kind is FixKind.RELAX or s not in steps]
-                # The anchor decides the row, and the row decides what else has to move.
-                anchor = [s for s in new if s.fix.package == problem.policy.anchor]
-                if not new:
-                    final = (replace(f, fix=None) for f in refused.findings)
-                    raise PolicyError(*made, *final) from None
-                steps = [*steps, *(anchor or new)]
-            except AccelpinError as trouble:
-                trouble.findings = (*made, *trouble.findings)
-                raise
-
-    def applied(self, steps: list[_Step]) -> tuple[Problem, Changes]:
-        problem, changes = self._problem, self._changes.copy()
-        ways: dict[FixKind, Callable[[Problem, _Step, Changes], Problem]] = {
-            FixKind.RELAX: _loosen,
-            FixKind.SKIP: _skip,
-            FixKind.HOLD: _hold,
-            FixKind.OVERRIDE: _override,
-        }
-        for step in steps:
-            problem = ways[step.fix.kind](problem, step, changes)
-        return problem, changes
-
-
-def _loosen(problem: Problem, step: _Step, changes: Changes) -> Problem:
-    """First only upward, so that a pin does not slide to an ancient release that needs nothing."""
-    name, preferred = NormalizedName(step.fix.package), dict(problem.preferred)
-    stacked = problem.policy.binding(name) or problem.environment.kept(name)
-
-    def loosen(line: RequirementLine) -> RequirementLine:
-        aim = named_version(line.specifier)
-        if line.name != name or line.url or not (aim or line.relaxed == 1):
+    def relax_line(line: RequirementLine) -> RequirementLine:
+        if line.name != name or not can_relax(line):
             return line
-        if aim:
-            preferred.setdefault(name, Preference(aim, near=True))
         minimum = relaxed(line.specifier) if line.minimum is None else line.minimum
-        specifier = relaxed(line.specifier, upward=not stacked) if aim else minimum
-        new = replace(
-            with_specifier(line, specifier), relaxed=1 + (specifier == minimum), minimum=minimum
-        )
+        specifier = minimum
+        if version := named_version(line.specifier):
+            preferred.setdefault(name, Preference(version, near=True))
+            # Only newer versions are allowed at first. Otherwise the resolver could choose a very
+            # old version just because it has no dependencies.
+            specifier = relaxed(line.specifier, upward=not is_stack_package)
+        stage = RELAXED_FULLY if specifier == minimum else RELAXED_UPWARD
+        new = replace(with_specifier(line, specifier), relaxed=stage, minimum=minimum)
         changes.record(line, new, step.fix.why)
         return new
 
-    wanted, constraints = (
-        tuple(map(loosen, problem.requirements)),
-        tuple(map(loosen, problem.constraints)),
-    )
-    return replace(problem, requirements=wanted, constraints=constraints, preferred=preferred)
+    requirements = tuple(map(relax_line, problem.requirements))
+    constraints = tuple(map(relax_line, problem.constraints))
+    return replace(problem, requirements=requirements, constraints=constraints, preferred=preferred)
 
 
 def _skip(problem: Problem, step: _Step, changes: Changes) -> Problem:
-    name = step.fix.package
-    lacks = "; ".join(filter(None, (f"whatever imports {name} will fail", step.fix.value)))
-    for line in (line for line in problem.requirements if line.name == name):
-        changes.record(line, None, step.fix.why, lacks)
-    return replace(
-        problem, requirements=tuple(line for line in problem.requirements if line.name != name)
-    )
+    """Remove the user's requirements on a package."""
+    fix = step.fix
+    lacks = join_hints(import_will_fail(fix.package), fix.value)
+    requirements = []
+    for line in problem.requirements:
+        if line.name == fix.package:
+            changes.record(line, None, fix.why, lacks=lacks)
+        else:
+            requirements.append(line)
+    return replace(problem, requirements=tuple(requirements))
 
 
 def _hold(problem: Problem, step: _Step, changes: Changes) -> Problem:
-    name, exact = NormalizedName(step.fix.package), f"=={step.fix.value}"
-    line = RequirementLine(name, f"{name}{exact}", _ADDED, SpecifierSet(exact), guessed=True)
-    changes.add(Change(step.origin, name, name, line.text, step.fix.why, is_line=False))
+    """Add a constraint that pins a package to an older version."""
+    name = NormalizedName(step.fix.package)
+    specifier = SpecifierSet(f"=={step.fix.value}")
+    text = f"{name}{specifier}"
+    line = RequirementLine(name, text, _ADAPT_ORIGIN, specifier=specifier, guessed=True)
+    changes.add(Change(step.origin, name, old=name, new=text, why=step.fix.why, is_line=False))
     return replace(problem, constraints=(*problem.constraints, line))
 
 
 def _override(problem: Problem, step: _Step, changes: Changes) -> Problem:
-    fix, policy = step.fix, problem.policy
+    """Replace or drop a dependency of the user's project, as --override would."""
+    fix = step.fix
+    policy = problem.policy
     rule = replace(override(fix.value), id=ADAPT, layer=Layer.COMMAND_LINE)
-    old = f"{rule.parents}'s {fix.dependency}"
-    changes.add(
-        Change(
-            step.origin,
-            fix.package,
-            old,
-            rule.use or None,
-            fix.why,
-            "; ".join(_lacks(policy, fix, rule.use)),
-            is_line=False,
-        )
+    denial = policy.denial(canonicalize_name(fix.package))
+    lacks = "" if rule.use else import_will_fail(fix.package)
+    if denial:
+        lacks = join_hints(denial.lacks or lacks, denial.advice)
+    change = Change(
+        origin=step.origin,
+        package=fix.package,
+        old=f"{rule.parents}'s {fix.dependency}",
+        new=rule.use or None,
+        why=fix.why,
+        lacks=lacks,
+        is_line=False,
     )
+    changes.add(change)
     rules = replace(policy.rules, overrides=(*policy.rules.overrides, rule))
     return replace(problem, policy=Policy(rules, policy.markers))
 
 
-def _lacks(policy: Policy, fix: Fix, use: str) -> Iterator[str]:
-    denial = policy.denial(canonicalize_name(fix.package))
-    if denial and denial.lacks:
-        yield denial.lacks
-    elif not use:
-        yield f"whatever imports {fix.package} will fail"
-    if denial and denial.advice:
-        yield denial.advice
+_APPLY_FIX: Mapping[FixKind, Callable[[Problem, _Step, Changes], Problem]] = {
+    FixKind.RELAX: _relax,
+    FixKind.SKIP: _skip,
+    FixKind.HOLD: _hold,
+    FixKind.OVERRIDE: _override,
+}

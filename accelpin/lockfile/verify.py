@@ -1,18 +1,18 @@
-"""A lock → a Resolution. There is no search, but every entry passes the rules."""
+"""Turn a lock into a Resolution. No version is chosen, but every entry must pass the rules."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
 
-from packaging.utils import NormalizedName, parse_wheel_filename
+from packaging.utils import BuildTag, NormalizedName, parse_wheel_filename
 
 from accelpin.models.errors import PolicyError
 from accelpin.models.files import DIRECT, PUBLIC, CoreMetadata, FileKind, IndexFile
 from accelpin.models.findings import Code, Finding, Origin, error, note, warning
 from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.plan import Resolution, ResolvedPackage
+from accelpin.models.requirements import Hash
 from accelpin.models.target import InstalledPackage, Provenance
 from accelpin.policy import rejections
 from accelpin.policy.checker import RequirementChecker
@@ -27,172 +27,212 @@ _INDEX_INSTALLERS = ("pip", "uv")
 
 
 def adopt(problem: Problem, lock: Lock) -> Resolution:
-    """Raises Refused with every entry that the rules or the installed stack forbid."""
-    adoption = _Adoption(problem, lock)
-    errors = [*adoption.about_stack(), *adoption.refusals()]
-    if not errors:
-        results = [adoption.package(entry) for entry in lock.packages]
-        errors = [result for result in results if isinstance(result, Finding)]
-    if errors:
-        raise PolicyError(*errors)
-    pins = {package.name: package for package in results if isinstance(package, ResolvedPackage)}
-    row = adoption.selected.row if problem.policy.anchor in pins else None
-    return Resolution(pins, row, adoption.selected.sdk, tuple(adoption.remarks(pins)))
+    """Return a lock's packages. Raises PolicyError with every entry that may not be installed."""
+    return _LockVerifier(problem, lock).verify()
 
 
-class _Adoption:
+class _LockVerifier:
     def __init__(self, problem: Problem, lock: Lock) -> None:
-        self._problem, self._lock = problem, lock
-        self._policy, self._environment = problem.policy, problem.environment
+        self._problem = problem
+        self._lock = lock
+        self._policy = problem.policy
+        self._environment = problem.environment
         self._entries = {entry.name: entry for entry in lock.packages}
-        self.selected = self._choose_lineup()
-        self._candidates = CandidateEvaluator(problem, self.selected)
+        self._anchor = self._entries.get(self._policy.anchor) if self._policy.anchor else None
+        self._selected = self._select_row()
+        self._candidates = CandidateEvaluator(problem, self._selected)
+        self._checker = RequirementChecker(self._policy, self._selected.sdk)
 
-    def _choose_lineup(self) -> SelectedStack:
-        policy, terms = self._policy, self._lock.metadata
-        anchor = self._entries.get(policy.anchor) if policy.anchor else None
-        version, sdk = anchor.version if anchor else None, self._problem.sdk
-        rows = Rows(
-            policy, sdk or (version and anchor and policy.sdk_of(anchor.name, version)) or None
+    def verify(self) -> Resolution:
+        # These checks need no request, so a lock that fails them reaches no source.
+        errors = [
+            *self._check_sdk(),
+            *self._check_image(),
+            *self._check_plugins(),
+            *self._check_entries(),
+        ]
+        if errors:
+            raise PolicyError(*errors)
+
+        packages = {}
+        for entry in self._lock.packages:
+            package = self._resolve_entry(entry)
+            if isinstance(package, Rejection):
+                errors.append(self._error(entry, package))
+            else:
+                packages[entry.name] = package
+        if errors:
+            raise PolicyError(*errors)
+        return Resolution(
+            packages=packages,
+            row=self._selected.row if self._anchor else None,
+            sdk=self._selected.sdk,
+            findings=tuple(self._findings(packages)),
         )
-        held = list(rows.holding([version])) if version else []
-        named = (selected for selected in held if terms and selected.row.id == terms.row)
-        return next(named, None) or next(iter(held), rows.bare())
 
-    def about_stack(self) -> Iterator[Finding]:
-        """Hold the machine to what the lock expects of it, and the plugin to its anchor."""
-        terms, origin = self._lock.metadata, Origin(self._lock.file)
-        mismatch = partial(error, Code.LOCK_MISMATCH, origin=origin)
-        sdk, stacked = self._problem.sdk, any(map(self._policy.binding, self._entries))
-        if terms and terms.sdk and sdk and stacked and not same_sdk(terms.sdk, sdk):
-            hint = (
-                f"lock again with --sdk {sdk}; or pass --sdk {terms.sdk} if that is the right one"
+    def _select_row(self) -> SelectedStack:
+        """Of the rows that have the locked anchor, return the lock's own, or else the first."""
+        anchor = self._anchor
+        sdk = self._problem.sdk or None
+        if anchor is None or anchor.version is None:
+            return Rows(self._policy, sdk).bare()
+        rows = Rows(self._policy, sdk or self._policy.sdk_of(anchor.name, anchor.version))
+        matching = list(rows.holding([anchor.version]))
+        for selected in matching:
+            if self._lock.metadata and selected.row.id == self._lock.metadata.row:
+                return selected
+        return matching[0] if matching else rows.bare()
+
+    def _check_sdk(self) -> Iterator[Finding]:
+        sdk = self._problem.sdk
+        locked_sdk = self._lock.metadata.sdk if self._lock.metadata else None
+        has_stack = any(map(self._policy.binding, self._entries))
+        if has_stack and sdk and locked_sdk and not same_sdk(locked_sdk, sdk):
+            yield error(
+                Code.LOCK_MISMATCH,
+                f"this lock is for SDK {locked_sdk}, not {sdk}",
+                origin=Origin(self._lock.file),
+                hint=f"lock again with --sdk {sdk}; or pass --sdk {locked_sdk} if that is your SDK",
             )
-            yield mismatch(f"this lock is for SDK {terms.sdk}, not {sdk}", hint=hint)
-        image = terms.image if terms else {}
-        for name, version in image.items():
-            present = self._environment.usable(name)
-            if present is None or present.version != version:
-                member = self._environment.stack.get(name)
-                has = f"{member.installed} ({member.reason})" if member else present or "none"
-                message = f"this lock expects the image to bring {name} {version}; it has {has}"
-                hint = "use the image that it was made in, or lock again in this one"
-                yield mismatch(message, package=name, hint=hint)
-        anchor = self._entries.get(self._policy.anchor) if self._policy.anchor else None
+
+    def _check_image(self) -> Iterator[Finding]:
+        """Check the packages that the lock expects to be installed already."""
+        if self._lock.metadata is None:
+            return
+        for name, version in self._lock.metadata.image.items():
+            installed = self._environment.usable(name)
+            if installed and installed.version == version:
+                continue
+            if stack_package := self._environment.stack.get(name):
+                found = f"{stack_package.installed} ({stack_package.reason})"
+            else:
+                found = str(installed or "none")
+            yield error(
+                Code.LOCK_MISMATCH,
+                f"this lock expects {name} {version} to be installed in the image; found {found}",
+                origin=Origin(self._lock.file),
+                package=name,
+                hint="use the image in which the lock was made, or lock again in this one",
+            )
+
+    def _check_plugins(self) -> Iterator[Finding]:
+        anchor = self._anchor
+        if anchor is None or anchor.version is None:
+            return
         for name in self._policy.rules.stack.plugins:
             plugin = self._entries.get(name)
-            if not (anchor and anchor.version and plugin and plugin.version):
+            if plugin is None or plugin.version is None:
                 continue
-            if not self.selected.pairs(anchor.version, name, plugin.version):
-                message, hint = f"{plugin} does not go with {anchor}", "make the lock again"
+            if not self._selected.pairs(anchor.version, name, plugin.version):
+                message = f"{plugin} is not compatible with {anchor}"
+                hint = "make the lock again"
                 yield error(Code.LOCK_MISMATCH, message, origin=plugin.origin, hint=hint)
 
-    def refusals(self) -> Iterator[Finding]:
-        """What can be refused without a request."""
-        lint = RequirementChecker(self._policy, self.selected.sdk)
+    def _check_entries(self) -> Iterator[Finding]:
         for entry in self._lock.packages:
-            rejection = None
             kept = self._environment.kept(entry.name)
-            if not (kept and self._stays(entry, kept)):
-                rejection = lint.locked(entry, self.selected) or self._protection(entry)
+            if kept and self._is_satisfied_by(entry, kept):
+                continue
+            rejection = self._checker.locked(entry, self._selected) or self._check_replaced(entry)
             if rejection:
-                yield self._refused(entry, rejection)
+                yield self._error(entry, rejection)
 
-    def _protection(self, entry: LockedPackage) -> Rejection | None:
-        environment, name = self._environment, entry.name
-        kept, blocker = environment.kept(name), environment.blocker(name)
-        if blocker:
+    def _check_replaced(self, entry: LockedPackage) -> Rejection | None:
+        """Reject an entry that would replace a protected package."""
+        if blocker := self._environment.blocker(entry.name):
             return rejections.blocked(blocker)
+        kept = self._environment.kept(entry.name)
         if kept and (kept.version != entry.version or not _is_replaceable(kept)):
-            return direct.protected(kept)
+            return direct.replaces_kept(kept)
         return None
 
-    def _stays(self, entry: LockedPackage, present: InstalledPackage) -> bool:
-        """Whether what is installed is the locked file, or has to count as it."""
-        record, name = present.record, entry.name
+    def _is_satisfied_by(self, entry: LockedPackage, installed: InstalledPackage) -> bool:
+        """Whether the installed package is the locked file, or has to be accepted in its place."""
         if entry.kind is FileKind.GIT:
-            commit = (present.direct_url or {}).get("vcs_info", {}).get("commit_id")
-            return bool(commit == entry.commit)
-        kept = self._environment.kept(name)
+            vcs_info = (installed.direct_url or {}).get("vcs_info", {})
+            return bool(vcs_info.get("commit_id") == entry.commit)
+        kept = self._environment.kept(entry.name)
         if entry.kind is FileKind.DIRECTORY:
-            return bool(kept and entry.url and direct.is_from(kept, entry.url))
-        if present.version != entry.version:
+            return bool(kept and entry.url and direct.is_installed_from(kept, entry.url))
+        if installed.version != entry.version:
             return False
-        if record and entry.sha256:
-            return ("sha256", record.sha256) in entry.hashes
+        if installed.record and entry.sha256:
+            return ("sha256", installed.record.sha256) in entry.hashes
         if kept:
-            verified = self._environment.stack[name].provenance is Provenance.VERIFIED
-            return verified or not _is_replaceable(kept)
-        return record is not None or present.installer == "conda"
+            is_verified = self._environment.stack[entry.name].provenance is Provenance.VERIFIED
+            return is_verified or not _is_replaceable(kept)
+        return installed.record is not None or installed.installer == "conda"
 
-    def package(self, entry: LockedPackage) -> ResolvedPackage | Finding:
-        name, present = entry.name, self._environment.usable(entry.name)
-        again = self._problem.selection.reinstall and not self._environment.kept(name)
-        file: IndexFile | None = None
-        if present and not again and self._stays(entry, present):
-            version, metadata = present.version, present.metadata
-        else:
-            found = self._file(entry)
-            if isinstance(found, Rejection):
-                return self._refused(entry, found)
-            file, version, metadata = found, found.version, CoreMetadata(name, found.version)
-            vetted = self._policy.binding(name) and file.kind is FileKind.WHEEL
-            if vetted and (rejection := direct.check_file(self._candidates, file)):
-                return self._refused(entry, rejection)
-        by = f", for {', '.join(entry.needed_by)}" if entry.needed_by else ""
-        return ResolvedPackage(
-            name,
-            version,
-            metadata,
-            file,
-            (f"{entry.origin} lists {entry}{by}",),
-            entry.origin,
-            requested=entry.requested,
-            hashes=entry.hashes,
-            build_settings=entry.build_settings,
-            needed_by=entry.needed_by,
-        )
+    def _resolve_entry(self, entry: LockedPackage) -> ResolvedPackage | Rejection:
+        name = entry.name
+        installed = self._environment.usable(name)
+        reinstall = self._problem.selection.reinstall and not self._environment.kept(name)
+        if installed and not reinstall and self._is_satisfied_by(entry, installed):
+            return _resolved_package(entry, installed.metadata, file=None)
 
-    def _file(self, entry: LockedPackage) -> IndexFile | Rejection:
-        name, url, binding = entry.name, entry.url, self._policy.binding(entry.name)
-        stated = min(entry.hashes) if len(entry.hashes) == 1 else None
+        file = self._find_file(entry)
+        if isinstance(file, Rejection):
+            return file
+        if self._policy.binding(name) and file.kind is FileKind.WHEEL:
+            rejection = direct.check_file(self._candidates, file)
+            if rejection:
+                return rejection
+        return _resolved_package(entry, CoreMetadata(name, file.version), file=file)
+
+    def _find_file(self, entry: LockedPackage) -> IndexFile | Rejection:
+        """Return an entry's file, from the lock's URL if that can be used as it is."""
+        name = entry.name
+        url = entry.url
         if entry.source == DIRECT or (url and entry.version is None):
-            line = replace(entry.as_requirement(), url=url)
             assert url
-            rejection = direct.check_source(self._candidates, name, url, own=True)
-            return rejection or replace(self._problem.repository.locate(line), hash=stated)
+            if rejection := direct.check_source(self._candidates, name, url, from_user=True):
+                return rejection
+            file = self._problem.repository.locate(replace(entry.as_requirement(), url=url))
+            return replace(file, hash=_only_hash(entry))
+        if url is None or entry.signed:
+            return self._look_up(entry)
+
+        binding = self._policy.binding(name)
         source = self._candidates.source(name)
-        elsewhere = (
-            url
-            and binding
-            and not url.is_local
-            and not any(p.url.holds(url) for p in source.locations)
-        )
-        if url is None or entry.signed or elsewhere:
+        is_at_source = any(location.url.holds(url) for location in source.locations)
+        if binding and not url.is_local and not is_at_source:
             return self._look_up(entry)
         assert entry.version
-        build = parse_wheel_filename(url.filename)[2] if entry.kind is FileKind.WHEEL else ()
-        known = IndexFile(name, entry.version, url, source.name if binding else PUBLIC, entry.kind)
-        return replace(known, build=build, hash=stated, size=entry.size)
+        build: BuildTag = ()
+        if entry.kind is FileKind.WHEEL:
+            _, _, build, _ = parse_wheel_filename(url.filename)
+        return IndexFile(
+            name=name,
+            version=entry.version,
+            url=url,
+            source=source.name if binding else PUBLIC,
+            kind=entry.kind,
+            build=build,
+            hash=_only_hash(entry),
+            size=entry.size,
+        )
 
     def _look_up(self, entry: LockedPackage) -> IndexFile | Rejection:
-        """Find the entry's file at its source. The lock's hash decides, whatever is listed."""
-        files = [
-            f for f in self._candidates.listing(entry.name).files if f.version == entry.version
-        ]
+        """Find an entry's file at its source. It must have the lock's hash, not the listed one."""
+        listing = self._candidates.listing(entry.name)
+        files = [file for file in listing.files if file.version == entry.version]
         if entry.url:
             files = [file for file in files if file.filename == entry.url.filename]
-        files.sort(key=lambda file: (file.hash not in entry.hashes, file.tag_priority))
-        if files and len(entry.hashes) == 1:
-            return replace(files[0], hash=min(entry.hashes))
         if files:
-            return files[0]
-        source, binding = self._candidates.source(entry.name), self._policy.binding(entry.name)
-        reason = f"the source {source} does not have {entry.url.filename if entry.url else entry}"
-        way = f"--source {binding.source}=WHERE" if binding else "--index-url"
-        return Rejection(Code.NOT_AT_SOURCE, reason, f"name its place with {way}, or lock again")
+            best = min(files, key=lambda file: (file.hash not in entry.hashes, file.tag_priority))
+            locked_hash = _only_hash(entry)
+            return replace(best, hash=locked_hash) if locked_hash else best
 
-    def _refused(self, entry: LockedPackage, rejection: Rejection) -> Finding:
+        missing = entry.url.filename if entry.url else str(entry)
+        binding = self._policy.binding(entry.name)
+        option = f"--source {binding.source}=WHERE" if binding else "--index-url"
+        return Rejection(
+            Code.NOT_AT_SOURCE,
+            f"the source {self._candidates.source(entry.name)} does not have {missing}",
+            f"give its location with {option}, or lock again",
+        )
+
+    def _error(self, entry: LockedPackage, rejection: Rejection) -> Finding:
         return error(
             rejection.code,
             f"{entry} cannot be installed on {self._policy.platform}",
@@ -202,30 +242,61 @@ class _Adoption:
             hint=rejection.hint,
         )
 
-    def remarks(self, pins: dict[NormalizedName, ResolvedPackage]) -> Iterator[Finding]:
-        terms, codes = self._lock.metadata, {code.value: code for code in Code}
-        for change in terms.rewrites if terms else ():
-            if change.code in codes:
-                yield note(codes[change.code], change.message, package=change.package or None)
-        for name, package in pins.items():
-            old = self._environment.usable(name)
-            if (
-                package.file
-                and old
-                and old.version == package.version
-                and not self._problem.selection.reinstall
-            ):
-                came = f"came from {old.record.url}" if old.record else "is of unknown origin"
-                message = f"the installed {old} {came}, so the locked file replaces it"
-                yield note(Code.WRONG_SOURCE, message, package=name)
-            if package.file and (allowance := self._policy.user_allowance(name)):
-                yield warning(Code.ALLOWED, f"{name} is let through by {allowance}", package=name)
-        for finding in RequirementChecker(self._policy, self.selected.sdk).lock(self._lock):
+    def _findings(self, packages: Mapping[NormalizedName, ResolvedPackage]) -> Iterator[Finding]:
+        """Yield the notes that the lock has stored, and those about this environment."""
+        if self._lock.metadata:
+            codes = {code.value: code for code in Code}
+            for rewrite in self._lock.metadata.rewrites:
+                if rewrite.code in codes:
+                    package_name = rewrite.package or None
+                    yield note(codes[rewrite.code], rewrite.message, package=package_name)
+        for package in packages.values():
+            if package.file:
+                yield from self._about_new_file(package)
+        for finding in self._checker.lock(self._lock):
             if finding.code is Code.COMPANION and finding.package not in self._environment.stack:
                 yield finding
 
+    def _about_new_file(self, package: ResolvedPackage) -> Iterator[Finding]:
+        name = package.name
+        old = self._environment.usable(name)
+        if old and old.version == package.version and not self._problem.selection.reinstall:
+            origin = f"came from {old.record.url}" if old.record else "is of unknown origin"
+            message = f"the installed {old} {origin}, so the locked file replaces it"
+            yield note(Code.WRONG_SOURCE, message, package=name)
+        if allowance := self._policy.user_allowance(name):
+            yield warning(Code.ALLOWED, f"{name} is allowed by {allowance}", package=name)
+
+
+def _resolved_package(
+    entry: LockedPackage, metadata: CoreMetadata, file: IndexFile | None
+) -> ResolvedPackage:
+    reason = f"{entry.origin} lists {entry}"
+    if entry.needed_by:
+        reason += f", for {', '.join(entry.needed_by)}"
+    return ResolvedPackage(
+        name=entry.name,
+        version=metadata.version,
+        metadata=metadata,
+        file=file,
+        chain=(reason,),
+        origin=entry.origin,
+        requested=entry.requested,
+        hashes=entry.hashes,
+        build_settings=entry.build_settings,
+        needed_by=entry.needed_by,
+    )
+
+
+def _only_hash(entry: LockedPackage) -> Hash | None:
+    """Return the hash of an entry's file. With several hashes, it is not known which that is."""
+    if len(entry.hashes) != 1:
+        return None
+    (only,) = entry.hashes
+    return only
+
 
 def _is_replaceable(package: InstalledPackage) -> bool:
-    """Whether an installer took it from an index, so that nothing unique is lost with it."""
-    from_index = package.installer in _INDEX_INSTALLERS and package.direct_url is None
-    return package.record is not None or from_index
+    """Whether it came from an index, so that it could be installed again."""
+    is_from_index = package.installer in _INDEX_INSTALLERS and package.direct_url is None
+    return package.record is not None or is_from_index

@@ -1,8 +1,8 @@
-"""Say what a source has, when it is not what was wanted."""
+"""Describe what a source has, for errors about a version that it does not have."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.utils import NormalizedName
 from packaging.version import Version
@@ -15,122 +15,142 @@ from accelpin.policy.versions import in_release
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.finder import CandidateFinder
 from accelpin.resolution.graph import Dependency, RejectedDependency
+from accelpin.resolution.messages import describe_row, describe_versions, join_hints
+
+_MAX_REASONS = 4
+_MAX_PLATFORMS = 4
+_MAX_VERSIONS = 8
 
 
-def span(versions: Iterable[Version]) -> str:
-    """Name a few versions, or the range of many."""
-    ordered = sorted(set(versions))
-    if len(ordered) <= 4:
-        return ", ".join(map(str, ordered))
-    return f"{ordered[0]} to {ordered[-1]} ({len(ordered)} releases)"
+def reject_unavailable(finder: CandidateFinder, dependency: Dependency) -> RejectedDependency:
+    """Reject a dependency on a vendor's package that has no build at all for this row."""
+    candidates = finder.candidates
+    name = dependency.name
+    listing = candidates.listing(name)
+    files = listing.files
+    matching = [f for f in files if finder.problem.admits(name, dependency.specifier, f.version)]
+    rejected = [file for file in matching or files if file in candidates.rejected]
 
-
-def rejections(candidates: CandidateEvaluator, files: Iterable[IndexFile]) -> Iterator[str]:
-    """Group rejected files by their reason, the newest first."""
-    groups: dict[str, list[IndexFile]] = {}
-    files = list(files)
-    # A mirror's copies of the public files only matter if there is nothing else to tell.
-    own = [file for file in files if candidates.rejected[file].code is not Code.WRONG_SOURCE]
-    for file in sorted(own or files, key=lambda file: file.version, reverse=True):
-        groups.setdefault(candidates.rejected[file].reason, []).append(file)
-    for reason, group in list(groups.items())[:4]:
-        yield f"{group[0].name} {span(file.version for file in group)} {reason}"
+    details = [*describe_row_versions(candidates, name), *describe_rejected(candidates, rejected)]
+    if not any(file.version.local for file in rejected):
+        details += describe_unsupported_wheels(candidates, dependency)
+    details.append(describe_binding(candidates, name))
+    missing = f"compatible {name}" if files or listing.unfit_versions else name
+    rejection = Rejection(
+        code_for(candidates, rejected),
+        f"the source {candidates.source(name)} has no {missing}",
+        source_hint(candidates, dependency),
+    )
+    return RejectedDependency(dependency, rejection, details=tuple(details), row_specific=True)
 
 
 def code_for(candidates: CandidateEvaluator, rejected: Iterable[IndexFile]) -> Code:
-    """Tell a source that has only another platform's builds from one that has none."""
+    """Distinguish a source that has only another platform's builds from one that has none."""
     codes = {candidates.rejected[file].code for file in rejected}
     return Code.FOREIGN_BUILD if codes == {Code.FOREIGN_BUILD} else Code.NOT_AT_SOURCE
 
 
-def unfit(finder: CandidateFinder, dependency: Dependency) -> Iterator[str]:
-    """Mention wanted releases whose wheels are all for other machines."""
-    listing = finder.candidates.listing(dependency.name)
+def available_versions(candidates: CandidateEvaluator, name: NormalizedName) -> list[Version]:
+    """Return the versions that a source has for this platform in any row, newest first."""
+    candidates.files(name)  # fills `rejected`
+    versions = set()
+    for file in candidates.listing(name).files:
+        rejection = candidates.rejected.get(file)
+        if rejection is None or rejection.code not in (Code.FOREIGN_BUILD, Code.WRONG_SOURCE):
+            versions.add(file.version)
+    return sorted(versions, reverse=True)
+
+
+def describe_available(candidates: CandidateEvaluator, name: NormalizedName) -> str:
+    """Say which versions a source has for this platform."""
+    source = candidates.source(name)
+    versions = [str(version) for version in available_versions(candidates, name)]
+    if not versions:
+        return f"the source {source} has no {name}"
+    return f"the source {source} has {name} {join_first(versions, _MAX_VERSIONS)}"
+
+
+def describe_rejected(candidates: CandidateEvaluator, files: Sequence[IndexFile]) -> Iterator[str]:
+    """Yield one line for each reason against these files, starting with the newest file."""
+    # A mirror's copies of the public files are mentioned only if there are no other files.
+    from_vendor = [f for f in files if candidates.rejected[f].code is not Code.WRONG_SOURCE]
+    by_reason: dict[str, list[IndexFile]] = {}
+    for file in sorted(from_vendor or files, key=lambda file: file.version, reverse=True):
+        by_reason.setdefault(candidates.rejected[file].reason, []).append(file)
+    for reason, group in list(by_reason.items())[:_MAX_REASONS]:
+        yield f"{group[0].name} {describe_versions(file.version for file in group)} {reason}"
+
+
+def describe_unsupported_wheels(
+    candidates: CandidateEvaluator, dependency: Dependency
+) -> Iterator[str]:
+    """Mention invalid versions, and matching versions that have only wheels for other targets."""
+    problem = candidates.problem
+    name = dependency.name
+    listing = candidates.listing(name)
     if listing.invalid_versions:
         yield f"files with an invalid version were skipped: {join_first(listing.invalid_versions)}"
-    have = {file.version for file in listing.files}
+    supported = {file.version for file in listing.files}
     versions = [
         version
         for version in filter(None, map(parse_version, listing.unfit_versions))
-        if version not in have and finder.admits(dependency.name, dependency.specifier, version)
+        if version not in supported and problem.admits(name, dependency.specifier, version)
     ]
-    if versions:
-        markers = finder.problem.policy.markers
-        target = f"Python {markers['python_version']} on {markers['platform_machine']}"
-        yield f"{dependency.name} {span(versions)} has no wheel for {target}"
-        tags = [tag.split("-") for tag in reversed(listing.unfit_tags)]
-        pythons = join_first(list(dict.fromkeys(tag[0] for tag in tags)))
-        platforms = join_first(list(dict.fromkeys(tag[2].split(".")[0] for tag in tags)), 4)
-        yield f"its other wheels are for {pythons}; on {platforms}"
+    if not versions:
+        return
+    markers = problem.policy.markers
+    target = f"Python {markers['python_version']} on {markers['platform_machine']}"
+    yield f"{name} {describe_versions(versions)} has no wheel for {target}"
 
-
-def stock(candidates: CandidateEvaluator, name: NormalizedName) -> str:
-    """Say which releases a source has for this platform, whatever the row."""
-    wrong = (Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
-    candidates.files(name)
-    versions = {
-        file.version
-        for file in candidates.listing(name).files
-        if file not in candidates.rejected or candidates.rejected[file].code not in wrong
-    }
-    listed = join_first([str(version) for version in sorted(versions, reverse=True)], 8)
-    return (
-        f"the source {candidates.source(name)} has {f'{name} {listed}' if listed else f'no {name}'}"
+    tags = [tag.split("-") for tag in reversed(listing.unfit_tags)]  # interpreter-abi-platform
+    interpreters = list(dict.fromkeys(tag[0] for tag in tags))
+    platforms = list(dict.fromkeys(tag[2].split(".")[0] for tag in tags))
+    yield (
+        f"its other wheels are for {join_first(interpreters)}; "
+        f"on {join_first(platforms, _MAX_PLATFORMS)}"
     )
 
 
-def row_lines(candidates: CandidateEvaluator, name: NormalizedName) -> Iterator[str]:
+def describe_row_versions(candidates: CandidateEvaluator, name: NormalizedName) -> Iterator[str]:
+    """Say which versions of a package the row lists, unless it is the anchor."""
+    policy = candidates.problem.policy
     row = candidates.selected.row
-    if name in row.members and name != candidates.problem.policy.anchor:
-        yield f"the row {row.id} takes {name} {' or '.join(row.members[name])}"
+    if name in row.members and name != policy.anchor:
+        versions = " or ".join(row.members[name])
+        yield f"the rules list {name} {versions} for {describe_row(policy, row)}"
+
+
+def describe_binding(candidates: CandidateEvaluator, name: NormalizedName) -> str:
+    """Say which rule keeps a vendor's package from being looked up elsewhere."""
+    return f"{name} comes from no other source, by {candidates.problem.policy.binding(name)}"
 
 
 def source_hint(candidates: CandidateEvaluator, dependency: Dependency) -> str:
-    """Say how else a pinned package could be had."""
-    policy = candidates.problem.policy
-    binding = policy.binding(dependency.name)
+    """Say how else the user can get a vendor's package."""
+    name = dependency.name
+    binding = candidates.problem.policy.binding(name)
     assert binding
-    wanted = {file.version for file in candidates.listing(dependency.name).files}
-    other_sdks = {
-        sdk
-        for row in policy.rules.rows
-        for sdk in row.sdk
-        if any(
-            in_release(release, version)
-            and dependency.specifier.contains(version, prereleases=True)
-            for release in row.members.get(dependency.name, ())
-            for version in wanted
+    if not candidates.source(name).locations:
+        return (
+            f"no index is known for {name}: put the vendor's wheels in a directory, "
+            f"and pass --source {binding.source}=DIRECTORY"
         )
-    } - {candidates.selected.sdk}
-    sdk = "check --sdk" if other_sdks else ""
-    if not candidates.source(dependency.name).locations:
-        way = f"put the vendor's wheels in a folder, and pass --source {binding.source}=FOLDER"
-        return f"no index is known for it: {way}"
-    return "; ".join(
-        filter(
-            None,
-            (binding.advice, sdk, f"--source {dependency.name}=WHERE names another place for it"),
-        )
-    )
+    check_sdk = "check --sdk" if _is_listed_for_other_sdk(candidates, dependency) else None
+    other_source = f"to get {name} from another index or a directory, pass --source {name}=WHERE"
+    return join_hints(binding.advice, check_sdk, other_source)
 
 
-def not_stocked(finder: CandidateFinder, dependency: Dependency) -> RejectedDependency:
-    """Word a pinned package of which the source has no build for this row."""
-    candidates, name = finder.candidates, dependency.name
-    files = candidates.listing(name).files
-    wanted = [f for f in files if finder.admits(name, dependency.specifier, f.version)] or files
-    rejected = [file for file in wanted if file in candidates.rejected]
-    details = (
-        *row_lines(candidates, name),
-        *rejections(candidates, rejected),
-        *(() if any(f.version.local for f in rejected) else unfit(finder, dependency)),
-        f"{name} comes from no other source, by {candidates.problem.policy.binding(name)}",
-    )
-    what = (
-        f"no fitting {name}" if files or candidates.listing(name).unfit_versions else f"no {name}"
-    )
-    reason = f"the source {candidates.source(name)} has {what}"
-    rejection = Rejection(
-        code_for(candidates, rejected), reason, source_hint(candidates, dependency)
-    )
-    return RejectedDependency(dependency, rejection, details, row_specific=True)
+def _is_listed_for_other_sdk(candidates: CandidateEvaluator, dependency: Dependency) -> bool:
+    """Whether the source has a matching version that a row of another SDK lists."""
+    versions = {
+        file.version
+        for file in candidates.listing(dependency.name).files
+        if dependency.specifier.contains(file.version, prereleases=True)
+    }
+    for row in candidates.problem.policy.rules.rows:
+        if all(sdk == candidates.selected.sdk for sdk in row.sdk):
+            continue
+        for listed in row.members.get(dependency.name, ()):
+            if any(in_release(listed, version) for version in versions):
+                return True
+    return False

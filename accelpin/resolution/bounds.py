@@ -1,110 +1,142 @@
-"""What holds for a package whoever asks for it: the user's lines, limits, the kept stack."""
+"""Version bounds that apply to a package whatever requires it, like pip's constraints."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
 
 from accelpin.models.findings import Code, Finding, Fix, FixKind, warning
 from accelpin.models.metadata import format_requirement
+from accelpin.models.requirements import RequirementLine
 from accelpin.models.rules import ROW, Row
-from accelpin.models.target import Provenance
+from accelpin.models.target import Provenance, StackPackage
 from accelpin.models.values import frozen
 from accelpin.policy.rejections import overridden
 from accelpin.policy.versions import named_version
+from accelpin.resolution.messages import describe_row
 from accelpin.resolution.problem import Problem
 
 
-class Cause(Enum):
-    USER = "user"
-    LIMIT = "limit"
-    KEPT = "kept"
+class BoundKind(Enum):
+    USER = "user"  # a requirement or a constraint
+    LIMIT = "limit"  # a row's limit, such as numpy<2
+    KEPT = "kept"  # a dependency of an installed stack package
 
 
 @frozen
 class Bound:
     specifier: SpecifierSet
-    cause: Cause
-    text: str
+    kind: BoundKind
+    description: str
+    line: RequirementLine | None = None  # set if the kind is USER
+
+    def contradicts(self, specifier: SpecifierSet) -> bool:
+        """Whether no version can match both."""
+        return (self.specifier & specifier).is_unsatisfiable()
 
 
 class Bounds:
-    """`row` is None until the stack is known to be needed: limits bind only then."""
+    """The bounds of all packages."""
 
     def __init__(self, problem: Problem, row: Row | None) -> None:
+        """Pass a `row` only if the stack is in the result: its limits apply only then."""
+        self._problem = problem
         self._bounds: dict[NormalizedName, list[Bound]] = {}
-        self.overridden: dict[NormalizedName, Finding] = {}
-        for lines, verb in (
-            (problem.requirements, "asks for"),
-            (problem.constraints, "allows only"),
-        ):
-            for line in lines:
-                if line.name and line.specifier:
-                    text = f"{line.origin} {verb} {line.text}"
-                    self._add(line.name, Bound(line.specifier, Cause.USER, text))
+        self.overridden_limits: dict[NormalizedName, Finding] = {}
+        self._add_lines(problem.requirements, "asks for")
+        self._add_lines(problem.constraints, "allows only")
         if row:
-            self._add_limits(problem, row)
+            self._add_limits(row)
         if not problem.for_build:
-            self._add_kept(problem)
+            self._add_kept_dependencies()
 
     def of(self, name: NormalizedName) -> list[Bound]:
+        """Return all bounds of a package."""
         return self._bounds.get(name, [])
 
-    def is_ruled(self, name: NormalizedName) -> bool:
-        """Whether anything but the user bounds this name."""
-        return any(bound.cause is not Cause.USER for bound in self.of(name))
+    def from_user(self, name: NormalizedName) -> list[Bound]:
+        """Return the bounds from the user's requirements and constraints."""
+        return [bound for bound in self.of(name) if bound.kind is BoundKind.USER]
+
+    def from_stack(self, name: NormalizedName) -> list[Bound]:
+        """Return the bounds from the row's limits and from installed stack packages."""
+        return [bound for bound in self.of(name) if bound.kind is not BoundKind.USER]
+
+    def first_against(self, name: NormalizedName, version: Version) -> Bound | None:
+        """Return the first bound that excludes a version."""
+        for bound in self.of(name):
+            if not self._problem.admits(name, bound.specifier, version):
+                return bound
+        return None
 
     def _add(self, name: NormalizedName, bound: Bound) -> None:
-        known = self._bounds.setdefault(name, [])
-        if all(bound.specifier != other.specifier for other in known):
-            known.append(bound)
+        bounds = self._bounds.setdefault(name, [])
+        if all(bound.specifier != other.specifier for other in bounds):
+            bounds.append(bound)
 
-    def _add_limits(self, problem: Problem, row: Row) -> None:
+    def _add_lines(self, lines: Iterable[RequirementLine], verb: str) -> None:
+        for line in lines:
+            if line.name and line.specifier:
+                description = f"{line.origin} {verb} {line.text}"
+                self._add(line.name, Bound(line.specifier, BoundKind.USER, description, line=line))
+
+    def _add_limits(self, row: Row) -> None:
+        policy = self._problem.policy
+        stack = describe_row(policy, row)
         for limit in row.limits:
-            new, rule = problem.policy.overridden(ROW, limit)
+            replacement, rule = policy.overridden(ROW, limit)
             if rule:
-                name, what = canonicalize_name(limit.name), f"the row {row.id} limits {limit}"
-                self.overridden[name] = overridden(what, new, rule, name)
-        for limit in problem.policy.limits(row):
-            name, text = (
-                canonicalize_name(limit.name),
-                f"the row {row.id} limits {format_requirement(limit)}",
-            )
-            against = [
-                b for b in self.of(name) if (b.specifier & limit.specifier).is_unsatisfiable()
-            ]
+                name = canonicalize_name(limit.name)
+                original = f"{stack} has the limit {limit}"
+                self.overridden_limits[name] = overridden(original, replacement, rule, package=name)
+        for limit in policy.limits(row):
+            name = canonicalize_name(limit.name)
+            description = f"{format_requirement(limit)} is required with {stack}"
+            against = [bound for bound in self.of(name) if bound.contradicts(limit.specifier)]
             if against:
-                message = f"{against[0].text}, which wins although {text}"
-                hint = "the stack may fail with that release; remove the pin to stay in the limit"
-                found = warning(Code.LIMIT_OVERRIDDEN, message, package=name, hint=hint)
-                fix = Fix(FixKind.RELAX, "--adapt loosens that line", name, text)
-                pinned = any(named_version(bound.specifier) for bound in against)
-                self.overridden[name] = replace(found, fix=fix) if pinned else found
+                self.overridden_limits[name] = _user_overrides_limit(name, description, against)
             else:
-                self._add(name, Bound(limit.specifier, Cause.LIMIT, text))
+                self._add(name, Bound(limit.specifier, BoundKind.LIMIT, description))
 
-    def _add_kept(self, problem: Problem) -> None:
-        """Nothing may break what a kept member needs, even if nobody asked for that member."""
-        environment = problem.environment
-        for name, member in environment.stack.items():
+    def _add_kept_dependencies(self) -> None:
+        """Protect the dependencies of each kept package, even if nothing requires that package."""
+        environment = self._problem.environment
+        for name, package in environment.stack.items():
             if not environment.kept(name):
                 continue
-            for dependency in problem.policy.dependencies(member.installed.metadata):
-                needed = canonicalize_name(dependency.name)
-                present = environment.usable(needed)
-                # An image often runs on other versions than its packages declare.
-                holds = present and dependency.specifier.contains(present.version, prereleases=True)
-                trusted = member.provenance is Provenance.VERIFIED and not environment.kept(needed)
-                limited = any(
-                    (bound.specifier & dependency.specifier).is_unsatisfiable()
-                    for bound in self.of(needed)
-                    if bound.cause is not Cause.USER
-                )
-                if dependency.specifier and (holds or trusted) and not limited:
-                    text = (
-                        f"the installed {member.installed} needs {format_requirement(dependency)}"
-                    )
-                    self._add(needed, Bound(dependency.specifier, Cause.KEPT, text))
+            for requirement in self._problem.policy.dependencies(package.installed.metadata):
+                if requirement.specifier and self._is_enforced(package, requirement):
+                    text = format_requirement(requirement)
+                    description = f"the installed {package.installed} requires {text}"
+                    bound = Bound(requirement.specifier, BoundKind.KEPT, description)
+                    self._add(canonicalize_name(requirement.name), bound)
+
+    def _is_enforced(self, parent: StackPackage, requirement: Requirement) -> bool:
+        """A vendor's image often works with other versions than its packages declare."""
+        environment = self._problem.environment
+        name = canonicalize_name(requirement.name)
+        if any(bound.contradicts(requirement.specifier) for bound in self.from_stack(name)):
+            return False
+        installed = environment.usable(name)
+        if installed and requirement.specifier.contains(installed.version, prereleases=True):
+            return True
+        return parent.provenance is Provenance.VERIFIED and not environment.kept(name)
+
+
+def _user_overrides_limit(name: NormalizedName, limit: str, against: list[Bound]) -> Finding:
+    finding = warning(
+        Code.LIMIT_OVERRIDDEN,
+        f"{against[0].description}, which is used although {limit}",
+        package=name,
+        hint="the vendor's packages may fail with that version; to avoid that, loosen your line",
+    )
+    if not any(named_version(bound.specifier) for bound in against):
+        return finding  # --adapt never removes a minimum version
+    fix = Fix(FixKind.RELAX, "--adapt loosens that line", package=name, why=limit)
+    return replace(finding, fix=fix)

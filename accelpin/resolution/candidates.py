@@ -1,11 +1,10 @@
-"""Which files of a project the rules allow within one row, best first, and why not the rest."""
+"""Decide which files of a project are allowed with one row, sort them, and record rejections."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import chain, islice, takewhile
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
@@ -23,37 +22,46 @@ from accelpin.policy.evidence import is_labelled
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import SelectedStack
 from accelpin.policy.versions import nearest_first
+from accelpin.resolution.messages import describe_row, join_hints
 from accelpin.resolution.problem import Problem
+
+VersionFilter = Callable[[Version], bool]
 
 
 class CandidateEvaluator:
+    """Checks a file in two steps: by its listing, and by its metadata when that is needed."""
+
     def __init__(self, problem: Problem, selected: SelectedStack) -> None:
         self.problem = problem
         self.selected = selected
         self.evaluator = Evaluator(selected, problem.environment, problem.requirements)
-        # Each reason continues a sentence that begins with the file's name.
+        # Each reason completes a sentence that begins with the file's name.
         self.rejected: dict[IndexFile, Rejection] = {}
-        self.hashes: dict[NormalizedName, frozenset[Hash]] = {}
-        self._demanded: dict[NormalizedName, set[str]] = {}
-        self._files: dict[tuple[NormalizedName, int | None], list[IndexFile]] = {}
-        self._plain: dict[NormalizedName, bool] = {}
+        self.required_hashes: dict[NormalizedName, frozenset[Hash]] = {}
+        self._pinned_versions: dict[NormalizedName, set[str]] = {}
         self._listings: dict[NormalizedName, Listing] = {}
-        self._checked: set[IndexFile] = set()
+        self._allowed_cache: dict[tuple[NormalizedName, int | None], list[IndexFile]] = {}
+        self._version_order_cache: dict[NormalizedName, bool] = {}
+        self._metadata_checked: set[IndexFile] = set()
         for line in (*problem.requirements, *problem.constraints):
-            if line.name and line.hashes:
-                both = self.hashes.get(line.name, line.hashes) & line.hashes
-                self.hashes[line.name] = both
+            if not line.name:
+                continue
+            if line.hashes:
+                earlier = self.required_hashes.get(line.name, line.hashes)
+                self.required_hashes[line.name] = earlier & line.hashes
             for clause in line.specifier:
-                if line.name and clause.operator in ("==", "==="):
-                    self._demanded.setdefault(line.name, set()).add(clause.version)
+                if clause.operator in ("==", "==="):
+                    self._pinned_versions.setdefault(line.name, set()).add(clause.version)
 
     def source(self, name: NormalizedName) -> Source:
-        policy, binding = self.problem.policy, self.problem.policy.binding(name)
+        """Return the only source that may be asked for a package."""
+        binding = self.problem.policy.binding(name)
         if binding is None:
             return self.problem.public
-        return policy.source(binding, self.selected.sdk, self.problem.primary)
+        return self.problem.policy.source(binding, self.selected.sdk, self.problem.primary)
 
     def listing(self, name: NormalizedName) -> Listing:
+        """Return all files that a package's source has. Raises OperationError if it fails."""
         try:
             if name not in self._listings:
                 self._listings[name] = self.problem.repository.listing(name, self.source(name))
@@ -62,163 +70,122 @@ class CandidateEvaluator:
             binding = self.problem.policy.binding(name)
             if binding is None:
                 raise
-            why = f"{name} comes only from the source {binding.source}, by {binding}"
-            way = f"--source {binding.source}=WHERE names a mirror or a folder"
-            first = exc.findings[0]
-            hint = "; ".join(filter(None, (first.hint, way, binding.advice)))
-            raise OperationError(replace(first, details=(why,), package=name, hint=hint)) from None
+            cause = exc.findings[0]
+            detail = f"{name} comes only from the source {binding.source}, by {binding}"
+            mirror = f"to use a mirror or a directory, pass --source {binding.source}=WHERE"
+            hint = join_hints(cause.hint, mirror, binding.advice)
+            finding = replace(cause, details=(detail,), package=name, hint=hint)
+            raise OperationError(finding) from None
 
     def files(self, name: NormalizedName) -> list[IndexFile]:
-        """Return the files that pass on what the listing says. Safe to call from any thread."""
-        return list(self.offers(name, lambda version: True))
+        """Return the files that the listing gives no reason to reject, best first. Thread-safe."""
+        return list(self.matching_files(name, lambda version: True))
 
-    def offers(
-        self, name: NormalizedName, wanted: Callable[[Version], bool]
-    ) -> Iterator[IndexFile]:
-        """Yield those of the wanted versions, best first, opening as few releases as it takes."""
+    def matching_files(self, name: NormalizedName, matches: VersionFilter) -> Iterator[IndexFile]:
+        """Like `files`, but only for some versions, and decoding as few of them as possible."""
         listing = self.listing(name)
-        if not self._goes_by_version(name, listing):
-            yield from (file for file in self._allowed(name, listing, None) if wanted(file.version))
+        if not self._sorts_by_version(name, listing):
+            yield from (f for f in self._allowed(name, listing, None) if matches(f.version))
             return
-        releases: Iterable[tuple[int, Version]] = enumerate(listing.each_version())
-        if preference := self.problem.preferred.get(name):
-            first = preference.version
-            found = islice(((n, v) for n, v in enumerate(listing.each_version()) if v == first), 1)
-            releases = chain(found, ((n, v) for n, v in releases if v != first))
-        for position, version in releases:
-            if wanted(version):
+        preference = self.problem.preferred.get(name)
+        if preference:
+            versions = _preferred_first(listing, preference.version)
+        else:
+            versions = enumerate(listing.each_version())
+        for position, version in versions:
+            if matches(version):
                 yield from self._allowed(name, listing, position)
 
-    def newer(
-        self, name: NormalizedName, than: Version, wanted: Callable[[Version], bool]
+    def newer_files(
+        self, name: NormalizedName, than: Version, matches: VersionFilter
     ) -> Iterator[IndexFile]:
-        """Yield the listed files above a version. Those that are out are in `rejected` by then."""
+        """Yield the listed files of newer versions, including those that are in `rejected`."""
         listing = self.listing(name)
-        for position, version in enumerate(takewhile(than.__lt__, listing.each_version())):
-            if wanted(version):
-                self._allowed(
-                    name, listing, position if self._goes_by_version(name, listing) else None
-                )
+        for position, version in enumerate(listing.each_version()):
+            if version <= than:
+                break
+            if matches(version):
+                by_version = self._sorts_by_version(name, listing)
+                self._allowed(name, listing, position if by_version else None)  # fills `rejected`
                 yield from listing.release(position)
 
-    def _goes_by_version(self, name: NormalizedName, listing: Listing) -> bool:
-        """Whether nothing but a lock's preference comes before the version in `_preference`."""
-        if name not in self._plain:
-            policy, preference = self.problem.policy, self.problem.preferred.get(name)
-            self._plain[name] = not (
+    def rank(self, name: NormalizedName, version: Version) -> int | None:
+        """Say how well a version fits the row, 0 being best, or None if it does not fit."""
+        policy = self.problem.policy
+        if not policy.binding(name) and name not in policy.row_members:
+            return 0
+        pinned = self._pinned_versions.get(name, ())
+        is_pinned = str(version) in pinned or version.public in pinned
+        # `==2.7.1` matches every post-release of such a package, so it does not select 2.7.1.
+        is_ambiguous = name in policy.rules.stack.exact and not version.is_postrelease
+        return self.selected.rank(name, version, demanded=is_pinned and not is_ambiguous)
+
+    def is_preferred(self, file: IndexFile) -> bool:
+        """Whether a lock or --adapt wants this file's version to be tried first."""
+        preference = self.problem.preferred.get(file.name)
+        return preference is not None and preference.version == file.version
+
+    def is_usable(self, file: IndexFile) -> bool:
+        """Read and check a file's metadata, and say whether the file may be installed."""
+        if file not in self._metadata_checked:
+            try:
+                rejection = self._check_metadata(file, self.problem.repository.metadata(file))
+            except InvalidMetadataError as exc:
+                rejection = Rejection(Code.BAD_METADATA, f"cannot be used: {exc}")
+            if rejection:
+                self.rejected[file] = rejection
+            self._metadata_checked.add(file)
+        return file not in self.rejected
+
+    def _sorts_by_version(self, name: NormalizedName, listing: Listing) -> bool:
+        """Whether `_sort_key` keeps the listing's order of versions, apart from a locked one."""
+        if name not in self._version_order_cache:
+            policy = self.problem.policy
+            preference = self.problem.preferred.get(name)
+            self._version_order_cache[name] = not (
                 policy.binding(name)
                 or name in policy.row_members
-                or name in self.hashes
+                or name in self.required_hashes
                 or self.problem.selection.prefer_binary
                 or (preference and preference.near)
-                or "+" in "".join(listing.versions)
+                or "+" in "".join(listing.versions)  # some version has a local label
             )
-        return self._plain[name]
+        return self._version_order_cache[name]
 
     def _allowed(
         self, name: NormalizedName, listing: Listing, position: int | None
     ) -> list[IndexFile]:
-        """Screen and order the files of one release, or of all."""
-        if (name, position) not in self._files:
+        """Check and sort the files of the version at `position`, or with None, of all versions."""
+        if (name, position) not in self._allowed_cache:
             listed = listing.files if position is None else listing.release(position)
             binding = self.problem.policy.binding(name)
-            needs_label = binding is not None and self._needs_label(name, binding, listed)
+            requires_label = binding is not None and self._requires_label(name, binding, listed)
             allowed = []
             for file in listed:
-                if rejection := self._screen(file, binding, needs_label):
+                if rejection := self._check_listed(file, binding, requires_label):
                     self.rejected[file] = rejection
                 else:
                     allowed.append(file)
-            if len(allowed) > 1:  # stable, so that of equal files the first place listed wins
-                allowed.sort(key=self._preference, reverse=True)
+            if len(allowed) > 1:  # the sort is stable: of equal files, the first index wins
+                allowed.sort(key=self._sort_key, reverse=True)
             preference = self.problem.preferred.get(name)
             if preference and preference.near and binding is None:
-                order = nearest_first((file.version for file in allowed), preference.version)
-                locations = {version: position for position, version in enumerate(order)}
-                allowed.sort(key=lambda file: locations[file.version])
-            self._files.setdefault((name, position), allowed)
-        return self._files[name, position]
+                nearest = nearest_first((file.version for file in allowed), preference.version)
+                distance = {version: number for number, version in enumerate(nearest)}
+                allowed.sort(key=lambda file: distance[file.version])
+            self._allowed_cache.setdefault((name, position), allowed)  # a thread may be first
+        return self._allowed_cache[name, position]
 
-    def rank(self, name: NormalizedName, version: Version) -> int | None:
-        """Return a version's place in the row; None if it does not belong."""
-        policy = self.problem.policy
-        if not policy.binding(name) and name not in policy.row_members:
-            return 0
-        named = {str(version), version.public} & self._demanded.get(name, set())
-        # `==2.7.1` means any post release of it, so it does not single out plain 2.7.1.
-        vague = name in policy.rules.stack.exact and not version.is_postrelease
-        return self.selected.rank(name, version, demanded=bool(named) and not vague)
-
-    def _needs_label(
-        self, name: NormalizedName, binding: SourceBinding, files: Sequence[IndexFile]
-    ) -> bool:
-        """In a place that the user names, an unlabelled build may pass inspection instead.
-
-        But not on an index that has labelled builds: there it is a mirror of the public file.
-        """
-        source = self.source(name)
-        if not self.problem.policy.expects_label(binding):
-            return False
-        remote = (file for file in files if not file.url.is_local)
-        return not source.user_named or any(file.version.local in binding.labels for file in remote)
-
-    def _screen(
-        self, file: IndexFile, binding: SourceBinding | None, needs_label: bool
-    ) -> Rejection | None:
-        policy, label = self.problem.policy, file.version.local
-        if label and (build := policy.foreign_label(file.name, label)):
-            return Rejection(Code.FOREIGN_BUILD, f"is a {build.title} build")
-        if binding and needs_label and label not in binding.labels:
-            return Rejection(Code.WRONG_SOURCE, f"lacks the label +{binding.labels.items[0]}")
-        if self.rank(file.name, file.version) is None:
-            sdk = self.selected.other_sdk(file.name, file.version)
-            reason = (
-                f"is for SDK {sdk}, not {self.selected.sdk}"
-                if sdk
-                else "does not belong to this row"
-            )
-            return Rejection(Code.NOT_AT_SOURCE, reason)
-        source_only = self.problem.selection.source_only.side(file.name)
-        if source_only is not None and source_only == (file.kind is FileKind.WHEEL):
-            option = "--no-binary" if source_only else "--only-binary"
-            return Rejection(Code.NO_SOLUTION, f"is ruled out by {option}")
-        before = self.problem.selection.uploaded_before
-        if before and file.uploaded and file.uploaded >= before.isoformat()[:19]:
-            return Rejection(Code.NO_SOLUTION, "is ruled out by --uploaded-prior-to")
-        if self._has_wanted_hash(file) is False:
-            return Rejection(Code.HASH_MISMATCH, "has none of the hashes that were given")
-        return self._check_python(file.requires_python)
-
-    def _has_wanted_hash(self, file: IndexFile) -> bool | None:
-        """None if the listing cannot tell; the download is checked in any case."""
-        wanted = self.hashes.get(file.name)
-        if wanted is None or file.hash is None:
-            return None
-        if file.hash in wanted:
-            return True
-        return False if all(algorithm == file.hash[0] for algorithm, _ in wanted) else None
-
-    def _check_python(self, requires: str | None) -> Rejection | None:
-        if not requires or self.problem.selection.ignore_requires_python:
-            return None
-        if runs_on(requires, self.problem.python):
-            return None
-        return Rejection(Code.NO_SOLUTION, f"needs Python {requires}, not {self.problem.python}")
-
-    def is_preferred(self, file: IndexFile) -> bool:
+    def _sort_key(self, file: IndexFile) -> tuple[object, ...]:
+        """Sort by the user's hashes, the lock, the row and the label, and then as pip does."""
         preference = self.problem.preferred.get(file.name)
-        return preference is not None and preference.version == file.version
-
-    def _preference(self, file: IndexFile) -> tuple[object, ...]:
-        """pip's order, below a lock's, the row's and the label's."""
-        policy, preference = self.problem.policy, self.problem.preferred.get(file.name)
         return (
-            bool(self._has_wanted_hash(file)),
+            bool(self._has_required_hash(file)),
             self.is_preferred(file),
             bool(preference and file.hash in preference.hashes),
             -(self.rank(file.name, file.version) or 0),
             not (file.version.local and self.selected.other_sdk(file.name, file.version)),
-            is_labelled(policy, file.name, file.version),
+            is_labelled(self.problem.policy, file.name, file.version),
             self.problem.selection.prefer_binary and file.kind is FileKind.WHEEL,
             file.version,
             -file.tag_priority,
@@ -226,31 +193,83 @@ class CandidateEvaluator:
             file.url.is_local,
         )
 
-    def is_usable(self, file: IndexFile) -> bool:
-        """Read a file's metadata and say whether the file is still in."""
-        if file not in self._checked:
-            try:
-                rejection = self._examine(file, self.problem.repository.metadata(file))
-            except InvalidMetadataError as exc:
-                rejection = Rejection(Code.BAD_METADATA, f"cannot be used: {exc}")
-            if rejection:
-                self.rejected[file] = rejection
-            self._checked.add(file)
-        return file not in self.rejected
+    def _requires_label(
+        self, name: NormalizedName, binding: SourceBinding, files: Sequence[IndexFile]
+    ) -> bool:
+        """In a source that the user gave, a file without a label is inspected instead.
 
-    def _examine(self, file: IndexFile, metadata: CoreMetadata) -> Rejection | None:
-        policy, stated = self.problem.policy, metadata.version
-        labels = {stated.local, file.version.local} - {None}
-        if len(labels) > 1:
-            message = f"{file.url.display} calls itself {stated}, so it may be another build"
-            raise OperationError(
-                error(Code.BAD_ARCHIVE, message, hint="pin another release, or have it mended")
+        The exception is an index that also has labelled files: there it mirrors the public file.
+        """
+        if not self.problem.policy.expects_label(binding):
+            return False
+        if not self.source(name).user_named:
+            return True
+        return any(not file.url.is_local and file.version.local in binding.labels for file in files)
+
+    def _check_listed(
+        self, file: IndexFile, binding: SourceBinding | None, requires_label: bool
+    ) -> Rejection | None:
+        """Check what the listing says about a file."""
+        selection = self.problem.selection
+        label = file.version.local
+        if label and (build := self.problem.policy.foreign_label(file.name, label)):
+            return Rejection(Code.FOREIGN_BUILD, f"is a {build.title} build")
+        if binding and requires_label and label not in binding.labels:
+            return Rejection(Code.WRONG_SOURCE, f"lacks the label +{binding.labels.items[0]}")
+        if self.rank(file.name, file.version) is None:
+            return self._outside_row(file)
+        source_only = selection.source_only.side(file.name)
+        if source_only is True and file.kind is FileKind.WHEEL:
+            return Rejection(Code.NO_SOLUTION, "is excluded by --no-binary")
+        if source_only is False and file.kind is not FileKind.WHEEL:
+            return Rejection(Code.NO_SOLUTION, "is excluded by --only-binary")
+        before = selection.uploaded_before
+        if before and file.uploaded and file.uploaded >= before.isoformat()[:19]:  # to the second
+            return Rejection(Code.NO_SOLUTION, "is excluded by --uploaded-prior-to")
+        if self._has_required_hash(file) is False:
+            return Rejection(Code.HASH_MISMATCH, "has none of the hashes that were given")
+        return self._check_python(file.requires_python)
+
+    def _outside_row(self, file: IndexFile) -> Rejection:
+        sdk = self.selected.other_sdk(file.name, file.version)
+        if sdk:
+            return Rejection(Code.NOT_AT_SOURCE, f"is for SDK {sdk}, not {self.selected.sdk}")
+        stack = describe_row(self.problem.policy, self.selected.row)
+        return Rejection(Code.NOT_AT_SOURCE, f"does not match {stack}")
+
+    def _has_required_hash(self, file: IndexFile) -> bool | None:
+        """Return None if the listing does not show it. The download is checked in any case."""
+        required = self.required_hashes.get(file.name)
+        if required is None or file.hash is None:
+            return None
+        if file.hash in required:
+            return True
+        if any(algorithm != file.hash[0] for algorithm, _ in required):
+            return None
+        return False
+
+    def _check_python(self, requires_python: str | None) -> Rejection | None:
+        if not requires_python or self.problem.selection.ignore_requires_python:
+            return None
+        python = self.problem.python
+        if runs_on(requires_python, python):
+            return None
+        return Rejection(Code.NO_SOLUTION, f"requires Python {requires_python}, not {python}")
+
+    def _check_metadata(self, file: IndexFile, metadata: CoreMetadata) -> Rejection | None:
+        version = metadata.version
+        if version.local and file.version.local and version.local != file.version.local:
+            message = (
+                f"{file.url.display} has the version {version} in its metadata, "
+                "so it may be a different build"
             )
+            hint = "pin another version, or ask the publisher to fix the file"
+            raise OperationError(error(Code.BAD_ARCHIVE, message, hint=hint))
         if metadata.name != file.name:
-            raise InvalidMetadataError(f"its metadata says {metadata.name} {stated}")
-        if Version(stated.public) != Version(file.version.public):
-            raise InvalidMetadataError(f"its metadata says version {stated}")
-        _, invalid = requirements_of(metadata, policy.markers)
+            raise InvalidMetadataError(f"its metadata says {metadata.name} {version}")
+        if Version(version.public) != Version(file.version.public):
+            raise InvalidMetadataError(f"its metadata says version {version}")
+        _, invalid = requirements_of(metadata, self.problem.policy.markers)
         if invalid:  # pip would refuse the file, even with --no-deps
             raise InvalidMetadataError(f"its requirement {invalid[0]!r} is invalid")
         evidence = self.evaluator.foreign_build(self._distribution(file, metadata))
@@ -260,7 +279,7 @@ class CandidateEvaluator:
         return self._check_python(metadata.requires_python)
 
     def _distribution(self, file: IndexFile, metadata: CoreMetadata) -> Distribution:
-        """Listing a wheel may cost a request, so only an unlabelled stack package is listed."""
+        """Reading a wheel's paths may cost a request, so only unlabelled stack wheels get that."""
         policy = self.problem.policy
         contents = None
         is_stack_wheel = policy.binding(file.name) and file.kind is FileKind.WHEEL
@@ -271,10 +290,21 @@ class CandidateEvaluator:
         )
 
 
+def _preferred_first(listing: Listing, preferred: Version) -> Iterator[tuple[int, Version]]:
+    """Yield each version with its position in the listing: the preferred one, then the newest."""
+    for position, version in enumerate(listing.each_version()):
+        if version == preferred:
+            yield position, version
+            break
+    for position, version in enumerate(listing.each_version()):
+        if version != preferred:
+            yield position, version
+
+
 @cache
-def runs_on(requires: str, python: Version) -> bool:
-    """Whether a Python meets a Requires-Python."""
+def runs_on(requires_python: str, python: Version) -> bool:
+    """Whether a Python version matches a Requires-Python field."""
     try:
-        return SpecifierSet(requires).contains(python, prereleases=True)
+        return SpecifierSet(requires_python).contains(python, prereleases=True)
     except ValueError:
-        return True  # pip ignores it too
+        return True  # pip also ignores an invalid field

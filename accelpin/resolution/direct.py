@@ -1,4 +1,4 @@
-"""Requirements that name a URL or a path: the rules hold for them too."""
+"""Apply the rules to requirements that have a URL or a path."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.problem import Problem
 
 
-def name_all(problem: Problem, lines: Sequence[RequirementLine]) -> tuple[RequirementLine, ...]:
-    """Learn the names of bare folders and archives, after checking that every path exists."""
+def with_names(problem: Problem, lines: Sequence[RequirementLine]) -> tuple[RequirementLine, ...]:
+    """Read the name of each unnamed directory or archive. Raises UsageError for missing paths."""
     missing = list(filter(None, map(missing_path, lines)))
     if missing:
         raise UsageError(*missing)
@@ -29,49 +29,46 @@ def name_all(problem: Problem, lines: Sequence[RequirementLine]) -> tuple[Requir
     )
 
 
-def is_from(installed: InstalledPackage, url: SafeUrl) -> bool:
-    """Whether a package was installed from this very place."""
-    recorded = [(installed.direct_url or {}).get("url"), installed.record and installed.record.url]
+def is_installed_from(package: InstalledPackage, url: SafeUrl) -> bool:
+    """Whether direct_url.json or accelpin's record says that a package came from this URL."""
+    recorded = []
+    if package.direct_url:
+        recorded.append(package.direct_url.get("url"))
+    if package.record:
+        recorded.append(package.record.url)
     return any(url.was_recorded_as(text) for text in recorded if isinstance(text, str))
 
 
-def check_place(
-    candidates: CandidateEvaluator, name: NormalizedName, url: SafeUrl, own: bool
-) -> Rejection | None:
-    """Refuse a location for a pinned or kept package. `own` means the user's line names it."""
-    kept = candidates.problem.environment.kept(name)
-    if kept:
-        return protected(kept)
-    return check_source(candidates, name, url, own)
-
-
-def protected(kept: InstalledPackage) -> Rejection:
-    reason = f"it would replace the installed {kept}, which is part of the stack"
+def replaces_kept(kept: InstalledPackage) -> Rejection:
+    """Reject a file that would replace an installed stack package."""
+    reason = f"it would replace the installed vendor package {kept}"
     return Rejection(Code.STACK_PROTECTED, reason, "if that is intended, pass --upgrade-stack")
 
 
 def check_source(
-    candidates: CandidateEvaluator, name: NormalizedName, url: SafeUrl, own: bool
+    candidates: CandidateEvaluator, name: NormalizedName, url: SafeUrl, *, from_user: bool
 ) -> Rejection | None:
-    """A local file is a place that the user names. A remote one must be the source's."""
+    """Reject a URL outside the package's source. The user's own local file is always allowed."""
     binding = candidates.problem.policy.binding(name)
-    if binding is None or (own and url.is_local):
+    if binding is None or (from_user and url.is_local):
         return None
     source = candidates.source(name)
     if any(location.url.holds(url) for location in source.locations):
         return None
     if not url.is_local and any(file.url.holds(url) for file in candidates.listing(name).files):
         return None
-    return wrong_source(name, source, binding, url)
+    return wrong_source(name, source, binding, url=url)
 
 
 def check_file(candidates: CandidateEvaluator, file: IndexFile) -> Rejection | None:
-    """Refuse a located file that the shelf would not have offered."""
+    """Reject a file that is for another SDK, or whose metadata shows that it is unusable."""
     if rejection := candidates.evaluator.other_sdk(file.name, file.version.local):
         return rejection
     if candidates.is_usable(file):
         return None
     rejection = candidates.rejected[file]
-    pinned = candidates.problem.policy.binding(file.name)
-    hint = f"ask for plain {file.name}" if pinned else "use another build of it"
+    if candidates.problem.policy.binding(file.name):
+        hint = f"require plain {file.name}, without the URL or path"
+    else:
+        hint = f"use another build of {file.name}"
     return Rejection(rejection.code, f"{file.filename} {rejection.reason}", hint)

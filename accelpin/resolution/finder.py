@@ -1,4 +1,4 @@
-"""The candidates that satisfy some needs, in the order in which pip would try them."""
+"""Find the candidates that match some requirements, in the order in which pip would try them."""
 
 from __future__ import annotations
 
@@ -12,131 +12,176 @@ from accelpin.models.target import InstalledPackage
 from accelpin.policy.versions import is_exact
 from accelpin.resolution.bounds import Bounds
 from accelpin.resolution.candidates import CandidateEvaluator
-from accelpin.resolution.graph import Candidate, Dependency
+from accelpin.resolution.graph import Candidate, Dependency, FileOrInstalled
 
 
 class CandidateFinder:
+    """Combines the allowed files with what is installed, the user's URLs and the bounds."""
+
     def __init__(self, candidates: CandidateEvaluator, bounds: Bounds) -> None:
         self.candidates = candidates
         self.bounds = bounds
         self.problem = candidates.problem
-        self.admits = candidates.problem.admits
-        self.direct: dict[NormalizedName, IndexFile] = {}  # by the user's own URL or path
+        self.user_files: dict[NormalizedName, IndexFile] = {}  # from the user's URLs and paths
         self.requested = {line.name for line in self.problem.requirements}
-        self._candidates: dict[tuple[IndexFile | InstalledPackage, str], Candidate] = {}
+        self._candidate_cache: dict[tuple[FileOrInstalled, str], Candidate] = {}
 
-    def candidate(self, what: IndexFile | InstalledPackage, extra: str = "") -> Candidate:
-        """Intern a candidate: resolvelib compares them by identity."""
-        key = what, extra
-        if key not in self._candidates:
-            self._candidates.setdefault(key, Candidate(what.name, what.version, what, extra))
-        return self._candidates[key]
+    def candidate(self, distribution: FileOrInstalled, extra: str = "") -> Candidate:
+        """Return the one Candidate for these arguments: resolvelib compares them by identity."""
+        key = (distribution, extra)
+        if key not in self._candidate_cache:
+            new = Candidate(distribution.name, distribution.version, distribution, extra=extra)
+            self._candidate_cache.setdefault(key, new)  # a thread may be first
+        return self._candidate_cache[key]
 
-    def satisfies(self, dependency: Dependency, what: IndexFile | InstalledPackage) -> bool:
-        return (dependency.exact is None or dependency.exact is what) and self._meets(
-            dependency, what.version
-        )
-
-    def _meets(self, dependency: Dependency, version: Version) -> bool:
-        answer = dependency.memo.get(version)
-        if answer is None:
-            listed = dependency.versions is None or version in dependency.versions
-            answer = dependency.memo[version] = listed and self.admits(
-                dependency.name, dependency.specifier, version
-            )
-        return answer
+    def satisfies(self, dependency: Dependency, distribution: FileOrInstalled) -> bool:
+        """Whether a file or an installed package satisfies a dependency."""
+        if dependency.exact is not None and dependency.exact is not distribution:
+            return False
+        return self._version_matches(dependency, distribution.version)
 
     def within_bounds(self, name: NormalizedName, version: Version) -> bool:
-        return all(self.admits(name, bound.specifier, version) for bound in self.bounds.of(name))
+        """Whether no bound excludes a version."""
+        return self.bounds.first_against(name, version) is None
 
     def installed(self, name: NormalizedName) -> InstalledPackage | None:
         """Return the installed package, if it may stay."""
         environment = self.problem.environment
         if kept := environment.kept(name):
             return kept
-        present = None if self.problem.selection.reinstall else environment.usable(name)
-        return (
-            present if present and self.candidates.rank(name, present.version) is not None else None
-        )
+        if self.problem.selection.reinstall:
+            return None
+        installed = environment.usable(name)
+        if installed and self.candidates.rank(name, installed.version) is not None:
+            return installed
+        return None
 
-    def upgrades(self, name: NormalizedName) -> bool:
+    def should_upgrade(self, name: NormalizedName) -> bool:
+        """Whether a newer version is tried before the installed one."""
         selection = self.problem.selection
         return selection.eager or (selection.upgrade and name in self.requested)
 
-    def find(
-        self, name: NormalizedName, dependencies: Sequence[Dependency], everything: bool = False
-    ) -> Iterator[IndexFile | InstalledPackage]:
-        """Yield one file per version, lazily: the index is not asked while the installed will do.
+    def has_match(self, dependency: Dependency) -> bool:
+        """Whether `find` has any result for this dependency alone."""
+        return any(self.find(dependency.name, [dependency]))
 
-        `everything` includes the pre-releases and yanked files that a further need could admit.
+    def all_matches(self, dependency: Dependency) -> Iterator[FileOrInstalled]:
+        """Like `find`, but with the pre-releases and yanked files that a later pin could allow."""
+        return self.find(dependency.name, [dependency], only_eligible=False)
+
+    def find(
+        self,
+        name: NormalizedName,
+        dependencies: Sequence[Dependency],
+        *,
+        only_eligible: bool = True,
+    ) -> Iterator[FileOrInstalled]:
+        """Yield one match for each version, best first.
+
+        This is lazy, so no index is asked as long as the installed version is good enough.
         """
 
-        def fits(what: IndexFile | InstalledPackage) -> bool:
-            return all(dependency.exact in (None, what) for dependency in dependencies) and wanted(
-                what.version
-            )
+        def version_matches(version: Version) -> bool:
+            for dependency in dependencies:
+                if not self._version_matches(dependency, version):
+                    return False
+            return self.within_bounds(name, version)
 
-        def wanted(version: Version) -> bool:
-            return all(
-                self._meets(dependency, version) for dependency in dependencies
-            ) and self.within_bounds(name, version)
+        def matches(distribution: FileOrInstalled) -> bool:
+            is_allowed = all(d.exact in (None, distribution) for d in dependencies)
+            return is_allowed and version_matches(distribution.version)
 
-        exact = self.problem.environment.kept(name) or self.direct.get(name)
-        exact = exact or next(
-            (dependency.exact for dependency in dependencies if dependency.exact), None
-        )
-        if exact:
-            yield from filter(fits, [exact])
+        only_choice = self._only_choice(name, dependencies)
+        if only_choice:
+            if matches(only_choice):
+                yield only_choice
             return
-        present = self.installed(name)
-        waiting = present if present and fits(present) else None
-        seen = {waiting.version} if waiting else set()
-        if waiting and not self.upgrades(name):
-            yield waiting
-            waiting = None
-        files = self.candidates.offers(name, wanted)
-        for file in files if everything else self._eligible(name, dependencies, files):
-            if waiting and waiting.version >= file.version:
-                yield waiting
-                waiting = None
-            if file.version in seen or not self._is_in(file):
+
+        # As in pip, the installed version comes first, or with --upgrade, in order of version.
+        installed = self.installed(name)
+        if installed and not matches(installed):
+            installed = None
+        seen_versions = {installed.version} if installed else set()
+        if installed and not self.should_upgrade(name):
+            yield installed
+            installed = None
+
+        files = self.candidates.matching_files(name, version_matches)
+        if only_eligible:
+            files = self._eligible(name, dependencies, files)
+        for file in files:
+            if installed and installed.version >= file.version:
+                yield installed
+                installed = None
+            if file.version in seen_versions or self._is_rejected(file):
                 continue
             yield file
-            # If it has turned out to be unusable, another file of its version may do.
+            # If the caller has found the file unusable, another file of its version is tried.
             if file not in self.candidates.rejected:
-                seen.add(file.version)
-        if waiting:
-            yield waiting
+                seen_versions.add(file.version)
+        if installed:
+            yield installed
 
-    def _is_in(self, file: IndexFile) -> bool:
-        """A pinned file is vetted early, or a source full of wrong builds would look stocked."""
+    def _only_choice(
+        self, name: NormalizedName, dependencies: Sequence[Dependency]
+    ) -> FileOrInstalled | None:
+        """Return a kept package or the file of a URL. No index is asked for such a name."""
+        fixed = self.problem.environment.kept(name) or self.user_files.get(name)
+        if fixed:
+            return fixed
+        for dependency in dependencies:
+            if dependency.exact:
+                return dependency.exact
+        return None
+
+    def _version_matches(self, dependency: Dependency, version: Version) -> bool:
+        result = dependency.match_cache.get(version)
+        if result is None:
+            if dependency.versions is None or version in dependency.versions:
+                result = self.problem.admits(dependency.name, dependency.specifier, version)
+            else:
+                result = False
+            dependency.match_cache[version] = result
+        return result
+
+    def _is_rejected(self, file: IndexFile) -> bool:
+        """Check a vendor's file early, to notice a source that has only wrong builds."""
         if self.problem.policy.binding(file.name):
-            return self.candidates.is_usable(file)
-        return file not in self.candidates.rejected
+            return not self.candidates.is_usable(file)
+        return file in self.candidates.rejected
 
     def _eligible(
         self, name: NormalizedName, dependencies: Sequence[Dependency], files: Iterable[IndexFile]
     ) -> Iterator[IndexFile]:
-        """Hold back pre-releases and yanked files unless pip would take them."""
+        """Leave out pre-releases and yanked files, unless pip would use them."""
         specifiers = [dependency.specifier for dependency in dependencies]
         specifiers += [bound.specifier for bound in self.bounds.of(name)]
-        asked = self.problem.selection.prereleases.side(name)
-        with_early = asked or (asked is None and any(s.prereleases for s in specifiers))
-        early: list[IndexFile] = []
+        # True with --pre or --all-releases, False with --only-final, and otherwise None.
+        option = self.problem.selection.prereleases.side(name)
+        allow_prereleases = any(s.prereleases for s in specifiers) if option is None else option
+
+        prereleases: list[IndexFile] = []
         yanked: list[IndexFile] = []
         found = False
         for file in files:
-            preferred = self.candidates.is_preferred(file)
-            if file.version.is_prerelease and not with_early and (asked is False or not preferred):
-                early.append(file)
-            elif file.yanked is not None and not preferred:
+            is_preferred = self.candidates.is_preferred(file)
+            may_be_prerelease = allow_prereleases or (is_preferred and option is None)
+            if file.version.is_prerelease and not may_be_prerelease:
+                prereleases.append(file)
+            elif file.yanked is not None and not is_preferred:
                 yanked.append(file)
             else:
                 yield file
                 found = found or file not in self.candidates.rejected
-        if not found and not yanked and asked is None:
-            yanked = [file for file in early if file.yanked is not None]
-            found = len(yanked) < len(early)
-            yield from (file for file in early if file.yanked is None)
-        if not found and any(map(is_exact, specifiers)):
+        if found:
+            return
+
+        # PEP 440: pre-releases are used if no final version matches.
+        if not yanked and option is None:
+            yanked = [file for file in prereleases if file.yanked is not None]
+            if len(yanked) < len(prereleases):
+                yield from (file for file in prereleases if file.yanked is None)
+                return
+        # PEP 592: a yanked file is used only if it is pinned and nothing else matches.
+        if any(map(is_exact, specifiers)):
             yield from yanked

@@ -1,202 +1,266 @@
-"""What --adapt would do about one failure: the least change that can help."""
+"""Choose what --adapt would do about one error: the smallest change that can help."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import NormalizedName
 
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.findings import Code, Fix, FixKind
 from accelpin.models.requirements import RequirementLine
-from accelpin.policy.versions import named_version, relaxed
-from accelpin.resolution.bounds import Cause
+from accelpin.policy.versions import is_exact, named_version, pinned_label, relaxed
+from accelpin.resolution import availability
 from accelpin.resolution.graph import Candidate, Dependency, RejectedDependency
+from accelpin.resolution.messages import describe_platform
+from accelpin.resolution.problem import Problem
 from accelpin.resolution.solver import Solver
 
-_WAY_ROUND = (Code.DENIED_DEPENDENCY, Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
-_UNPACK = "or unpack {} and name its folder, whose needs --adapt does adapt"
+# The values of `RequirementLine.relaxed` after --adapt has loosened a line.
+RELAXED_UPWARD = 1  # `==2.1` has become `>=2.1`
+RELAXED_FULLY = 2  # only the user's own minimum is left
+
+_AVOIDABLE = (Code.DENIED_DEPENDENCY, Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
 
 
-def for_violation(
+def can_relax(line: RequirementLine) -> bool:
+    """Whether a line has a pin or an upper bound, or a minimum that --adapt made from a pin."""
+    if line.url:
+        return False
+    return named_version(line.specifier) is not None or line.relaxed == RELAXED_UPWARD
+
+
+def for_rejection(
     solver: Solver,
     chain: Sequence[Dependency],
-    rejected_dependency: RejectedDependency,
+    rejected: RejectedDependency,
+    *,
     older: Candidate | None,
 ) -> Fix | None:
-    """`older` is a release of the parent that does without the refused edge."""
-    dependency, root, parent = (
-        rejected_dependency.dependency,
-        chain[0],
-        rejected_dependency.dependency.parent,
-    )
-    if rejected_dependency.row_specific:
+    """Return a way to avoid a rejected dependency. `older` is a parent version without it."""
+    if rejected.row_specific:
         return for_conflict(solver, chain)
-    if parent is None or rejected_dependency.rejection.code not in _WAY_ROUND:
-        return None  # the text of the user's own line tells what to do about it
-    why = f"{parent} needs {dependency.name}, which is not for this platform"
-    denial = solver.problem.policy.denial(dependency.name, frozenset(_extras(dependency)))
-    plain = dependency.name if solver.problem.policy.binding(dependency.name) else ""
-    use = denial.instead if denial else plain
-    if _is_own_project(solver, parent):
-        text = f"--adapt {f'takes {use} in place of' if use else 'leaves out'} that dependency"
-        return _overriding(parent, dependency, use, text, why)
-    if older and _would_do(solver, older, chain[-2]):
-        return Fix(FixKind.HOLD, f"--adapt takes {older}", older.name, why, str(older.version))
-    if chain[1].parent and _is_own_project(solver, chain[1].parent):
-        text = f"--adapt leaves out {chain[1].name}"
-        return _overriding(chain[1].parent, chain[1], "", text, why)
-    ways = [f"--override '{_override(parent, dependency, use)}' keeps it, if it runs so"]
-    ways += [_UNPACK.format(parent.name)] if _is_own_archive(parent) else []
-    return Fix(FixKind.SKIP, f"--adapt skips {root.name}", root.name, why, "; ".join(ways))
+    dependency = rejected.dependency
+    parent = dependency.parent
+    if parent is None or rejected.rejection.code not in _AVOIDABLE:
+        return None  # adapt/offline.py handles the user's own lines
 
+    why = f"{parent} requires {dependency.name}, which is not for this platform"
+    replacement = _replacement_for(solver.problem, dependency)
+    if _is_user_project(solver, parent):
+        if replacement:
+            text = f"--adapt replaces that dependency with {replacement}"
+        else:
+            text = "--adapt leaves out that dependency"
+        return _override_fix(dependency, replacement, text=text, why=why)
+    if older and _can_use_older(solver, older, chain[-2]):
+        text = f"--adapt uses {older}"
+        return Fix(FixKind.HOLD, text, package=older.name, why=why, value=str(older.version))
 
-def unpacking(solver: Solver, chain: Sequence[Dependency]) -> str | None:
-    """Say so if a conflict is one that --adapt would get past in the unpacked project."""
-    for dependency in _causes(solver, chain):
-        is_pin = named_version(dependency.specifier) and _is_ruled(solver, dependency)
-        if is_pin and dependency.parent and _is_own_archive(dependency.parent):
-            return _UNPACK.format(dependency.parent.name)
-    return None
+    # Leave out the nearest thing that the user controls: a project's dependency, or a line.
+    root, below_root = chain[:2]
+    if below_root.parent and _is_user_project(solver, below_root.parent):
+        return _override_fix(below_root, "", text=f"--adapt leaves out {below_root.name}", why=why)
+    override = _override_argument(dependency, replacement)
+    how_to_keep = f"to keep it, pass --override '{override}' if it works without {dependency.name}"
+    if _is_user_archive(parent):
+        how_to_keep += f"; {_unpack_hint(parent)}"
+    text = f"--adapt skips {root.name}"
+    return Fix(FixKind.SKIP, text, package=root.name, why=why, value=how_to_keep)
 
 
 def for_conflict(solver: Solver, chain: Sequence[Dependency]) -> Fix | None:
-    """Loosen one of the user's pins, if the stack or an earlier change has a part in this."""
-    dependencies, problem = _causes(solver, chain), solver.problem
+    """Return a way to loosen a requirement, if the stack or --adapt has a part in the conflict."""
+    problem = solver.problem
+    dependencies = _with_causes(solver, chain)
     lines: dict[NormalizedName | None, list[RequirementLine]] = {}
     for line in (*problem.requirements, *problem.constraints):
         lines.setdefault(line.name, []).append(line)
-    blamed = next(
-        (dependency for dependency in dependencies if _is_ruled(solver, dependency)), None
-    )
-    changed = (
-        n for n in dependencies if any(w.relaxed or w.guessed for w in lines.get(n.name, ()))
-    )
-    if not (blamed := blamed or next(changed, None)):
-        return None
-    # The anchor first, since the row follows it; then the least loosened, and the deepest.
-    pinned = [n for n in dependencies[::-1] if any(map(_has_slack, lines.get(n.name, ())))]
-    pinned.sort(
-        key=lambda n: (
-            n.name != problem.policy.anchor or n.parent is not None,
-            max(w.relaxed for w in lines[n.name]),
-        )
-    )
+
+    culprit = _find_culprit(solver, dependencies, lines)
+    if culprit is None:
+        return None  # an ordinary conflict, which pip would report too
+
+    def priority(dependency: Dependency) -> tuple[bool, int]:
+        """The anchor comes first, because it decides the row. Then the least loosened line."""
+        is_anchor = dependency.name == problem.policy.anchor and dependency.parent is None
+        return not is_anchor, max(line.relaxed for line in lines[dependency.name])
+
+    relaxable = [d for d in dependencies if any(map(can_relax, lines.get(d.name, ())))]
+    if relaxable:
+        chosen = min(reversed(relaxable), key=priority)  # of equal ones, the deepest
+        text = f"--adapt loosens your requirement on {chosen.name}"
+        why = _why_relaxed(solver, chosen, culprit)
+        return Fix(FixKind.RELAX, text, package=chosen.name, why=why)
+
     for dependency in dependencies:
-        if (
-            dependency.parent
-            and _is_own_project(solver, dependency.parent)
-            and named_version(dependency.specifier)
-            and not pinned
-        ):
-            use = f"{dependency.name}{relaxed(dependency.specifier)}"
-            why = f"{dependency}, which does not go with the stack"
-            text = f"--adapt loosens that project's {dependency.text}"
-            return _overriding(dependency.parent, dependency, use, text, why)
-    if pinned:
-        name = pinned[0].name
-        return Fix(
-            FixKind.RELAX,
-            f"--adapt loosens your pin on {name}",
-            name,
-            _why(solver, pinned[0], blamed),
-        )
+        parent = dependency.parent
+        if parent and _is_user_project(solver, parent) and named_version(dependency.specifier):
+            return _override_fix(
+                dependency,
+                f"{dependency.name}{relaxed(dependency.specifier)}",
+                text=f"--adapt loosens that project's {dependency.text}",
+                why=_conflicts_with_stack(dependency),
+            )
+
+    # A name that --adapt took from conda or from a path may not be on the index at all.
     root = chain[0]
-    unknown = len(dependencies) == 1 and not problem.policy.binding(root.name) and not root.exact
     if (
-        unknown
+        len(dependencies) == 1
+        and not problem.policy.binding(root.name)
+        and not root.exact
         and all(line.guessed for line in lines[root.name])
         and not solver.candidates.files(root.name)
     ):
         why = f"the index has no {root.name} for this target"
-        return Fix(FixKind.SKIP, f"--adapt skips {root.name}", root.name, why)
+        return Fix(FixKind.SKIP, f"--adapt skips {root.name}", package=root.name, why=why)
     return None
 
 
-def _causes(solver: Solver, chain: Sequence[Dependency]) -> list[Dependency]:
-    """Return a chain, and every need for which a release below it has died."""
+def unpack_hint(solver: Solver, chain: Sequence[Dependency]) -> str | None:
+    """Return a hint if --adapt could fix the conflict once the user's sdist is unpacked."""
+    for dependency in _with_causes(solver, chain):
+        parent = dependency.parent
+        if (
+            parent
+            and _is_user_archive(parent)
+            and named_version(dependency.specifier)
+            and _involves_stack(solver, dependency)
+        ):
+            return _unpack_hint(parent)
+    return None
+
+
+def _unpack_hint(archive: Candidate) -> str:
+    return (
+        f"or unpack {archive.name} and install its directory, "
+        "so that --adapt can change its dependencies"
+    )
+
+
+def _with_causes(solver: Solver, chain: Sequence[Dependency]) -> list[Dependency]:
+    """Return a chain, and every dependency that has made a candidate below it incompatible."""
+    incompatibilities = solver.incompatibilities
     dependencies = list(dict.fromkeys(chain))
-    for dependency in dependencies:  # grows as it is walked
-        causes = (
-            solver.incompatibilities.incompatible[c]
-            for c in solver.incompatibilities.incompatible_for(dependency)
-        )
-        for cause in causes:
-            if all((cause.key, cause.specifier) != (n.key, n.specifier) for n in dependencies):
+    for dependency in dependencies:  # the list grows during the loop
+        for candidate in incompatibilities.incompatible_for(dependency):
+            cause = incompatibilities.causes[candidate]
+            if not any(d.key == cause.key and d.specifier == cause.specifier for d in dependencies):
                 dependencies.append(cause)
     return dependencies
 
 
-def _is_ruled(solver: Solver, dependency: Dependency) -> bool:
-    problem, names = (
-        solver.problem,
-        (dependency.name, dependency.parent.name if dependency.parent else dependency.name),
-    )
-    stacked = any(problem.policy.binding(name) or problem.environment.kept(name) for name in names)
-    return stacked or solver.finder.bounds.is_ruled(dependency.name)
+def _find_culprit(
+    solver: Solver,
+    dependencies: Sequence[Dependency],
+    lines: Mapping[NormalizedName | None, Sequence[RequirementLine]],
+) -> Dependency | None:
+    """Return the first dependency that involves the stack, or else one that --adapt has changed."""
+    for dependency in dependencies:
+        if _involves_stack(solver, dependency):
+            return dependency
+    for dependency in dependencies:
+        if any(line.relaxed or line.guessed for line in lines.get(dependency.name, ())):
+            return dependency
+    return None
 
 
-def _why(solver: Solver, dependency: Dependency, blamed: Dependency) -> str:
-    if kept := solver.problem.environment.kept(dependency.name):
-        return f"the installed {kept} stays"
-    if solver.problem.policy.binding(dependency.name) and dependency.parent is None:
-        return "no row has that release"
-    rules = [b.text for b in solver.finder.bounds.of(dependency.name) if b.cause is not Cause.USER]
-    if dependency.parent or rules:
-        return str(dependency) if dependency.parent else rules[0]
-    return (
-        f"{blamed}, which does not go with the stack"
-        if blamed.parent
-        else "that release cannot be had"
-    )
+def _involves_stack(solver: Solver, dependency: Dependency) -> bool:
+    """Whether a dependency is on a stack package, comes from one, or is bounded by the stack."""
+    problem = solver.problem
+    names = [dependency.name]
+    if dependency.parent:
+        names.append(dependency.parent.name)
+    if any(problem.policy.binding(name) or problem.environment.kept(name) for name in names):
+        return True
+    return bool(solver.bounds.from_stack(dependency.name))
 
 
-def _has_slack(line: RequirementLine) -> bool:
-    return line.url is None and (named_version(line.specifier) is not None or line.relaxed == 1)
+def _why_relaxed(solver: Solver, dependency: Dependency, culprit: Dependency) -> str:
+    """Give the reason for loosening the user's lines on the package that `dependency` names."""
+    name = dependency.name
+    if kept := solver.problem.environment.kept(name):
+        return f"the installed {kept} is kept"
+    if dependency.parent:
+        return str(dependency)
+    if solver.problem.policy.binding(name):
+        return _why_vendor_version_fails(solver, dependency)
+    if bounds := solver.bounds.from_stack(name):
+        return bounds[0].description
+    if culprit.parent:
+        return _conflicts_with_stack(culprit)
+    return "that version cannot be installed"
 
 
-def _is_own_project(solver: Solver, candidate: Candidate) -> bool:
-    """A folder or repository that the user names is built here, so its needs are the user's."""
-    what = candidate.distribution
-    if isinstance(what, IndexFile):
-        return what.kind in (FileKind.DIRECTORY, FileKind.GIT)
-    was_built_here = not {"dir_info", "vcs_info"}.isdisjoint(what.direct_url or ())
-    return was_built_here and what.name not in solver.problem.environment.stack
+def _why_vendor_version_fails(solver: Solver, dependency: Dependency) -> str:
+    problem = solver.problem
+    name = dependency.name
+    specifier = dependency.specifier
+    platform = describe_platform(problem.policy, problem.sdk)
+    wanted = f"{name} {named_version(specifier)}" if is_exact(specifier) else f"{name}{specifier}"
+    conflict = f"{wanted} conflicts with the other packages for {platform}"
+    if name in solver.finder.user_files:
+        return conflict
+    for version in availability.available_versions(solver.candidates, name):
+        is_for_other_sdk = problem.sdk and solver.selected.other_sdk(name, version)
+        if problem.admits(name, specifier, version) and not is_for_other_sdk:
+            return conflict
+    if label := pinned_label(specifier):
+        wanted += f"+{label}"
+    return f"{platform} has no {wanted}"
 
 
-def _is_own_archive(candidate: Candidate) -> bool:
+def _conflicts_with_stack(dependency: Dependency) -> str:
+    return f"{dependency}, which conflicts with the vendor's packages"
+
+
+def _replacement_for(problem: Problem, dependency: Dependency) -> str:
+    """Return the requirement to use instead of a rejected one, or "" if there is none."""
+    assert dependency.line
+    denial = problem.policy.denial(dependency.name, dependency.line.extras)
+    if denial:
+        return denial.instead
+    return dependency.name if problem.policy.binding(dependency.name) else ""
+
+
+def _is_user_project(solver: Solver, candidate: Candidate) -> bool:
+    """A directory or a repository is built here, so its dependencies count as the user's."""
+    distribution = candidate.distribution
+    if isinstance(distribution, IndexFile):
+        return distribution.kind in (FileKind.DIRECTORY, FileKind.GIT)
+    direct_url = distribution.direct_url or {}
+    was_built_here = "dir_info" in direct_url or "vcs_info" in direct_url
+    return was_built_here and candidate.name not in solver.problem.environment.stack
+
+
+def _is_user_archive(candidate: Candidate) -> bool:
     file = candidate.file
     return file is not None and file.kind is FileKind.SDIST and file.direct is not None
 
 
-def _would_do(solver: Solver, older: Candidate, dependency: Dependency) -> bool:
-    finder = solver.finder
-    held = any(line.name == older.name and line.guessed for line in solver.problem.constraints)
-    return (
-        finder.satisfies(dependency, older.distribution)
-        and finder.within_bounds(older.name, older.version)
-        and not held
-    )
+def _can_use_older(solver: Solver, older: Candidate, dependency: Dependency) -> bool:
+    """Whether an older version satisfies `dependency`. --adapt goes back only once."""
+    constraints = solver.problem.constraints
+    if any(line.name == older.name and line.guessed for line in constraints):
+        return False
+    satisfies = solver.finder.satisfies(dependency, older.distribution)
+    return satisfies and solver.finder.within_bounds(older.name, older.version)
 
 
-def _extras(dependency: Dependency) -> set[str]:
-    try:
-        return Requirement(dependency.text).extras
-    except InvalidRequirement:  # an edge that the rules have worded
-        return set()
-
-
-def _overriding(parent: Candidate, dependency: Dependency, use: str, text: str, why: str) -> Fix:
+def _override_fix(dependency: Dependency, replacement: str, *, text: str, why: str) -> Fix:
     return Fix(
         FixKind.OVERRIDE,
         text,
-        dependency.name,
-        why,
-        _override(parent, dependency, use),
-        dependency.text,
+        package=dependency.name,
+        why=why,
+        value=_override_argument(dependency, replacement),
+        dependency=dependency.text,
     )
 
 
-def _override(parent: Candidate, dependency: Dependency, use: str) -> str:
-    return f"{parent.name}:{dependency.name}=>{use}" if use else f"{parent.name}:-{dependency.name}"
+def _override_argument(dependency: Dependency, replacement: str) -> str:
+    """Return the value for --override that replaces a dependency, or with "", drops it."""
+    assert dependency.parent
+    if replacement:
+        return f"{dependency.parent.name}:{dependency.name}=>{replacement}"
+    return f"{dependency.parent.name}:-{dependency.name}"

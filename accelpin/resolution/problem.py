@@ -1,4 +1,4 @@
-"""What a resolution starts from, and its only way to the outside."""
+"""The input of a resolution, and the repository through which it does all I/O."""
 
 from __future__ import annotations
 
@@ -23,47 +23,54 @@ from accelpin.policy.versions import admits
 
 
 class Repository(Protocol):
-    """Answers are remembered. All but `locate`, and `metadata` of a project, are thread-safe."""
+    """Finds files and reads them. It caches its answers, so each file is always the same object.
 
-    def listing(self, name: NormalizedName, source: Source) -> Listing: ...
+    All methods are thread-safe, except `locate`, and `metadata` of a file that needs a build.
+    """
+
+    def listing(self, name: NormalizedName, source: Source) -> Listing:
+        """Return the files that a source has for a project."""
 
     def metadata(self, file: IndexFile) -> CoreMetadata:
-        """Raises BadMetadata to rule out this one file."""
+        """Return a file's metadata. Raises InvalidMetadataError to reject only this file."""
 
-    def contents(self, file: IndexFile) -> Contents: ...
+    def contents(self, file: IndexFile) -> Contents:
+        """Return the paths inside a wheel."""
 
-    def locate(self, wanted: RequirementLine) -> IndexFile:
-        """Return what a URL or path stands for."""
+    def locate(self, line: RequirementLine, /) -> IndexFile:
+        """Return the file that a requirement's URL or path refers to."""
 
     def prefetch(self, task: Callable[[], object]) -> None:
-        """Run a task in the background, for its effect on later answers."""
+        """Run a task in the background, to fill the cache for later calls."""
 
 
 @frozen
 class Preference:
-    """A release to try first, even if it has been yanked since."""
+    """A version to try first, even if it has been yanked."""
 
     version: Version
     hashes: frozenset[Hash] = frozenset()  # of the file to try first
-    near: bool = False  # failing that, try the nearest first, not the newest
+    near: bool = False  # after this version, try the nearest ones instead of the newest
 
 
 @frozen
 class Problem:
+    """The requirements to resolve, and everything that affects the result."""
+
     policy: Policy
     repository: Repository
     environment: Environment
     python: Version
     sdk: str | None
-    public: Source  # every place that may serve an unpinned name
-    primary: Source  # the public index alone, for `--source NAME=public`
+    public: Source  # all indexes and --find-links, for names that no rule binds to a source
+    primary: Source  # only the main index, for `--source NAME=public`
     requirements: tuple[RequirementLine, ...]
     constraints: tuple[RequirementLine, ...]
     selection: SelectionPreferences
-    # In a build environment the kept stack is only lent, together with what it needs.
+    # A build environment links to the kept stack and its dependencies instead of resolving them.
     for_build: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
-    assumed_present: frozenset[NormalizedName] = frozenset()  # neither chosen nor looked into
+    assumed_present: frozenset[NormalizedName] = frozenset()  # requirements on these are skipped
 
     def evaluator_for(self, resolution: Resolution) -> Evaluator:
         """Return the evaluator for the files of a solution to this problem."""
@@ -71,7 +78,7 @@ class Problem:
         return Evaluator(selected, self.environment, self.requirements)
 
     def admits(self, name: NormalizedName, specifier: SpecifierSet, version: Version) -> bool:
-        """Whether a release meets a specifier. A stack member counts as its base release."""
+        """Whether a version matches a specifier. A stack package counts as its base version."""
         if self.policy.binding(name) or name in self.environment.stack:
             return admits(specifier, version)
         return specifier.contains(version, prereleases=True)

@@ -1,4 +1,4 @@
-"""resolvelib's view of the graph, with pip's order of work."""
+"""The provider that resolvelib asks about the graph. It works on names in pip's order."""
 
 from __future__ import annotations
 
@@ -17,60 +17,75 @@ from accelpin.resolution.finder import CandidateFinder
 from accelpin.resolution.graph import Candidate, Dependency, Key
 from accelpin.resolution.incompatibilities import IncompatibilityStore
 
-Cause = RequirementInformation[Dependency, Candidate]
+Information = RequirementInformation[Dependency, Candidate]  # a dependency and its parent
 
-UNUSABLE = NormalizedName("(unusable)")  # the one need of a file that was rejected; never met
-_PROMOTION = 5
+# A file with unusable metadata requires this name, which has no candidates. That makes resolvelib
+# go on to the next file.
+UNUSABLE = NormalizedName("(unusable)")
+_PROMOTION_THRESHOLD = 5  # as in pip, a name that was in this many conflicts is resolved first
 
 
 class Rounds(Resolution[Dependency, Candidate, Key]):
-    """resolvelib asks about every name in every round. It is told the last answer if that holds.
+    """resolvelib's main loop, with a cache for what it asks about every name in every round.
 
-    These two methods are private: should they be renamed, the search is only slower.
+    Without it, a warm lock takes 1.15 times as long, and a graph of 1,300 packages 3.5 times.
+
+    The two methods are private in resolvelib. If they are renamed, the search is only slower.
     """
 
     def __init__(
         self, provider: Provider, reporter: BaseReporter[Dependency, Candidate, Key]
     ) -> None:
         super().__init__(provider, reporter)
-        self._conflicts = provider.conflicts
-        # A criterion is replaced, never changed, when a name's needs change.
-        self._satisfied: dict[Key, tuple[object, object, bool]] = {}
-        self._preferences: dict[Key, tuple[object, int, Any]] = {}
+        self._conflict_counts = provider.conflict_counts
+        # Each answer is stored with its inputs. When the requirements on a name change, resolvelib
+        # replaces its criterion with a new object, so comparing identities is enough.
+        self._satisfied_cache: dict[Key, tuple[object, Candidate, bool]] = {}
+        self._preference_cache: dict[Key, tuple[object, int, Any]] = {}
 
     def _is_current_pin_satisfying(self, name: Key, criterion: Any) -> bool:
-        pin = self._states[-1].mapping.get(name)
-        if pin is None:
+        chosen = self._states[-1].mapping.get(name)
+        if chosen is None:
             return False
-        known = self._satisfied.get(name)
-        if known is None or known[0] is not criterion or known[1] is not pin:
-            answer = super()._is_current_pin_satisfying(name, criterion)
-            known = self._satisfied[name] = criterion, pin, answer
-        return known[2]
+        if name in self._satisfied_cache:
+            old_criterion, old_chosen, answer = self._satisfied_cache[name]
+            if old_criterion is criterion and old_chosen is chosen:
+                return answer
+        answer = super()._is_current_pin_satisfying(name, criterion)
+        self._satisfied_cache[name] = (criterion, chosen, answer)
+        return answer
 
     def _get_preference(self, name: Key) -> Any:
-        criterion, conflicts = self._states[-1].criteria[name], self._conflicts.get(name, 0)
-        known = self._preferences.get(name)
-        if known is None or known[0] is not criterion or known[1] != conflicts:
-            known = self._preferences[name] = criterion, conflicts, super()._get_preference(name)
-        return known[2]
+        criterion = self._states[-1].criteria[name]
+        count = self._conflict_counts.get(name, 0)
+        if name in self._preference_cache:
+            old_criterion, old_count, answer = self._preference_cache[name]
+            if old_criterion is criterion and old_count == count:
+                return answer
+        answer = super()._get_preference(name)
+        self._preference_cache[name] = (criterion, count, answer)
+        return answer
 
 
 class Provider(AbstractProvider[Dependency, Candidate, Key]):
+    """Offers the viable candidates, apart from the `excluded` ones."""
+
     def __init__(
         self,
+        *,
         finder: CandidateFinder,
         graph: DependencyGraph,
         incompatibilities: IncompatibilityStore,
         excluded: frozenset[Candidate],
     ) -> None:
+        self.conflict_counts: Counter[Key] = Counter()
         self._finder = finder
         self._graph = graph
         self._incompatibilities = incompatibilities
         self._excluded = excluded
-        self.conflicts: Counter[Key] = Counter()
-        lines = reversed(list(enumerate(finder.problem.requirements)))
-        self._order = {line.name: position for position, line in lines}
+        self._requested_order: dict[NormalizedName | None, int] = {}
+        for position, line in enumerate(finder.problem.requirements):
+            self._requested_order.setdefault(line.name, position)
 
     def identify(self, requirement_or_candidate: Dependency | Candidate) -> Key:
         return requirement_or_candidate.key
@@ -80,41 +95,58 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         identifiers: Iterable[Key],
         resolutions: Mapping[Key, Candidate],
         candidates: Mapping[Key, Iterator[Candidate]],
-        information: Mapping[Key, Iterator[Cause]],
-        backtrack_causes: Sequence[Cause],
+        information: Mapping[Key, Iterator[Information]],
+        backtrack_causes: Sequence[Information],
     ) -> Iterable[Key]:
         """Work on the last conflict first, then on names that keep causing conflicts."""
-        if not backtrack_causes and not self.conflicts:
+        if not backtrack_causes and not self.conflict_counts:
             return identifiers
-        involved = [node.key for cause in backtrack_causes for node in (cause[0], cause[1]) if node]
-        self.conflicts.update(key for key in involved if key not in resolutions)
-        keys, recent = list(identifiers), set(involved)
-        promoted = (key for key in keys if self.conflicts[key] >= _PROMOTION)
-        return [key for key in keys if key in recent] or list(promoted) or keys
+        in_conflict = []
+        for dependency, parent in backtrack_causes:
+            in_conflict.append(dependency.key)
+            if parent:
+                in_conflict.append(parent.key)
+        self.conflict_counts.update(key for key in in_conflict if key not in resolutions)
+
+        keys = list(identifiers)
+        last_conflict = set(in_conflict)
+        return (
+            [key for key in keys if key in last_conflict]
+            or [key for key in keys if self.conflict_counts[key] >= _PROMOTION_THRESHOLD]
+            or keys
+        )
 
     def get_preference(
         self,
         identifier: Key,
         resolutions: Mapping[Key, Candidate],
         candidates: Mapping[Key, Iterator[Candidate]],
-        information: Mapping[Key, Iterator[Cause]],
-        backtrack_causes: Sequence[Cause],
+        information: Mapping[Key, Iterator[Information]],
+        backtrack_causes: Sequence[Information],
     ) -> Any:
-        dependencies = [cause.requirement for cause in information[identifier]]
-        clauses = [
-            (c.operator, "*" in c.version)
-            for dependency in dependencies
-            for c in dependency.specifier
-        ]
+        """Return pip's sort key, except that the stack comes first: it has the fewest versions."""
+        name, _ = identifier
+        is_direct = False
+        is_pinned = False
+        has_upper_bound = False
+        has_specifier = False
+        for dependency, _parent in information[identifier]:
+            if dependency.exact:
+                is_direct = True
+            for clause in dependency.specifier:
+                has_specifier = True
+                if clause.operator in ("==", "===") and "*" not in clause.version:
+                    is_pinned = True
+                elif clause.operator in ("<", "<=", "~=", "=="):
+                    has_upper_bound = True
         return (
-            self._finder.problem.policy.binding(identifier[0])
-            is None,  # the stack has least choice
-            self.conflicts[identifier] < _PROMOTION,
-            not any(dependency.exact for dependency in dependencies),
-            not any(operator[:2] == "==" and not series for operator, series in clauses),
-            not any(op in ("<", "<=", "~=") or (op == "==" and series) for op, series in clauses),
-            self._order.get(identifier[0], math.inf),
-            not clauses,
+            self._finder.problem.policy.binding(name) is None,
+            self.conflict_counts[identifier] < _PROMOTION_THRESHOLD,
+            not is_direct,
+            not is_pinned,
+            not has_upper_bound,
+            self._requested_order.get(name, math.inf),
+            not has_specifier,
             identifier,
         )
 
@@ -124,17 +156,22 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         requirements: Mapping[Key, Iterator[Dependency]],
         incompatibilities: Mapping[Key, Iterator[Candidate]],
     ) -> Callable[[], Iterator[Candidate]]:
-        """Return a callable, or resolvelib would list it all. Its arguments are live views."""
+        """Return a generator function, so that resolvelib takes only the matches that it tries."""
         name, extra = identifier
+        # resolvelib changes these mappings later, so they are copied here.
         dependencies = list(requirements[identifier])
         if extra and (name, "") in requirements:
             dependencies += requirements[name, ""]
-        banned = self._excluded.union(incompatibilities[identifier])
+        excluded = self._excluded.union(incompatibilities[identifier])
 
         def matches() -> Iterator[Candidate]:
-            for what in () if name == UNUSABLE else self._finder.find(name, dependencies):
-                candidate = self._finder.candidate(what, extra)
-                if candidate not in banned and self._incompatibilities.is_viable(what, extra):
+            if name == UNUSABLE:
+                return
+            for distribution in self._finder.find(name, dependencies):
+                candidate = self._finder.candidate(distribution, extra)
+                if candidate in excluded:
+                    continue
+                if self._incompatibilities.is_viable(distribution, extra):
                     yield candidate
 
         return matches
@@ -143,5 +180,7 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         return self._finder.satisfies(requirement, candidate.distribution)
 
     def get_dependencies(self, candidate: Candidate) -> list[Dependency]:
-        out = self._graph.of(candidate)
-        return [Dependency(UNUSABLE, "", candidate)] if out is None else out.dependencies
+        dependencies = self._graph.dependencies_of(candidate)
+        if dependencies is None:
+            return [Dependency(UNUSABLE, text="", parent=candidate)]
+        return dependencies.accepted

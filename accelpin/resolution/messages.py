@@ -1,0 +1,44 @@
+"""Phrases that several of the resolver's messages share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from packaging.version import Version
+
+from accelpin.models.files import IndexFile
+from accelpin.models.rules import Row
+from accelpin.policy.rules import Policy
+
+_MAX_VERSIONS = 4
+
+
+def describe_platform(policy: Policy, sdk: str | None) -> str:
+    """Return a phrase such as "musa SDK 5.2.0"."""
+    return f"{policy.platform} SDK {sdk}" if sdk else policy.platform
+
+
+def describe_row(policy: Policy, row: Row) -> str:
+    """Return a phrase such as "torch 2.9.1 on musa (row ID)". The id leads a user to the rule."""
+    if policy.anchor and policy.anchor in row.members:
+        versions = " or ".join(row.members[policy.anchor])
+        return f"{policy.anchor} {versions} on {policy.platform} (row {row.id})"
+    return f"the vendor's packages on {policy.platform} (row {row.id})"
+
+
+def describe_versions(versions: Iterable[Version]) -> str:
+    """List a few versions, or give the range of many."""
+    ordered = sorted(set(versions))
+    if len(ordered) <= _MAX_VERSIONS:
+        return ", ".join(map(str, ordered))
+    return f"{ordered[0]} to {ordered[-1]} ({len(ordered)} versions)"
+
+
+def describe_yanked(file: IndexFile) -> str:
+    """Return "was yanked", with the index's reason if it gives one."""
+    return f"was yanked: {file.yanked}" if file.yanked else "was yanked"
+
+
+def join_hints(*hints: str | None) -> str:
+    """Join the hints that are not empty."""
+    return "; ".join(filter(None, hints))

@@ -36,7 +36,7 @@ def run() -> None:
     """Set up the process, run the command line and exit with its status."""
     _tune_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # to stop builds and clean up
-    interrupts.treat_as_sigterm()
+    interrupts.treat_sighup_as_sigterm()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

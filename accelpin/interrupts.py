@@ -36,7 +36,7 @@ def deferred_interrupts() -> Iterator[Callable[[], None]]:
     raise_if_interrupted()
 
 
-def treat_as_sigterm() -> None:
+def treat_sighup_as_sigterm() -> None:
     """Handle SIGHUP in the same way as SIGTERM, unless it is ignored, as under nohup."""
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
         signal.signal(signal.SIGHUP, _on_hangup)

@@ -89,8 +89,10 @@ class Session:
         """Return a session in which these packages are installed."""
         other_stacks = {}
         for name in self.layers.platforms if installed else ():
-            if name not in self.policy.rules.kin and not self.layers.is_channel(name):
-                other_stacks[name] = self.layers.signs(name).packages
+            if name not in self.policy.rules.same_hardware and not self.layers.extends_another(
+                name
+            ):
+                other_stacks[name] = self.layers.detect_rule(name).packages
         stack = classify(self.policy, installed, InstalledFiles(), other_stacks)
         environment = Environment(installed, stack, self.layers.settings.upgrade_stack)
         return replace(self, environment=environment)
@@ -131,7 +133,9 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
     if lock_file and lock_file.metadata and access is Access.IGNORE and not options.machine:
         options = replace(options, machine=dict(lock_file.metadata.target))
     lock = (
-        lock_file.read(cross_target.described(interpreter, options.machine)) if lock_file else None
+        lock_file.read(cross_target.with_target_options(interpreter, options.machine))
+        if lock_file
+        else None
     )
     if lock:
         layers = layers.with_lock(lock)
@@ -167,7 +171,7 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
         )
         runtime.reporter.report(*entered.findings)
         if entered.lock and not options.build.no_clean:
-            entered.lock.sign(session.scratch)
+            entered.lock.record_holder(session.scratch)
         session = replace(
             _with_relevant(session, installed),
             sees_installed=sees_installed,
@@ -209,7 +213,7 @@ def create_session(
 ) -> Session:
     """Return a session for a platform that is already chosen, with an empty environment."""
     reporter = runtime.reporter
-    target = cross_target.described(interpreter, options.machine)
+    target = cross_target.with_target_options(interpreter, options.machine)
     reporter.starting(platform, target, is_cross=bool(options.machine))
     rules, findings = layers.effective(platform.name)
     reporter.report(*findings)
@@ -270,7 +274,7 @@ def _with_relevant(
     relevant = {
         name: package
         for name, package in installed.items()
-        if session.destination.holds(package) or session.environment.kept(name)
+        if session.destination.contains(package) or session.environment.kept(name)
     }
     return session.with_installed(relevant)
 

@@ -35,7 +35,7 @@ def relax_to_limits(
         return
     for line in lines:
         assert line.name
-        limit = checker.limit_against(line.name, line.specifier)
+        limit = checker.conflicting_limit(line.name, line.specifier)
         if limit is None:
             continue
         specifier = relaxed(line.specifier) & limit.specifier

@@ -27,7 +27,7 @@ from accelpin.models.rules import DenyRule
 from accelpin.models.target import Environment
 from accelpin.models.values import frozen
 from accelpin.policy.checker import RequirementChecker
-from accelpin.policy.indexes import screen
+from accelpin.policy.indexes import filter_index_options
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import specifier_of, unlabelled, with_specifier
@@ -90,7 +90,7 @@ class Adapter:
             options=(*request.options, Option("no-require-hashes", "", COMMAND_LINE)),
         )
 
-    def to_rows(self, request: Request, move: bool) -> None:
+    def fit_to_rows(self, request: Request, move: bool) -> None:
         """Record the changes that fit the stack to the nearest row, without asking a source.
 
         A version that the row does not have is replaced if `move` is set, and otherwise removed.
@@ -127,7 +127,7 @@ class Adapter:
     def _without_foreign_indexes(self, options: Iterable[Option]) -> tuple[Option, ...]:
         kept = []
         for option in options:
-            _, findings = screen(self._policy, [option], strict=True)
+            _, findings = filter_index_options(self._policy, [option], strict=True)
             if any(finding.is_error for finding in findings):
                 text = f"--{option.name} {option.value}"
                 why = "this index is for another platform"

@@ -34,7 +34,7 @@ from accelpin.models.secrets import Secrets
 from accelpin.models.target import TargetPython
 from accelpin.models.urls import redact
 from accelpin.models.values import frozen
-from accelpin.network.download import Download, digest_of
+from accelpin.network.download import Download, hash_file
 
 _LOG_LINES = 25  # shown from the end of a failed build's log
 _VENV_ERROR_LINES = 5
@@ -122,7 +122,7 @@ class Builder:
         if entry:
             sha256, filename = entry
             cached = self._cache.file(sha256, filename)
-            if cached.is_file() and digest_of(cached) == sha256:
+            if cached.is_file() and hash_file(cached) == sha256:
                 return cached
         output = self._temporary_directory()
         with self._step(f"Building {job.label}"):
@@ -135,7 +135,7 @@ class Builder:
 
     def _store_wheel(self, key: str, wheel: Path) -> None:
         with contextlib.suppress(OSError):  # if the disk is full, the next run builds again
-            sha256 = digest_of(wheel)
+            sha256 = hash_file(wheel)
             draft = self._cache.draft()
             shutil.copyfile(wheel, draft)
             self._cache.publish(draft, self._cache.file(sha256, wheel.name))

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from accelpin.models.metadata import MAX_METADATA, fields_of, headers_of
 from accelpin.models.values import frozen
-from accelpin.wheel.archive import InvalidArchiveError, check_growth
+from accelpin.wheel.archive import InvalidArchiveError, check_compression_ratio
 
 _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
@@ -61,7 +61,7 @@ def unpack(archive: Path, into: Path) -> Path:
 def _unzip(archive: Path, into: Path) -> None:
     with zipfile.ZipFile(archive) as opened:
         members = opened.infolist()
-        check_growth(archive.stat().st_size, sum(member.file_size for member in members))
+        check_compression_ratio(archive.stat().st_size, sum(member.file_size for member in members))
         for member in members:
             path = opened.extract(member, into)  # it strips ".." and leading slashes itself
             mode = member.external_attr >> 16
@@ -75,7 +75,7 @@ def _untar(archive: Path, into: Path) -> None:
         unpacked_size = 0
         for member in opened:
             unpacked_size += member.size + _TAR_HEADER_SIZE
-            check_growth(packed_size, unpacked_size)
+            check_compression_ratio(packed_size, unpacked_size)
         if hasattr(tarfile, "data_filter"):
             opened.extractall(into, filter="data")
             return

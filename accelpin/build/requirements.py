@@ -89,7 +89,7 @@ class BuildRequirementResolver:
             if rule is None:
                 yield line
                 continue
-            original = f"{origin} needs {text}"
+            original = f"{origin} requires {text}"
             self._reporter.report(
                 rejections.overridden(original, replacement, rule, str(line.name))
             )
@@ -172,7 +172,7 @@ class BuildRequirementResolver:
         installed = self._problem.environment.usable(name)
         is_satisfied = name in planned or (installed and admits(line.specifier, installed.version))
         if self._preferences.check_dependencies and not is_satisfied:
-            message = f"{line.origin} needs {line.text}, which is not installed"
+            message = f"{line.origin} requires {line.text}, which is not installed"
             raise OperationError(
                 error(Code.BUILD_FAILED, message, hint="add it to the requirements")
             )

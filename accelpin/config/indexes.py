@@ -15,7 +15,7 @@ from accelpin.models.findings import Code, Finding, error
 from accelpin.models.requirements import Option
 from accelpin.models.urls import SafeUrl, is_url
 from accelpin.models.values import frozen
-from accelpin.policy.indexes import Indexes, screen
+from accelpin.policy.indexes import Indexes, filter_index_options
 from accelpin.policy.rules import Policy
 
 
@@ -41,8 +41,8 @@ def public_sources(
 ) -> PublicSources:
     """Apply pip's settings, then the user's options, then the lines of requirements files."""
     from_settings, settings_findings = _screen_pip_settings(policy, configured)
-    from_user, user_findings = screen(policy, given, strict=True, explicit=True)
-    from_files, file_findings = screen(policy, in_files, strict=True)
+    from_user, user_findings = filter_index_options(policy, given, strict=True, explicit=True)
+    from_files, file_findings = filter_index_options(policy, in_files, strict=True)
     before_files = Indexes().then([*from_settings, *from_user], resets=False)
     final = before_files.then(from_files, resets=True)
 
@@ -73,7 +73,7 @@ def _screen_pip_settings(
     kept = []
     findings = []
     for option in configured:
-        usable, found = screen(policy, [option], strict=False, explicit=True)
+        usable, found = filter_index_options(policy, [option], strict=False, explicit=True)
         kept += usable
         findings += [replace(finding, is_repeat=option.name != "index-url") for finding in found]
     return kept, findings

@@ -147,7 +147,7 @@ class Layers:
 
     # Platforms
 
-    def signs(self, platform: str) -> DetectRule:
+    def detect_rule(self, platform: str) -> DetectRule:
         """Return a platform's [detect] rule. This is faster than merging all its rules."""
         fields: dict[str, Any] = {}
         for table in self._tables_for(platform):
@@ -159,11 +159,11 @@ class Layers:
         rule: DetectRule = merged.to_rule()
         return rule
 
-    def is_channel(self, platform: str) -> bool:
+    def extends_another(self, platform: str) -> bool:
         """Whether a platform extends another. It is then detected only if the user lists it."""
         return platform in self._bases
 
-    def kin(self, platform: str) -> frozenset[str]:
+    def same_hardware(self, platform: str) -> frozenset[str]:
         """Return the platforms for the same hardware, including this one."""
         base = self._bases.get(platform, platform)
         return frozenset(name for name in self.platforms if self._bases.get(name, name) == base)
@@ -220,7 +220,7 @@ class Layers:
         if platform == COMMON:
             accepted = tuple(build.id for build in fields["builds"] if not build.intruder)
             fields["stack"] = replace(fields["stack"], native=accepted)
-        return Rules(platform, self.kin(platform), **fields)
+        return Rules(platform, self.same_hardware(platform), **fields)
 
     def _allow_settings(self) -> Iterator[AllowRule]:
         for document in self._documents_with("allow"):

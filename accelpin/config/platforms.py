@@ -151,14 +151,14 @@ def _detect(
     """Detect one of the `given` platforms, or else any. `locked` is the platform of a lock."""
     labels = {name: package.version.local for name, package in packages.items()}
     expected = locked if locked is not None else _recorded_platform(layers, packages)
-    candidates = given or [name for name in layers.platforms if not layers.is_channel(name)]
+    candidates = given or [name for name in layers.platforms if not layers.extends_another(name)]
     detected = machine.platform([layers.rules(name) for name in candidates], labels, expected)
     if not expected:
         return detected
     if detected:
         name, reason = detected
         # The machine cannot tell apart the platforms for one kind of hardware.
-        if not given and expected in layers.kin(name):
+        if not given and expected in layers.same_hardware(name):
             return expected, reason
     elif locked is None and expected in (given or layers.platforms):
         return expected, "accelpin installed the vendor packages for it"
@@ -171,7 +171,7 @@ def _recorded_platform(layers: Layers, packages: _Installed) -> str | None:
         record = package.record
         if record is None or not record.row or record.accel not in layers.platforms:
             continue
-        if not layers.signs(record.accel).fallback:
+        if not layers.detect_rule(record.accel).fallback:
             return record.accel
     return None
 
@@ -195,7 +195,7 @@ def _fallback(layers: Layers, machine: Machine | None, given: list[str]) -> _Cho
     message = "cannot detect the platform of another machine"
     if machine:
         for name in given or layers.platforms:
-            if layers.signs(name).fallback:
+            if layers.detect_rule(name).fallback:
                 return name, "no accelerator found"
         message = "none of these platforms was detected on this machine"
     hint = f"pass --accel with one of {', '.join(given)}" if given else "pass --accel NAME"

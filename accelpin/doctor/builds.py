@@ -20,7 +20,7 @@ def foreign_builds(
     for name, package in sorted(environment.installed.items()):
         if name in environment.stack or policy.denial(name):
             continue  # StackAudit reports these
-        if package.record and package.record.accel in policy.rules.kin:
+        if package.record and package.record.accel in policy.rules.same_hardware:
             continue  # it was evaluated when it was installed
         evidence = evaluator.foreign_build(installed_distribution(package, InstalledFiles()))
         if evidence and evidence.conclusive:

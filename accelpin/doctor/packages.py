@@ -16,7 +16,7 @@ from accelpin.models.health import ERROR, NOTE, OK, WARNING, Diagnostic
 from accelpin.models.metadata import format_requirement, requirements_of
 from accelpin.models.requirements import Option
 from accelpin.models.target import Environment, InstalledPackage, Provenance, TargetPython
-from accelpin.policy.indexes import INDEX_OPTIONS, screen
+from accelpin.policy.indexes import INDEX_OPTIONS, filter_index_options
 from accelpin.policy.provenance import has_replaced_vendor_build
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
@@ -97,7 +97,7 @@ def _why_harmless(
     return None
 
 
-def system_needs(
+def system_requirements(
     policy: Policy, environment: Environment, has_library: Callable[[str], bool]
 ) -> Iterator[Diagnostic]:
     """Report the missing packages that the vendor's torch needs without declaring them."""
@@ -121,7 +121,7 @@ def settings(policy: Policy, configured: Sequence[Option]) -> Iterator[Diagnosti
     for option in configured:
         if option.name not in INDEX_OPTIONS:
             continue
-        _, findings = screen(policy, [option], strict=False)
+        _, findings = filter_index_options(policy, [option], strict=False)
         if findings:
             diagnostics.append(_vendor_index_warning(option))
     yield from diagnostics or [Diagnostic("pip settings", OK, "no vendor's index is configured")]

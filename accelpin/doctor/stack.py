@@ -22,7 +22,7 @@ from accelpin.models.target import (
 from accelpin.policy.provenance import has_replaced_vendor_build
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import in_release, same_sdk
+from accelpin.policy.versions import matches_entry, same_sdk
 
 
 class StackAudit:
@@ -95,7 +95,7 @@ class StackAudit:
         """Report a package that another tool has installed over the one that accelpin installed."""
         name = package.name
         version = str(package.version)
-        previous = package.displaced
+        previous = package.previous_record
         assert previous
         cause = f"another tool installed it, replacing {previous.version} from {previous.source}"
         if self._may_be_vendor_build(package):
@@ -111,7 +111,7 @@ class StackAudit:
         if binding and self._policy.expects_label(binding):
             return False
         return any(
-            in_release(listed, package.version)
+            matches_entry(listed, package.version)
             for row in self._policy.rules.rows
             for listed in row.members.get(package.name, ())
         )
@@ -143,7 +143,7 @@ class StackAudit:
                 fix=f"{UPGRADE_STACK} {anchor.name}; or switch to SDK {built_for}",
             )
         rows = Rows(policy, built_for or self._sdk)
-        candidates = list(rows.holding([anchor.version])) or [rows.bare()]
+        candidates = list(rows.for_anchor_versions([anchor.version])) or [rows.empty()]
         selected = min(candidates, key=lambda candidate: len(self._mismatches(candidate, anchor)))
         failures = [*self._mismatches(selected, anchor), *self._broken_limits(selected, anchor)]
         if failures:
@@ -194,7 +194,9 @@ class StackAudit:
         if selected.rank(package.name, package.version) is None:
             return True
         is_plugin = package.name in self._policy.rules.stack.plugins
-        return is_plugin and not selected.pairs(anchor.version, package.name, package.version)
+        return is_plugin and not selected.plugin_matches(
+            anchor.version, package.name, package.version
+        )
 
     def _mismatch(
         self, selected: SelectedStack, anchor: InstalledPackage, package: InstalledPackage

@@ -45,10 +45,10 @@ def assumed_target() -> TargetPython:
         is_virtual=False,
     )
     options = {"platform": ["x86_64"], "python-version": [str(version)], "implementation": ["cp"]}
-    return described(blank, options)
+    return with_target_options(blank, options)
 
 
-def described(base: TargetPython, options: Mapping[str, Sequence[str]]) -> TargetPython:
+def with_target_options(base: TargetPython, options: Mapping[str, Sequence[str]]) -> TargetPython:
     """Return `base` with --platform, --python-version, --implementation and --abi applied."""
     if not options:
         return base

@@ -140,10 +140,10 @@ def _read_package(info: Path, records: Mapping[str, Any]) -> InstalledPackage | 
     installer = _read_text(info / "INSTALLER").strip()
     direct_url = _read_json(info / "direct_url.json")
     record = _parse_record(records.get(metadata.name))
-    displaced = None
+    previous_record = None
     if record and record.record_sha256 != record_digest(info):
         # Another tool has replaced the package that accelpin installed.
-        displaced = record
+        previous_record = record
         record = None
     if record and record.adapted:
         metadata = with_replacements(metadata, record.adapted)
@@ -153,7 +153,7 @@ def _read_package(info: Path, records: Mapping[str, Any]) -> InstalledPackage | 
         installer=installer,
         direct_url=direct_url,
         record=record,
-        displaced=displaced,
+        previous_record=previous_record,
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 
-def pips_view(directories: Iterable[Path]) -> dict[str, str] | None:
+def list_with_pip(directories: Iterable[Path]) -> dict[str, str] | None:
     """Return each package's version, or None if pip fails. This runs pip twice."""
     try:
         import pip_api  # importing it runs pip

@@ -94,7 +94,7 @@ def status(site: Path) -> Guard | None:
         raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint)) from None
 
 
-def for_children(
+def guarded_environ(
     directory: Path, options: Sequence[str], environ: Mapping[str, str]
 ) -> dict[str, str]:
     """Return environment variables with which every Python has the hook, and `uv` is wrapped."""

@@ -49,7 +49,7 @@ def words_to_store(given: Arguments, layers: Layers, platform: Platform) -> list
     """An install may start in any directory, and after the stack that told the platform is gone."""
     implied = {}
     # A machine that shows no accelerator may be an image build, which will run on one.
-    if not layers.signs(platform.name).fallback:
+    if not layers.detect_rule(platform.name).fallback:
         implied["accel"] = platform.name
     if platform.sdk and platform.sdk_origin is SdkOrigin.INSTALLED:
         implied["sdk"] = platform.sdk

@@ -27,8 +27,8 @@ class _ProjectLinks:
     def __init__(self) -> None:
         self.entries: dict[str, list[str]] = defaultdict(list)  # compatible files, by version
         # Of incompatible wheels. These dicts are sets that keep their order.
-        self.unfit_versions: dict[str, None] = {}
-        self.unfit_tags: dict[str, None] = {}
+        self.incompatible_versions: dict[str, None] = {}
+        self.incompatible_tags: dict[str, None] = {}
 
 
 class PageParser:
@@ -85,8 +85,8 @@ class PageParser:
             raw_name, _, rest = filename.partition("-")
             version, _, ending = rest.partition("-")
             if raw_name == previous_wheel_name and ending in self._incompatible_endings:
-                project.unfit_versions[version] = None
-                project.unfit_tags[self._incompatible_endings[ending]] = None
+                project.incompatible_versions[version] = None
+                project.incompatible_tags[self._incompatible_endings[ending]] = None
                 continue
 
             parts = split_filename(filename)
@@ -96,8 +96,8 @@ class PageParser:
             project = projects[name]
             previous_wheel_name = raw_name if tags else None
             if tags and self.tag_priority(tags) is None:
-                project.unfit_versions[version] = None
-                project.unfit_tags[tags] = None
+                project.incompatible_versions[version] = None
+                project.incompatible_tags[tags] = None
                 self._incompatible_endings[ending] = tags
             else:
                 project.entries[version].append(links.entry_at(position))
@@ -106,8 +106,8 @@ class PageParser:
             name: ProjectFiles.of(
                 base=links.base_url,
                 entries=project.entries,
-                unfit_versions=project.unfit_versions,
-                unfit_tags=project.unfit_tags,
+                incompatible_versions=project.incompatible_versions,
+                incompatible_tags=project.incompatible_tags,
             )
             for name, project in projects.items()
         }

@@ -36,8 +36,8 @@ class ProjectFiles(NamedTuple):
     lines: Sequence[str]  # for each version, a JSON list of entries
     versions: Sequence[str]  # of those lines, newest first
     base: str  # relative links start from here
-    unfit_versions: Sequence[str]
-    unfit_tags: Sequence[str]
+    incompatible_versions: Sequence[str]
+    incompatible_tags: Sequence[str]
     invalid_versions: Sequence[str]
 
     @classmethod
@@ -46,8 +46,8 @@ class ProjectFiles(NamedTuple):
         *,
         base: str,
         entries: Mapping[str, list[str]],
-        unfit_versions: Iterable[str],
-        unfit_tags: Iterable[str],
+        incompatible_versions: Iterable[str],
+        incompatible_tags: Iterable[str],
     ) -> ProjectFiles:
         """Sort the entries, which are JSON objects, by version, and drop repeated ones."""
         groups = _merge_by_version(group for group in entries.items() if parse_version(group[0]))
@@ -57,8 +57,8 @@ class ProjectFiles(NamedTuple):
             lines=lines,
             versions=[version for version, _ in groups],
             base=base,
-            unfit_versions=list(unfit_versions),
-            unfit_tags=list(unfit_tags),
+            incompatible_versions=list(incompatible_versions),
+            incompatible_tags=list(incompatible_tags),
             invalid_versions=[version for version in entries if parse_version(version) is None],
         )
 
@@ -137,15 +137,17 @@ def listing_of(
             decoded.setdefault(position, files)  # if two threads get here, the first one wins
         return decoded[position]
 
-    unfit_versions = (version for project in projects for version in project.unfit_versions)
-    unfit_tags = (tag for project in projects for tag in project.unfit_tags)
+    incompatible_versions = (
+        version for project in projects for version in project.incompatible_versions
+    )
+    incompatible_tags = (tag for project in projects for tag in project.incompatible_tags)
     invalid_versions = (version for project in projects for version in project.invalid_versions)
     return Listing(
         versions,
         partial(map, _valid_version, versions),
         files_at,
-        unfit_versions=tuple(dict.fromkeys(unfit_versions)),
-        unfit_tags=tuple(dict.fromkeys(unfit_tags)),
+        incompatible_versions=tuple(dict.fromkeys(incompatible_versions)),
+        incompatible_tags=tuple(dict.fromkeys(incompatible_tags)),
         invalid_versions=tuple(invalid_versions),
     )
 

@@ -14,7 +14,7 @@ from packaging.utils import InvalidName, canonicalize_name, parse_wheel_filename
 
 from accelpin.inputs.notations import diagnose_characters, diagnose_syntax, parse_conda
 from accelpin.models.errors import UsageError
-from accelpin.models.filenames import ENDLESS_NUMBER
+from accelpin.models.filenames import TOO_MANY_DIGITS
 from accelpin.models.files import SDIST_SUFFIXES
 from accelpin.models.findings import Code, Origin, error
 from accelpin.models.requirements import CondaLine, RequirementLine
@@ -80,7 +80,7 @@ def _parse(text: str, line: RequirementLine) -> RequirementLine:
     """Return `line` with the fields that the text gives."""
     if "\0" in text:
         raise _ParseError("the requirement contains a NUL character")
-    if ENDLESS_NUMBER.search(text):
+    if TOO_MANY_DIGITS.search(text):
         raise _ParseError("the requirement contains a number of more than 1,000 digits")
     separator = "; " if is_url(text) else ";"  # a URL may contain a semicolon
     body, _, marker = text.partition(separator)

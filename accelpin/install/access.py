@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from accelpin.install.destination import Destination
-from accelpin.install.environment_lock import EnvironmentLock, holding
+from accelpin.install.environment_lock import EnvironmentLock, lock_environment
 from accelpin.install.journal import Journal
 from accelpin.install.undo import broken_by_recovery
 from accelpin.interrupts import deferred_interrupts
@@ -36,7 +36,7 @@ def access_environment(
     elif not (journal.is_pending and os.access(site, os.W_OK)):
         yield EnvironmentAccess(destination)
         return
-    with holding(site, lambda holder: reporter.waiting_for_lock(holder, site)) as lock:
+    with lock_environment(site, lambda holder: reporter.waiting_for_lock(holder, site)) as lock:
         rollback = None
         if journal.is_pending:
             with deferred_interrupts():

@@ -76,7 +76,7 @@ def check_search_path(
 def _check_old_copy(
     policy: Policy, package: ResolvedPackage, *, old: InstalledPackage, destination: Destination
 ) -> Finding | None:
-    if destination.holds(old):
+    if destination.contains(old):
         return None
     directory = old.info.parent
     site = destination.site

@@ -103,7 +103,7 @@ class Destination:
             hint = "use a virtual environment that you can write to"
             raise UsageError(error(Code.BAD_TARGET, f"{self.site} is not writable", hint=hint))
 
-    def holds(self, package: InstalledPackage) -> bool:
+    def contains(self, package: InstalledPackage) -> bool:
         """Whether an install may remove a package. One in another directory is only shadowed."""
         directory = package.info.parent.resolve()
         return any(site.resolve() == directory for site in self.sites)

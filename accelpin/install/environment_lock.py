@@ -28,7 +28,7 @@ class EnvironmentLock:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
-    def sign(self, scratch: Path | None = None) -> None:
+    def record_holder(self, scratch: Path | None = None) -> None:
         """Record which process holds the lock, and which directory to delete if it is killed."""
         fields = {
             "holder": f"process {os.getpid()} on {socket.gethostname()}",
@@ -47,14 +47,14 @@ class EnvironmentLock:
 
 
 @contextlib.contextmanager
-def holding(site: Path, on_wait: Callable[[str], None]) -> Iterator[EnvironmentLock]:
+def lock_environment(site: Path, on_wait: Callable[[str], None]) -> Iterator[EnvironmentLock]:
     """Lock a site directory, and remove the lock file afterwards. `on_wait` gets the holder."""
     path = site / HOME / "lock"
     missing_parents = [directory for directory in path.parent.parents if not directory.exists()]
     lock = _acquire(path, on_wait)
     try:
         _remove_stale_scratch(Path(lock.read("scratch")))
-        lock.sign()
+        lock.record_holder()
         yield lock
     finally:
         with contextlib.suppress(OSError):  # stops at the first directory that is not empty

@@ -129,11 +129,11 @@ class Journal:
         verify()
         self._enter_phase("done")
 
-    def last(self) -> Rollback | None:
+    def plan_undo(self) -> Rollback | None:
         """Return what undoing the last swap would do, or None if no swap is kept for undo."""
         return self._plan_rollback(self._undo, "done") if self._undo.exists() else None
 
-    def kept(self) -> dict[str, int]:
+    def undo_sizes(self) -> dict[str, int]:
         """Return the size of each old file that is kept for undo."""
         old = self._undo / "old"
         return {path: os.lstat(old / path).st_size for path in moves.files_below(old)}

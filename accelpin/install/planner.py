@@ -54,7 +54,7 @@ def make_plan(
     return Plan(resolution, _sorted_steps(steps), tuple(findings))
 
 
-def restoring(plan: Plan, overwritten: Iterable[InstalledPackage]) -> Plan:
+def with_reinstalls(plan: Plan, overwritten: Iterable[InstalledPackage]) -> Plan:
     """Add steps that reinstall the packages whose files a leaving package has overwritten."""
     steps = {step.name: step for step in plan.steps}
     findings = list(plan.findings)
@@ -70,7 +70,7 @@ def restoring(plan: Plan, overwritten: Iterable[InstalledPackage]) -> Plan:
     return Plan(plan.resolution, _sorted_steps(steps), tuple(findings))
 
 
-def surplus(
+def extraneous_packages(
     policy: Policy,
     resolution: Resolution,
     environment: Environment,

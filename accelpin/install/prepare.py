@@ -24,7 +24,7 @@ from accelpin.models.metadata import format_requirement, parse_metadata
 from accelpin.models.plan import ResolvedPackage
 from accelpin.models.reporter import Progress, Reporter
 from accelpin.models.values import entity
-from accelpin.network.download import Download, Downloads, digest_of
+from accelpin.network.download import Download, Downloads, hash_file
 from accelpin.policy.evaluator import Evaluator
 from accelpin.wheel.archive import InvalidArchiveError, Wheel, open_wheel
 from accelpin.wheel.contents import libraries_of_project
@@ -80,7 +80,7 @@ class WheelPreparer:
                 wheels.append(result)
                 continue
             built = self._build(package, file)
-            wheel = Download(built.wheel, digest_of(built.wheel))
+            wheel = Download(built.wheel, hash_file(built.wheel))
             sdist_sha256 = result.sha256 if result else None
             wheels.append(
                 self._inspect(package, file, wheel, sdist_sha256, built.editable_directory)
@@ -167,9 +167,7 @@ class WheelPreparer:
         for dependency in distribution.dependencies:
             if not self._policy.denial(canonicalize_name(dependency.name)):
                 required = format_requirement(dependency)
-                message = (
-                    f"the wheel of {package} needs {required}, which its metadata did not list"
-                )
+                message = f"the wheel of {package} requires {required}, unlike its metadata file"
                 hint = "add it to the requirements"
                 findings.append(warning(Code.BAD_METADATA, message, package=name, hint=hint))
         return findings

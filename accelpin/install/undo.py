@@ -81,7 +81,7 @@ def broken_by_undo(rollback: Rollback, destination: Destination) -> Iterator[Fin
     packages = rollback.restored_packages()
     for directory in destination.search_path:
         for package in scan_directory(directory):
-            is_removed = package.name in rollback.entry.added and destination.holds(package)
+            is_removed = package.name in rollback.entry.added and destination.contains(package)
             if not is_removed:
                 packages.append(package)
     return _broken_requirements(rollback, packages, destination)

@@ -26,7 +26,7 @@ from accelpin.resolution.problem import Problem
 _INDEX_INSTALLERS = ("pip", "uv")
 
 
-def adopt(problem: Problem, lock: Lock) -> Resolution:
+def verify_lock(problem: Problem, lock: Lock) -> Resolution:
     """Return a lock's packages. Raises PolicyError with every entry that may not be installed."""
     return _LockVerifier(problem, lock).verify()
 
@@ -75,13 +75,13 @@ class _LockVerifier:
         anchor = self._anchor
         sdk = self._problem.sdk or None
         if anchor is None or anchor.version is None:
-            return Rows(self._policy, sdk).bare()
+            return Rows(self._policy, sdk).empty()
         rows = Rows(self._policy, sdk or self._policy.sdk_of(anchor.name, anchor.version))
-        matching = list(rows.holding([anchor.version]))
+        matching = list(rows.for_anchor_versions([anchor.version]))
         for selected in matching:
             if self._lock.metadata and selected.row.id == self._lock.metadata.row:
                 return selected
-        return matching[0] if matching else rows.bare()
+        return matching[0] if matching else rows.empty()
 
     def _check_sdk(self) -> Iterator[Finding]:
         sdk = self._problem.sdk
@@ -123,7 +123,7 @@ class _LockVerifier:
             plugin = self._entries.get(name)
             if plugin is None or plugin.version is None:
                 continue
-            if not self._selected.pairs(anchor.version, name, plugin.version):
+            if not self._selected.plugin_matches(anchor.version, name, plugin.version):
                 message = f"{plugin} is not compatible with {anchor}"
                 hint = "make the lock again"
                 yield error(Code.LOCK_MISMATCH, message, origin=plugin.origin, hint=hint)
@@ -194,7 +194,7 @@ class _LockVerifier:
 
         binding = self._policy.binding(name)
         source = self._candidates.source(name)
-        is_at_source = any(location.url.holds(url) for location in source.locations)
+        is_at_source = any(location.url.contains(url) for location in source.locations)
         if binding and not url.is_local and not is_at_source:
             return self._look_up(entry)
         assert entry.version

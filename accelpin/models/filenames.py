@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 from accelpin.models.files import SDIST_SUFFIXES
 from accelpin.models.requirements import Hash
 
-ENDLESS_NUMBER = re.compile(r"\d(?<!\d\d)\d{1000}")  # Python refuses to convert such digits
+TOO_MANY_DIGITS = re.compile(r"\d(?<!\d\d)\d{1000}")  # Python refuses to convert such digits
 CACHE_SIZE = 1 << 16  # entries of each parse cache; it bounds a long-lived process's memory
 _HASH_ALGORITHMS = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")  # preferred first
 _HEX_DIGEST = re.compile(r"[0-9a-f]{32,128}")

@@ -95,8 +95,8 @@ class Listing:
     each_version: Callable[[], Iterator[Version]]
     release: Callable[[int], Sequence[IndexFile]]  # the files of the version at that position
     # Versions that have only wheels for other machines, and the tags of those wheels:
-    unfit_versions: tuple[str, ...] = ()
-    unfit_tags: tuple[str, ...] = ()
+    incompatible_versions: tuple[str, ...] = ()
+    incompatible_tags: tuple[str, ...] = ()
     invalid_versions: tuple[str, ...] = ()
 
     @property

@@ -140,7 +140,7 @@ class FormatControl:
     second: frozenset[str] = frozenset()
 
     @classmethod
-    def fold(cls, options: Iterable[Option], first: str, second: str) -> FormatControl:
+    def from_options(cls, options: Iterable[Option], first: str, second: str) -> FormatControl:
         """Apply each use of the options named `first` and `second`, in order, as pip does."""
         first_names: set[str] = set()
         second_names: set[str] = set()
@@ -153,7 +153,7 @@ class FormatControl:
                 _add_names(option.value, second_names, first_names)
         return cls(frozenset(first_names), frozenset(second_names))
 
-    def side(self, name: str) -> bool | None:
+    def value_for(self, name: str) -> bool | None:
         """Return True if the first option applies to a name, False if the second, else None."""
         for key in (name, ":all:"):
             if key in self.first:
@@ -212,8 +212,8 @@ class SelectionPreferences:
         strategy = given.get("upgrade-strategy")
         cutoff = given.get("uploaded-prior-to")
         return cls(
-            source_only=FormatControl.fold(options, "no-binary", "only-binary"),
-            prereleases=FormatControl.fold(options, "all-releases", "only-final"),
+            source_only=FormatControl.from_options(options, "no-binary", "only-binary"),
+            prereleases=FormatControl.from_options(options, "all-releases", "only-final"),
             prefer_binary="prefer-binary" in given,
             require_hashes="require-hashes" in given or implies_hashes,
             upgrade="upgrade" in given,

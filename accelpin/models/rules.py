@@ -273,7 +273,7 @@ class Rules:
     """All layers merged, for one platform. Each tuple is in rising order of rank."""
 
     platform: str
-    kin: frozenset[str]  # the platforms of the same hardware, itself among them
+    same_hardware: frozenset[str]  # the platforms of the same hardware, itself among them
     stack: StackRule
     detect: DetectRule
     conda: CondaRule

@@ -69,7 +69,9 @@ class InstalledPackage:
     installer: str = ""
     direct_url: Mapping[str, Any] | None = None
     record: InstallRecord | None = None
-    displaced: InstallRecord | None = None  # of an earlier install that another tool has replaced
+    previous_record: InstallRecord | None = (
+        None  # of an earlier install that another tool has replaced
+    )
 
     @property
     def name(self) -> NormalizedName:

@@ -123,7 +123,7 @@ class SafeUrl:
         pattern = ".+".join(map(re.escape, recorded.split(MASK)))
         return re.fullmatch(pattern, str(self)) is not None
 
-    def holds(self, other: SafeUrl) -> bool:
+    def contains(self, other: SafeUrl) -> bool:
         """Whether `other` is this URL or is below it."""
         parent = unquote(self.address).rstrip("/") + "/"
         child = unquote(other.address).rstrip("/") + "/"

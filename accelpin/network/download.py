@@ -42,10 +42,10 @@ class Download:
 
     def digest(self, algorithm: str) -> str:
         """Return the file's hash, in hex."""
-        return self.sha256 if algorithm == "sha256" else digest_of(self.path, algorithm)
+        return self.sha256 if algorithm == "sha256" else hash_file(self.path, algorithm)
 
 
-def digest_of(path: Path, algorithm: str = "sha256") -> str:
+def hash_file(path: Path, algorithm: str = "sha256") -> str:
     """Return a file's hash, in hex."""
     hasher = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as stream:
@@ -141,7 +141,7 @@ class Downloads:
         path = self._cached_path(url, expected, previous)
         if path is None:
             return None
-        cached = Download(path, digest_of(path))
+        cached = Download(path, hash_file(path))
         is_intact = cached.sha256 == path.parent.name
         if not is_intact or (expected and not _has_hash(cached, expected)):
             return None
@@ -193,7 +193,7 @@ class _Transfer:
             download = Download(partial.path, partial.sha256)
             if self._is_gzip_encoded(response, download):
                 partial.decompress()
-                download = Download(partial.path, digest_of(partial.path))
+                download = Download(partial.path, hash_file(partial.path))
             try:
                 _verify(download, self._url, self._expected)
             except OperationError as exc:
@@ -261,7 +261,7 @@ class _Transfer:
 
 def _local_file(url: SafeUrl, expected: Hash | None) -> Download:
     try:
-        download = Download(url.path, digest_of(url.path))
+        download = Download(url.path, hash_file(url.path))
         _verify(download, url, expected)
     except OSError as exc:
         message = f"cannot read {url.display}: {exc.strerror}"

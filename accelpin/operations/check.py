@@ -28,7 +28,7 @@ from accelpin.models.target import EMPTY_ENVIRONMENT, TargetPython
 from accelpin.models.values import entity, frozen
 from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.rules import Policy
-from accelpin.policy.suppressions import Suppressions, weighed
+from accelpin.policy.suppressions import Suppressions, apply_severities
 from accelpin.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def check(
             runtime=runtime,
             layers=layers,
             platforms=platforms,
-            target=cross_target.described(interpreter, options.machine),
+            target=cross_target.with_target_options(interpreter, options.machine),
             is_target_given=bool(options.machine),
             dependencies=dependencies,
             with_edits=with_edits,
@@ -169,7 +169,7 @@ class _FileChecker:
         # With --rules, nothing in the files that are checked may weaken the check.
         honoured = not settings.rules_file if settings.excuses is None else settings.excuses
         suppressions = Suppressions(self._texts, honoured)
-        counted = weighed(suppressions.applied(self._findings), settings.severity)
+        counted = apply_severities(suppressions.applied(self._findings), settings.severity)
         findings = list(dict.fromkeys([*self._failures, *counted]))
         order = {file: position for position, file in enumerate(self._texts)}
 
@@ -300,7 +300,7 @@ class _FileChecker:
         is_one_platform = len(self._given_platforms) == 1
         if self._dependencies and is_one_platform:
             return self._dependencies.adapt(request, adapter.changes, platform)
-        adapter.to_rows(request, move=is_one_platform)
+        adapter.fit_to_rows(request, move=is_one_platform)
         return adapter.changes
 
 

@@ -15,7 +15,7 @@ from accelpin.doctor.builds import foreign_builds
 from accelpin.doctor.machine import MachineAudit
 from accelpin.doctor.stack import StackAudit
 from accelpin.environment.hardware import Machine
-from accelpin.environment.pip_list import pips_view
+from accelpin.environment.pip_list import list_with_pip
 from accelpin.guard.install import status as guard_status
 from accelpin.inputs.specs import parse_requirement
 from accelpin.models.errors import UsageError
@@ -102,13 +102,15 @@ def _audit(session: Session) -> list[Diagnostic]:
     policy = session.policy
     environment = session.environment
     target = session.target
-    pip_list = in_background(lambda: pips_view(target.search_path))
+    pip_list = in_background(lambda: list_with_pip(target.search_path))
     machine = MachineAudit(policy, environment, target, Machine(session.runtime.environ))
     return [
         *stack_diagnostics(session),
         *foreign_builds(policy, environment, session.platform.sdk),
         *packages.requirements(policy, environment),
-        *packages.system_needs(policy, environment, lambda name: bool(machine.find_library(name))),
+        *packages.system_requirements(
+            policy, environment, lambda name: bool(machine.find_library(name))
+        ),
         *packages.settings(policy, session.options.configured_finder),
         *machine.results(),
         *packages.metadata(target, environment, pip_list.result()),
@@ -164,7 +166,7 @@ def _plan_repair(session: Session, resolved: Resolved, errors: Sequence[Diagnost
     for name in (NormalizedName(name) for diagnostic in errors for name in diagnostic.remove):
         package = environment.installed[name]
         stays = name in resolved.resolution.packages or environment.blocker(name)
-        if not stays and session.destination.holds(package):
+        if not stays and session.destination.contains(package):
             remove.append(package)
     plan = plan_install(session, resolved, remove)
     damaged = {name for diagnostic in errors for name in diagnostic.damaged}

@@ -14,7 +14,7 @@ from accelpin.models.values import entity
 from accelpin.operations.resolve import read_request
 from accelpin.policy.rules import Policy
 from accelpin.repository import open_repository
-from accelpin.resolution.explanation import account
+from accelpin.resolution.explanation import explain_package
 from accelpin.resolution.resolver import Search
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, open_session
@@ -50,9 +50,9 @@ def _search(session: Session, name: NormalizedName) -> tuple[Explanation, tuple[
         raise UsageError(*request.findings)
     with session.reporter.activity("Resolving"):
         search = Search(open_repository(session, request).problem)
-    explanation = account(search, name)
+    explanation = explain_package(search, name)
     try:
-        search.conclude()
+        search.result()
     except PolicyError as exc:
         return explanation, exc.findings
     return explanation, ()

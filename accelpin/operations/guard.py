@@ -76,7 +76,7 @@ def run_guarded(runtime: Runtime, arguments: Arguments, command: Sequence[str]) 
         # Always name the platform: what the command installs could suggest another one.
         words = words_to_store(arguments, before.layers, before.platform)
         words.append(f"--accel={before.platform.name}")
-        status = _wait(command, guard_files.for_children(before.scratch, words, runtime.environ))
+        status = _wait(command, guard_files.guarded_environ(before.scratch, words, runtime.environ))
         after = before.with_installed(scan(before.target.search_path))
     damage = [diagnostic for diagnostic in _stack_problems(after) if diagnostic not in known]
     for name in before.environment.only_kept_stack().stack:

@@ -13,7 +13,7 @@ from accelpin.config.options import Options
 from accelpin.install.collisions import check_overlaps, check_search_path
 from accelpin.install.journal import Journal
 from accelpin.install.ownership import Ownership
-from accelpin.install.planner import make_plan, restoring, surplus
+from accelpin.install.planner import extraneous_packages, make_plan, with_reinstalls
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import direct_url
 from accelpin.models.errors import AccelpinError, usage_error
@@ -62,8 +62,11 @@ def install(
         resolved = resolve_inputs(session)
         remove = []
         if exact:
-            remove = surplus(
-                session.policy, resolved.resolution, session.environment, session.destination.holds
+            remove = extraneous_packages(
+                session.policy,
+                resolved.resolution,
+                session.environment,
+                session.destination.contains,
             )
         plan = plan_install(session, resolved, remove)
         return apply_plan(session, resolved.repository, plan)
@@ -77,7 +80,9 @@ def plan_install(
     is_unchanged = partial(_is_unchanged, session, resolved.repository)
     plan = make_plan(session.policy, resolved.resolution, environment, is_unchanged, remove)
     if any(step.old and step.is_change for step in plan.steps):
-        plan = restoring(plan, Ownership(plan, environment, session.destination).overwritten())
+        plan = with_reinstalls(
+            plan, Ownership(plan, environment, session.destination).overwritten()
+        )
     if session.sees_installed:
         shadowing = check_search_path(session.policy, plan, environment, session.destination)
         plan = replace(plan, findings=(*plan.findings, *shadowing))
@@ -103,7 +108,7 @@ def apply_plan(session: Session, repository: IndexRepository, plan: Plan) -> Ins
     undo_size = 0
     if not options.dry_run and any(step.is_change for step in plan.steps):
         findings += _run_transaction(session, plan, wheels, origins)
-        undo_size = sum(Journal(session.destination.site).kept().values())
+        undo_size = sum(Journal(session.destination.site).undo_sizes().values())
     return InstallResult(
         plan=plan,
         platform=session.platform,

@@ -21,7 +21,7 @@ from accelpin.policy.evaluator import Evaluator
 from accelpin.policy.rejections import Rejection
 from accelpin.reporting.text import count
 from accelpin.repository import IndexRepository, new_reader, open_repository
-from accelpin.resolution.candidates import runs_on
+from accelpin.resolution.candidates import supports_python
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
 
@@ -76,11 +76,11 @@ def resolve_inputs(session: Session) -> Resolved:
 
 def resolve_lock(session: Session, lock: Lock) -> Resolved:
     """Check every entry of a lock against the rules. No version is chosen."""
-    from accelpin.lockfile.verify import adopt  # only a lock needs it
+    from accelpin.lockfile.verify import verify_lock  # only a lock needs it
 
     repository = open_repository(session, session.lock_options)
     with session.reporter.activity("Checking the lock"):
-        return Resolved(adopt(repository.problem, lock), repository)
+        return Resolved(verify_lock(repository.problem, lock), repository)
 
 
 def resolve_request(
@@ -168,7 +168,7 @@ def _check_python(session: Session, path: str, requires_python: str | None) -> N
     if not requires_python or session.options.has("ignore-requires-python"):
         return
     version = session.target.version
-    if not runs_on(requires_python, version):
+    if not supports_python(requires_python, version):
         message = f"{path} requires Python {requires_python}, not {version}"
         hint = "choose another interpreter with --python"
         raise PolicyError(error(Code.NO_SOLUTION, message, hint=hint))

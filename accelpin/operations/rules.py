@@ -58,13 +58,13 @@ def available_rows(runtime: Runtime, options: Options) -> AvailableRowsResult:
     """Ask the platform's sources which versions they have."""
     # Slow to import, and the plain command needs none of them.
     from accelpin.repository import open_repository
-    from accelpin.resolution.available_rows import survey
+    from accelpin.resolution.available_rows import find_available_rows
     from accelpin.session import Access, open_session
 
     with open_session(runtime, options, Access.IGNORE) as session:
         one_sdk = session.layers.sdk(session.platform.name) is not None
         with runtime.reporter.activity("Reading the sources"):
-            rows = survey(open_repository(session, Request()).problem, one_sdk)
+            rows = find_available_rows(open_repository(session, Request()).problem, one_sdk)
         return AvailableRowsResult(session.platform, session.target, tuple(rows))
 
 

@@ -36,7 +36,7 @@ def undo(runtime: Runtime, options: Options, forget: bool = False) -> UndoResult
         if access.was_restored:
             return None
         journal = Journal(access.destination.site)
-        kept_size = sum(journal.kept().values())
+        kept_size = sum(journal.undo_sizes().values())
         if forget:
             if not dry_run:
                 journal.forget()
@@ -53,7 +53,7 @@ def undo(runtime: Runtime, options: Options, forget: bool = False) -> UndoResult
 
 
 def _possible_rollback(journal: Journal, destination: Destination, kept_size: int) -> Rollback:
-    rollback = journal.last()
+    rollback = journal.plan_undo()
     if rollback is None:
         hint = "only the last install can be undone, once, and not after --no-undo or --forget"
         raise PolicyError(error(Code.CANNOT_UNDO, "there is nothing to undo", hint=hint))

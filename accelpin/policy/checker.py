@@ -19,7 +19,7 @@ from accelpin.models.urls import SafeUrl
 from accelpin.policy import rejections
 from accelpin.policy.conda import check_conda_line
 from accelpin.policy.evaluator import Decision, Evaluator, Redirect
-from accelpin.policy.indexes import build_served, screen
+from accelpin.policy.indexes import build_served, filter_index_options
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
@@ -46,7 +46,7 @@ class RequirementChecker:
 
     def request(self, request: Request) -> Iterator[Finding]:
         """Check the options, requirements, constraints and conda packages of a request."""
-        _, option_findings = screen(self._policy, request.options, strict=True)
+        _, option_findings = filter_index_options(self._policy, request.options, strict=True)
         yield from option_findings
         yield from self._check_lines(request.requirements, self.line)
         yield from self._check_lines(request.constraints, self._check_constraint)
@@ -119,7 +119,9 @@ class RequirementChecker:
             return rejections.wrong_source(name, source, binding, line.url)
         return None
 
-    def limit_against(self, name: NormalizedName, specifier: SpecifierSet) -> Requirement | None:
+    def conflicting_limit(
+        self, name: NormalizedName, specifier: SpecifierSet
+    ) -> Requirement | None:
         """Return the limit of the preferred row that conflicts with a specifier."""
         for limit in self._policy.limits(self._preferred_row):
             if canonicalize_name(limit.name) != name:
@@ -188,7 +190,7 @@ class RequirementChecker:
             message = f"{platform} has no known {name}{specifier}; known versions: {versions}"
             hint = "loosen the requirement; --resolve checks which versions the source has"
             yield warning(Code.NO_ROW, message, origin=line.origin, package=name, hint=hint)
-        if limit := self.limit_against(name, specifier):
+        if limit := self.conflicting_limit(name, specifier):
             yield warning(
                 Code.LIMIT_OVERRIDDEN,
                 f"{line.text} conflicts with {format_requirement(limit)},"
@@ -209,7 +211,7 @@ class RequirementChecker:
         for location in source.locations:
             # An index's files are usually beside its `simple` directory, not below it.
             root = location.url.bare.address.rstrip("/").removesuffix("/simple")
-            if SafeUrl(root).holds(url.bare):
+            if SafeUrl(root).contains(url.bare):
                 return None
         return source
 

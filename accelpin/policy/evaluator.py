@@ -109,7 +109,7 @@ class Evaluator:
         """Return the evaluator of an SDK's preferred row, for use without the resolver."""
         rows = Rows(policy, sdk)
         listed = rows.listed()
-        preferred = listed[0] if listed else rows.bare()
+        preferred = listed[0] if listed else rows.empty()
         return cls(replace(preferred, sdk=sdk), environment, requested)
 
     def denial(

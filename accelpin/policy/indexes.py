@@ -62,7 +62,7 @@ class Indexes:
         )
 
 
-def screen(
+def filter_index_options(
     policy: Policy, options: Sequence[Option], strict: bool, explicit: bool = False
 ) -> tuple[list[Option], list[Finding]]:
     """Return the options to use, and a finding for each one that is left out.

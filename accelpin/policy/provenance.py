@@ -73,11 +73,11 @@ def installed_distribution(package: InstalledPackage, disk: Disk) -> Distributio
 
 def has_replaced_vendor_build(policy: Policy, member: StackPackage) -> bool:
     """Whether another tool has replaced the vendor's build with an unlabelled one from an index."""
-    previous = member.installed.displaced
+    previous = member.installed.previous_record
     return (
         member.provenance is Provenance.UNKNOWN
         and previous is not None
-        and previous.accel in policy.rules.kin
+        and previous.accel in policy.rules.same_hardware
         and previous.source != PUBLIC
         and _is_unlabelled_from_index(member.installed)
     )
@@ -97,7 +97,7 @@ def _belongs_to_stack(policy: Policy, package: InstalledPackage) -> bool:
 def _classify_package(policy: Policy, package: InstalledPackage, disk: Disk) -> StackPackage:
     name = package.name
     record = package.record
-    if record and record.accel in policy.rules.kin:
+    if record and record.accel in policy.rules.same_hardware:
         return _verified(package, f"accelpin installed it from {record.source}")
 
     distribution = installed_distribution(package, disk)

@@ -15,7 +15,7 @@ from packaging.version import Version
 from accelpin.models.rules import Row
 from accelpin.models.values import entity
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import base_of, in_release, lowest_version, nearest_sdk, same_sdk
+from accelpin.policy.versions import base_of, lowest_version, matches_entry, nearest_sdk, same_sdk
 
 UNLISTED = 100  # the rank of a version that a row accepts without listing it
 
@@ -60,7 +60,7 @@ class SelectedStack:
             return UNLISTED
         return None
 
-    def pairs(self, anchor: Version, name: NormalizedName, plugin: Version) -> bool:
+    def plugin_matches(self, anchor: Version, name: NormalizedName, plugin: Version) -> bool:
         """Whether a version of the plugin `name` works with a version of the anchor."""
         anchor_sdk = self.policy.sdk_of(self.policy.anchor or "", anchor)
         plugin_sdk = self.policy.sdk_of(name, plugin)
@@ -69,7 +69,7 @@ class SelectedStack:
         return self._lists(self.row, name, plugin) or base_of(anchor) == base_of(plugin)
 
     def _matches(self, name: NormalizedName, entry: str, version: Version) -> bool:
-        return in_release(entry, version, exact=name in self.policy.rules.stack.exact)
+        return matches_entry(entry, version, exact=name in self.policy.rules.stack.exact)
 
     def _lists(self, row: Row, name: NormalizedName, version: Version) -> bool:
         return any(self._matches(name, entry, version) for entry in row.members.get(name, ()))
@@ -129,11 +129,11 @@ class Rows:
 
         return sorted(versions, key=is_for_another_sdk)
 
-    def bare(self) -> SelectedStack:
+    def empty(self) -> SelectedStack:
         """Return an empty row, under which only the labels of vendor packages are checked."""
         return SelectedStack(self._policy, Row("none"), self.sdk, derived=True)
 
-    def holding(self, versions: Sequence[Version]) -> Iterator[SelectedStack]:
+    def for_anchor_versions(self, versions: Sequence[Version]) -> Iterator[SelectedStack]:
         """Yield the rows for these versions of the anchor: listed ones, then derived ones."""
         anchor = self._policy.anchor
         assert anchor
@@ -184,7 +184,7 @@ class Rows:
         """Return the members of the first row with this anchor, except those tied to its SDK."""
         exact = self._policy.rules.stack.exact
         for row in self._by_preference:
-            if any(in_release(entry, version) for entry in row.members.get(anchor, ())):
+            if any(matches_entry(entry, version) for entry in row.members.get(anchor, ())):
                 return {name: entries for name, entries in row.members.items() if name not in exact}
         return {}
 

@@ -67,7 +67,9 @@ def _ignore_comments(lines: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
         yield start + 1, codes.replace(",", " ").split()
 
 
-def weighed(findings: Iterable[Finding], severities: Mapping[str, str]) -> Iterator[Finding]:
+def apply_severities(
+    findings: Iterable[Finding], severities: Mapping[str, str]
+) -> Iterator[Finding]:
     """Apply the `severity` setting, which maps a code to a severity or to "off"."""
     for finding in findings:
         severity = severities.get(finding.code.value)

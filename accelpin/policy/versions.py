@@ -155,7 +155,7 @@ def lowest_version(release: str) -> Version:
     return Version(release.removesuffix(".*"))
 
 
-def in_release(release: str, version: Version, exact: bool = False) -> bool:
+def matches_entry(release: str, version: Version, exact: bool = False) -> bool:
     """Whether a version matches a row's entry. Unless `exact`, 2.9.1 includes 2.9.1.post1."""
     listed = lowest_version(release)
     if release.endswith(".*"):
@@ -174,7 +174,7 @@ def could_satisfy(specifier: SpecifierSet, release: str) -> bool:
     builds = [lowest_version(release)]
     for clause in specifier:
         pinned = parse_version(clause.version) if clause.operator == "==" else None
-        if pinned and in_release(release, pinned):
+        if pinned and matches_entry(release, pinned):
             builds.append(pinned)
     return any(admits(specifier, version) for version in builds)
 

@@ -27,7 +27,7 @@ def section(title: str, lines: Iterable[str]) -> list[str]:
     return ["", title, *body] if body else []
 
 
-def account_lines(account: Explanation, everything: bool) -> Iterator[str]:
+def explanation_lines(account: Explanation, everything: bool) -> Iterator[str]:
     """Yield the outcome, then its reasons. Without `everything`, long lists are shortened."""
     yield _outcome(account)
     yield from section("Why", _chain_lines(account.chains, everything))
@@ -98,7 +98,7 @@ def lock_lines(lock: Lock, name: NormalizedName) -> Iterator[str]:
         url = f": {entry.url.display}" if entry.url else ""
         yield f"{entry} is locked at {entry.origin}{url}"
         chain = _locked_chain(entry, entries)
-        steps = [f"{parent} needs {child.name}" for parent, child in zip(chain, chain[1:])]
+        steps = [f"{parent} requires {child.name}" for parent, child in zip(chain, chain[1:])]
         if chain[0].requested:
             steps.insert(0, f"the request asks for {chain[0].name}")
         yield from section("Why", _nested(steps))
@@ -179,4 +179,4 @@ def installed_lines(
         dependencies, _ = requirements_of(other.metadata, policy.markers)
         for dependency in dependencies:
             if canonicalize_name(dependency.name) == name:
-                yield f"{other} needs {format_requirement(dependency)}"
+                yield f"{other} requires {format_requirement(dependency)}"

@@ -11,7 +11,7 @@ from accelpin.models.filenames import parse_version
 from accelpin.models.files import IndexFile
 from accelpin.models.findings import Code, join_first
 from accelpin.policy.rejections import Rejection
-from accelpin.policy.versions import in_release
+from accelpin.policy.versions import matches_entry
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.finder import CandidateFinder
 from accelpin.resolution.graph import Dependency, RejectedDependency
@@ -35,7 +35,7 @@ def reject_unavailable(finder: CandidateFinder, dependency: Dependency) -> Rejec
     if not any(file.version.local for file in rejected):
         details += describe_unsupported_wheels(candidates, dependency)
     details.append(describe_binding(candidates, name))
-    missing = f"compatible {name}" if files or listing.unfit_versions else name
+    missing = f"compatible {name}" if files or listing.incompatible_versions else name
     rejection = Rejection(
         code_for(candidates, rejected),
         f"the source {candidates.source(name)} has no {missing}",
@@ -93,7 +93,7 @@ def describe_unsupported_wheels(
     supported = {file.version for file in listing.files}
     versions = [
         version
-        for version in filter(None, map(parse_version, listing.unfit_versions))
+        for version in filter(None, map(parse_version, listing.incompatible_versions))
         if version not in supported and problem.admits(name, dependency.specifier, version)
     ]
     if not versions:
@@ -102,7 +102,9 @@ def describe_unsupported_wheels(
     target = f"Python {markers['python_version']} on {markers['platform_machine']}"
     yield f"{name} {describe_versions(versions)} has no wheel for {target}"
 
-    tags = [tag.split("-") for tag in reversed(listing.unfit_tags)]  # interpreter-abi-platform
+    tags = [
+        tag.split("-") for tag in reversed(listing.incompatible_tags)
+    ]  # interpreter-abi-platform
     interpreters = list(dict.fromkeys(tag[0] for tag in tags))
     platforms = list(dict.fromkeys(tag[2].split(".")[0] for tag in tags))
     yield (
@@ -151,6 +153,6 @@ def _is_listed_for_other_sdk(candidates: CandidateEvaluator, dependency: Depende
         if all(sdk == candidates.selected.sdk for sdk in row.sdk):
             continue
         for listed in row.members.get(dependency.name, ()):
-            if any(in_release(listed, version) for version in versions):
+            if any(matches_entry(listed, version) for version in versions):
                 return True
     return False

@@ -14,21 +14,21 @@ from accelpin.models.findings import Code, error
 from accelpin.models.plan import AvailableRow
 from accelpin.models.rules import Row
 from accelpin.policy.rows import Rows, SelectedStack
-from accelpin.policy.versions import admits, base_of, in_release, same_sdk
+from accelpin.policy.versions import admits, base_of, matches_entry, same_sdk
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.problem import Problem
 
 _Members = Mapping[NormalizedName, tuple[str, ...]]
 
 
-def survey(problem: Problem, one_sdk: bool) -> list[AvailableRow]:
+def find_available_rows(problem: Problem, one_sdk: bool) -> list[AvailableRow]:
     """Return a row for each build of the anchor, and then the listed rows that have no build."""
     policy = problem.policy
     anchor = policy.anchor
     if anchor is None:
         return []
     sdk = problem.sdk if one_sdk else None
-    candidates = _FixedSourceEvaluator(problem, Rows(policy, sdk).bare())
+    candidates = _FixedSourceEvaluator(problem, Rows(policy, sdk).empty())
     source = str(candidates.source(anchor))
     if not candidates.listing(anchor).files:
         binding = policy.binding(anchor)
@@ -41,7 +41,7 @@ def survey(problem: Problem, one_sdk: bool) -> list[AvailableRow]:
     versions = {file.version for file in candidates.files(anchor) if candidates.is_usable(file)}
     for version in sorted(versions, reverse=True):
         built_for = policy.sdk_of(anchor, version) or sdk
-        for selected in Rows(policy, built_for).holding([version]):
+        for selected in Rows(policy, built_for).for_anchor_versions([version]):
             available = _available_row(_FixedSourceEvaluator(problem, selected), version, source)
             found.setdefault(available.row.id, available)
     for selected in Rows(policy, sdk).listed():
@@ -105,7 +105,7 @@ def _missing_versions(row: Row, available: _Members) -> Iterator[str]:
     for name, listed_versions in row.members.items():
         versions = [Version(text) for text in available.get(name, ())]
         for listed in listed_versions:
-            if not any(in_release(listed, version) for version in versions):
+            if not any(matches_entry(listed, version) for version in versions):
                 yield f"{name} {listed}"
 
 
@@ -142,5 +142,5 @@ def _matches_anchor(
     if not all(admits(specifier, anchor_version) for specifier in specifiers):
         return False
     if file.name in policy.rules.stack.plugins:
-        return selected.pairs(anchor_version, file.name, file.version)
+        return selected.plugin_matches(anchor_version, file.name, file.version)
     return file.name in selected.row.members or bool(specifiers)

@@ -218,7 +218,7 @@ class CandidateEvaluator:
             return Rejection(Code.WRONG_SOURCE, f"lacks the label +{binding.labels.items[0]}")
         if self.rank(file.name, file.version) is None:
             return self._outside_row(file)
-        source_only = selection.source_only.side(file.name)
+        source_only = selection.source_only.value_for(file.name)
         if source_only is True and file.kind is FileKind.WHEEL:
             return Rejection(Code.NO_SOLUTION, "is excluded by --no-binary")
         if source_only is False and file.kind is not FileKind.WHEEL:
@@ -252,7 +252,7 @@ class CandidateEvaluator:
         if not requires_python or self.problem.selection.ignore_requires_python:
             return None
         python = self.problem.python
-        if runs_on(requires_python, python):
+        if supports_python(requires_python, python):
             return None
         return Rejection(Code.NO_SOLUTION, f"requires Python {requires_python}, not {python}")
 
@@ -302,7 +302,7 @@ def _preferred_first(listing: Listing, preferred: Version) -> Iterator[tuple[int
 
 
 @cache
-def runs_on(requires_python: str, python: Version) -> bool:
+def supports_python(requires_python: str, python: Version) -> bool:
     """Whether a Python version matches a Requires-Python field."""
     try:
         return SpecifierSet(requires_python).contains(python, prereleases=True)

@@ -86,7 +86,9 @@ class Companions:
         if self._environment.kept(name) and self._environment.kept(parent.name):
             return dependency
         selected = self._finder.candidates.selected
-        versions = {v for v in self._versions(name) if selected.pairs(parent.version, name, v)}
+        versions = {
+            v for v in self._versions(name) if selected.plugin_matches(parent.version, name, v)
+        }
         # Prefer the anchor's own post-release, unless the plugin's post number selects an SDK.
         same_number = {version for version in versions if version.public == parent.version.public}
         if same_number and name not in self._stack.exact:

@@ -53,9 +53,9 @@ def check_source(
     if binding is None or (from_user and url.is_local):
         return None
     source = candidates.source(name)
-    if any(location.url.holds(url) for location in source.locations):
+    if any(location.url.contains(url) for location in source.locations):
         return None
-    if not url.is_local and any(file.url.holds(url) for file in candidates.listing(name).files):
+    if not url.is_local and any(file.url.contains(url) for file in candidates.listing(name).files):
         return None
     return wrong_source(name, source, binding, url=url)
 

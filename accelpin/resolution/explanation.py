@@ -17,7 +17,7 @@ from accelpin.resolution.resolver import Search
 from accelpin.resolution.solver import Conflict, Solution
 
 
-def account(search: Search, name: NormalizedName) -> Explanation:
+def explain_package(search: Search, name: NormalizedName) -> Explanation:
     """Explain one package. Only a source that the search has needed is asked."""
     return _Explainer(search, name).explain()
 
@@ -53,7 +53,7 @@ class _Explainer:
         files = sorted(
             listing.files, key=lambda file: (file.version, -order.get(file, math.inf)), reverse=True
         )
-        unsupported = set(listing.unfit_versions) - {str(file.version) for file in files}
+        unsupported = set(listing.incompatible_versions) - {str(file.version) for file in files}
         return replace(
             explanation,
             source=str(candidates.source(self._name)),

@@ -157,7 +157,7 @@ class CandidateFinder:
         specifiers = [dependency.specifier for dependency in dependencies]
         specifiers += [bound.specifier for bound in self.bounds.of(name)]
         # True with --pre or --all-releases, False with --only-final, and otherwise None.
-        option = self.problem.selection.prereleases.side(name)
+        option = self.problem.selection.prereleases.value_for(name)
         allow_prereleases = any(s.prereleases for s in specifiers) if option is None else option
 
         prereleases: list[IndexFile] = []

@@ -71,7 +71,7 @@ class PackageFindings:
             name not in selected.row.members or selected.rank(name, candidate.version) is not None
         )
         if fits and self._anchor and name in self._policy.rules.stack.plugins:
-            fits = selected.pairs(self._anchor.version, name, candidate.version)
+            fits = selected.plugin_matches(self._anchor.version, name, candidate.version)
         if not fits:
             stack = describe_row(self._policy, selected.row)
             message = f"{candidate} does not match {stack}; it is kept"

@@ -26,7 +26,7 @@ from accelpin.resolution.solver import Conflict, Solution, Solver
 
 def resolve(problem: Problem) -> Resolution:
     """Choose one version of each package. Raises PolicyError with every reason if that fails."""
-    return Search(problem).conclude()
+    return Search(problem).result()
 
 
 def prepared(problem: Problem) -> Problem:
@@ -70,7 +70,7 @@ class Search:
         self.outcome = self._best.outcome
         self._findings += unused_overrides(self.solver)
 
-    def conclude(self) -> Resolution:
+    def result(self) -> Resolution:
         """Return the result. Raises PolicyError with every reason if there is none."""
         if not self._best.is_solved:
             errors = conflicts.describe_failure(self.solver, self.outcome)
@@ -188,7 +188,7 @@ def _choose_sdk(problem: Problem) -> tuple[str | None, list[Finding]]:
 def _search(problem: Problem, rows: Rows) -> list[_Attempt]:
     """Return every attempt that counts. If one has succeeded, it is the last."""
     anchor = problem.policy.anchor
-    listed = rows.listed() or [rows.bare()]
+    listed = rows.listed() or [rows.empty()]
     is_anchor_kept = bool(anchor and problem.environment.kept(anchor))
 
     # A request that does not need the anchor is resolved without limits or the anchor's source.
@@ -199,7 +199,7 @@ def _search(problem: Problem, rows: Rows) -> list[_Attempt]:
     attempts = _try_rows(problem, rows_to_try(problem, rows), apply_limits=True)
     if not attempts:
         # No build of the anchor is usable. A search without a row finds the errors to report.
-        attempts = _try_rows(problem, [rows.bare()])
+        attempts = _try_rows(problem, [rows.empty()])
 
     last = attempts[-1]
     if last.is_solved_without_anchor and last.solver.selected.row.limits and not is_anchor_kept:

@@ -22,23 +22,23 @@ def rows_to_try(problem: Problem, rows: Rows) -> Iterator[SelectedStack]:
     anchor = problem.policy.anchor
     assert anchor
     # This solver never searches. It only looks at the anchor's files, without a row.
-    solver = Solver(problem, rows.bare())
+    solver = Solver(problem, rows.empty())
 
     from_url = _version_from_url(solver, anchor)
     if from_url:
-        yield from rows.holding([from_url])
+        yield from rows.for_anchor_versions([from_url])
         return
 
     installed = _version_to_keep(solver, anchor)
     if installed:
-        with_installed = rows.holding([installed])
+        with_installed = rows.for_anchor_versions([installed])
         yield from sorted(with_installed, key=lambda selected: _count_mismatches(problem, selected))
     if environment.kept(anchor) or environment.blocker(anchor) or _is_rejected(solver, anchor):
         return
 
     solver.graph.prefetch_roots()
     for versions in _version_groups(solver, rows, anchor):
-        for selected in rows.holding(versions):
+        for selected in rows.for_anchor_versions(versions):
             if any(Solver(problem, selected).finder.find(anchor, [])):
                 yield selected
 
@@ -87,7 +87,7 @@ def _version_groups(solver: Solver, rows: Rows, anchor: NormalizedName) -> list[
     problem = solver.problem
     listed = {file.version for file in solver.candidates.files(anchor)}
     versions = [version for version in listed if solver.finder.within_bounds(anchor, version)]
-    if problem.selection.prereleases.side(anchor):
+    if problem.selection.prereleases.value_for(anchor):
         groups = [versions]
     else:
         finals = [version for version in versions if not version.is_prerelease]

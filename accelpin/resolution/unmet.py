@@ -98,7 +98,7 @@ def _not_at_source(solver: Solver, dependency: Dependency, hint: str) -> UnmetRe
         details = list(availability.describe_rejected(candidates, rejected))
     else:
         details = list(availability.describe_unsupported_wheels(candidates, dependency))
-    if Code.FOREIGN_BUILD not in codes and (listing.files or not listing.unfit_versions):
+    if Code.FOREIGN_BUILD not in codes and (listing.files or not listing.incompatible_versions):
         details.append(availability.describe_available(candidates, name))
 
     if Code.HASH_MISMATCH in codes:
@@ -115,6 +115,6 @@ def _not_at_source(solver: Solver, dependency: Dependency, hint: str) -> UnmetRe
     if codes == {Code.FOREIGN_BUILD}:
         hint = f"add an index or a directory that has a build for this platform, or {hint}"
         return UnmetReason(Code.FOREIGN_BUILD, details, hint)
-    if not listing.files and not listing.unfit_versions:
+    if not listing.files and not listing.incompatible_versions:
         hint = "check its spelling, or give its location with -f or --extra-index-url"
     return UnmetReason(Code.NO_SOLUTION, details, hint)

@@ -34,7 +34,7 @@ class InvalidArchiveError(Exception):
     """The file is damaged, or is not what its name says."""
 
 
-def check_growth(packed: int, unpacked: int) -> None:
+def check_compression_ratio(packed: int, unpacked: int) -> None:
     """Refuse a zip bomb: an archive that unpacks to far more than its own size."""
     if unpacked > max(_ALWAYS_ALLOWED_SIZE, _MAX_COMPRESSION_RATIO * packed):
         limit = f"{_MAX_COMPRESSION_RATIO} times its size"
@@ -52,7 +52,7 @@ class Wheel:
         self.size = sum(member.file_size for member in members)
         # Not the sum of the compressed sizes, which counts overlapping members several times.
         ends = (member.header_offset + member.compress_size for member in members)
-        check_growth(packed=max(ends, default=0), unpacked=self.size)
+        check_compression_ratio(packed=max(ends, default=0), unpacked=self.size)
         self._members = {
             _DATA_PREFIX.sub("", member.filename): member
             for member in members

@@ -39,7 +39,7 @@ def names(result):
     ("lines", "expected", "said"),
     [
         (["nvidia-cublas==1", "xformers", "six"], ["six==1.17"], "another attention setting"),
-        (["six", CUDA_WHEEL.format("ext-1.0")], ["six==1.17"], "whatever imports ext will fail"),
+        (["six", CUDA_WHEEL.format("ext-1.0")], ["six==1.17"], "code that imports ext will fail"),
         (
             ["onnxruntime-gpu==1.19"],
             ["onnxruntime==1.19"],
@@ -55,7 +55,7 @@ def names(result):
         (["jax[cuda12]==0.4"], ["jax==0.4"], "-> jax==0.4"),
         (["torch==2.1.0+cu118"], ["sympy==1.14"], "torch==2.1.0+cu118 -> torch==2.9.1"),
         (["torch==2.9.1+cu128"], ["sympy==1.14"], "torchada"),
-        (["torch>=2,<2.5"], ["sympy==1.14"], "no row has that release"),
+        (["torch>=2,<2.5"], ["sympy==1.14"], "musa SDK 5.2.0 has no torch<2.5,>=2"),
         (["torch==2.14.0"], ["sympy==1.14"], "-> torch==2.9.1"),
         ([CUDA_WHEEL.format("torch-2.1.0%2Bcu118")], ["sympy==1.14"], "-> torch==2.9.1"),
         (
@@ -66,9 +66,9 @@ def names(result):
         (
             ["torch", "sympy==1.12", "six==1.16"],
             ["six==1.16", "sympy==1.13.1"],
-            "needs sympy>=1.13",
+            "requires sympy>=1.13",
         ),
-        (["-i https://host.invalid/whl/cu121", "six"], ["six==1.17"], "serves another platform"),
+        (["-i https://host.invalid/whl/cu121", "six"], ["six==1.17"], "is for another platform"),
     ],
 )
 def test_a_refused_line(shop, lines, expected, said):
@@ -222,7 +222,7 @@ def test_overrides(shop, options, rules, expected):
     result = shop.plan(f"{options} picky")
 
     assert [name for name in names(result) if not name.startswith(("picky", "sympy"))] == expected
-    assert "warning[overridden]: picky 1.0 needs six==9" in result.err
+    assert "warning[overridden]: picky 1.0 requires six==9" in result.err
 
 
 def test_an_override_lets_no_cuda_in(shop):
@@ -279,7 +279,7 @@ def test_a_failure_shows_what_was_adapted_before_it(musa):
     said = musa.plan("--adapt cupy ./me", 1).err
 
     assert said.count("Adapted:") == 1 and "cupy -> skipped" in said
-    assert said.index("me's onnxruntime-gpu -> onnxruntime") < said.index("needs onnxruntime")
+    assert said.index("me's onnxruntime-gpu -> onnxruntime") < said.index("requires onnxruntime")
 
 
 def test_a_failed_build_shows_it_too(musa):
@@ -293,7 +293,7 @@ def test_a_failed_build_shows_it_too(musa):
 def test_a_skipped_line_names_the_override_that_keeps_it(shop):
     shop.public.add("top 1.0: xformers")
 
-    assert "--override 'top:-xformers' keeps it" in shop.plan("--adapt top").err
+    assert "to keep it, pass --override 'top:-xformers'" in shop.plan("--adapt top").err
     assert names(shop.plan("--adapt --override 'top:-xformers' top")) == ["top==1.0"]
 
 
@@ -301,7 +301,7 @@ def test_a_skipped_line_names_the_override_that_keeps_it(shop):
 def test_an_archive_is_told_that_its_folder_adapts(shop, needs, status):
     shop.write(*Package.parse(f"me 1.0: {needs}").sdist())
 
-    assert "unpack me and name its folder" in shop.plan("--adapt ./me-1.0.tar.gz", status).err
+    assert "unpack me and install its directory" in shop.plan("--adapt ./me-1.0.tar.gz", status).err
 
 
 def test_a_projects_change_is_told_once_and_as_a_change(shop):
@@ -324,8 +324,8 @@ def test_the_lock_of_an_adapted_project_needs_no_deps(shop):
     ("override", "status", "said"),
     [
         ("lbi:-cupy", 1, "lbi is not among the packages"),
-        ("lib:-cuppy", 1, "lib has no need for cuppy"),
-        ("lib:-cupy --override row:-nunpy", 0, "row has no need for nunpy"),
+        ("lib:-cuppy", 1, "lib does not require cuppy"),
+        ("lib:-cupy --override row:-nunpy", 0, "row does not require nunpy"),
         ("l*:-cupy --override row:-numpy", 0, None),
     ],
 )

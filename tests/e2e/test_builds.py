@@ -76,7 +76,7 @@ def test_another_undeclared_import_names_the_way(world):
     world.public.add("helper 1")
     world.public.add_sdist("ext 1.0", code="import helper")
 
-    assert "ask for that too, and pass --no-build-isolation" in world.install("ext", 3).err
+    assert "your requirements, and pass --no-build-isolation" in world.install("ext", 3).err
     world.install("--no-build-isolation ext helper")
 
 
@@ -138,7 +138,7 @@ def test_no_code_runs_of_what_can_be_refused_unread(world):
     world.public.hashes = False
     world.write("r.txt", f"hashed==1.0 --hash=sha256:{'a' * 64}")
 
-    assert "downloads a ready-made wheel" in world.install("stub", status=1).err
+    assert "downloads a prebuilt wheel" in world.install("stub", status=1).err
     assert "error[denied-package]" in world.install(str(archive), status=1).err
     assert "error[hash-mismatch]" in world.install("-r r.txt", status=3).err
     assert not (world.folder / "ran").exists()
@@ -252,4 +252,4 @@ def test_a_build_that_wants_another_platforms_compiler(world, said, accel, is_fo
     result = world.install("ext", 3, on=f"--accel {accel}")
 
     assert ("this is a CUDA extension" in result.err) == is_foreign
-    assert ("try a release that has a wheel" in result.err) != is_foreign
+    assert ("try a version that has a wheel" in result.err) != is_foreign

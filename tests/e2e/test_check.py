@@ -331,7 +331,8 @@ def test_resolve_blames_the_root_line(musa):
     result = musa.run(f"check {MUSA} --resolve r.txt", 1)
 
     assert (
-        "  r.txt:2 asks for app\n  app 1.0 needs lib\n  lib 1.0 needs nvidia-cublas\n" in result.out
+        "  r.txt:2 asks for app\n  app 1.0 requires lib\n  lib 1.0 requires nvidia-cublas\n"
+        in result.out
     )
     assert [f for f in musa.check(f"{MUSA} --resolve r.txt") if "note" not in f] == [
         "r.txt:2 error denied-dependency",

@@ -60,7 +60,7 @@ def healthy(world):
 def test_a_healthy_machine(world, healthy):
     assert complaints(world, f"{MUSA} --device") == []
     table = world.run(f"doctor {MUSA}").out
-    assert "2.9.1+musa5.2.0, verified" in table and "all resolve, from TMP/m/sdk" in table
+    assert "2.9.1+musa5.2.0, verified" in table and "found; the SDK is TMP/m/sdk" in table
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_a_healthy_machine(world, healthy):
         ("MUSA_INSTALL_PATH", "{}/driver", "warning install-path: MUSA_INSTALL_PATH does not"),
         ("MUSA_DRIVER_LIB_DIR", None, "warning driver-folder: MUSA_DRIVER_LIB_DIR is not set"),
         ("LD_LIBRARY_PATH", "{0}/sdk/lib:{0}/driver", "/sdk/lib before TMP/m/driver"),
-        ("MUSA_VISIBLE_DEVICES", "", "that hides every device"),
+        ("MUSA_VISIBLE_DEVICES", "", "this value hides every device"),
         ("PATH", "/usr/bin:/bin", "error musa-info: musaInfo: it is not on PATH"),
         ("PIP_EXTRA_INDEX_URL", "VENDOR", "warning pip settings: extra-index-url is a vendor's"),
     ],
@@ -94,7 +94,7 @@ def test_a_wrong_variable(world, healthy, name, value, expected):
         (
             "sdk/bin/musaInfo",
             PROGRAM.format("musaInfo: symbol lookup error: undefined symbol: PVRSRVGet", 127),
-            "the SDK does not go with the host's driver",
+            "the SDK does not match the host's driver",
         ),
     ],
 )
@@ -111,7 +111,7 @@ def test_libraries_of_two_sdks(world, healthy):
 
     (complaint,) = complaints(world)
 
-    assert "they come from TMP/m/old and from TMP/m/sdk" in complaint
+    assert "the libraries come from TMP/m/old and from TMP/m/sdk" in complaint
 
 
 def test_a_user_outside_the_group_of_the_device(world, healthy):
@@ -124,7 +124,7 @@ def test_a_user_outside_the_group_of_the_device(world, healthy):
 
     done = subprocess.run(command, env=world.environ, cwd=ROOT, capture_output=True, text=True)
 
-    assert "you may not open" in done.stdout and "usermod -aG" in done.stdout
+    assert "permission denied for" in done.stdout and "usermod -aG" in done.stdout
 
 
 def is_readable(path):
@@ -137,12 +137,16 @@ def is_readable(path):
 @pytest.mark.parametrize(
     ("package", "more", "expected"),
     [
-        ("numpy 2.1", {}, "error numpy: 2.1; the row musa-5.2.0-torch-2.9.1 needs numpy<2"),
+        (
+            "numpy 2.1",
+            {},
+            "error numpy: 2.1; torch 2.9.1+musa5.2.0 requires numpy<2 (rule musa-5.2.0-torch",
+        ),
         ("torchvision 0.24.1+cu128", {}, "error torchvision: 0.24.1+cu128"),
-        ("app 1: absent", {}, "app 1 needs absent, and lacks it; pip check is right"),
+        ("app 1: absent", {}, "app 1 requires absent, which is not installed; the requirement is"),
         ("triton 3.2.0", {"tag": "cp27-cp27m-linux_x86_64"}, "it was built for cp27"),
         ("torch-musa 2.7.1", {}, "torch-musa is recorded 2 times"),
-        ("rival 1", {"module": "torch"}, "written over by rival"),
+        ("rival 1", {"module": "torch"}, "overwritten by rival"),
     ],
 )
 def test_a_broken_environment(world, healthy, package, more, expected):
@@ -157,7 +161,9 @@ def test_a_leftover_is_traced_to_what_brought_it(world, healthy):
 
     text = "\n".join(complaints(world))
 
-    assert "nvidia-cublas, nvidia-cudnn: 2.0 MB; brought in by lib 1, for app 1" in text
+    assert (
+        "nvidia-cublas, nvidia-cudnn: 2.0 MB; required by lib 1, which is required by app 1" in text
+    )
 
 
 def test_a_complaint_of_pip_check_that_is_harmless(world):
@@ -165,7 +171,9 @@ def test_a_complaint_of_pip_check_that_is_harmless(world):
     world.have("torch-musa 2.9.1.post1+musa5.2.0")
     assert world.pip("check").returncode == 1
 
-    assert "harmless: that counts as its base release" in world.run(f"doctor {MUSA}").out
+    assert (
+        "harmless: a vendor's build counts as its base version" in world.run(f"doctor {MUSA}").out
+    )
 
 
 def test_a_stack_for_another_sdk(world, healthy):
@@ -224,8 +232,8 @@ def test_a_system_library_that_is_too_old(world, name, needed):
         ("wrong", "bfloat16: AssertionError: the product is wrong"),
         ("hang", "import: no result within 2 s"),
         ("crash", "import: it was ended by signal 6"),
-        ("raise libmusa_python.so.2: undefined symbol: _ZN3c104impl", "torch_musa runs beside"),
-        ("raise libmudnn.so.3: cannot open shared object file", "for another SDK release"),
+        ("raise libmusa_python.so.2: undefined symbol: _ZN3c104impl", "was not built for"),
+        ("raise libmudnn.so.3: cannot open shared object file", "for another SDK version"),
         ("raise A module that was compiled using NumPy 1.x cannot be run", "built for NumPy 1"),
         ("raise operator torchvision::nms does not exist", "is the public CUDA build"),
         ("", "all-reduce: AssertionError: device 0 is busy, so nothing was run"),
@@ -256,7 +264,7 @@ def test_cuda_torch_over_the_musa_stack_is_repaired(world, healthy):
     world.vendor.add("triton 3.2.0")
     assert world.pip("install", "-U", "torch").returncode == 0
     damaged = world.snapshot()
-    assert "brought in by torch 2.10.0" in "\n".join(complaints(world))
+    assert "required by torch 2.10.0" in "\n".join(complaints(world))
     assert "--yes" in world.run(f"doctor {MUSA} --fix", 2).err
     assert world.snapshot() == damaged
 

@@ -174,8 +174,8 @@ def test_a_page_over_the_limit(world, packed):
         ("2.0", {"requires": ["beta>=1.0+cpu"]}, 0, "+ alpha==1.0"),
         ("2.0", {"stated_version": "two"}, 0, "invalid version 'two'"),
         ("2.0_x", {}, 0, "+ alpha==1.0"),
-        ("2.0", {"stated_version": "2.0+v"}, 0, "calls itself 2.0+v"),
-        ("2.0+v", {"stated_version": "2.0+w"}, 3, "may be another build"),
+        ("2.0", {"stated_version": "2.0+v"}, 0, "has the version 2.0+v"),
+        ("2.0+v", {"stated_version": "2.0+w"}, 3, "may be a different build"),
     ],
 )
 def test_faulty_metadata(world, version, more, status, said):

@@ -11,24 +11,24 @@ def test_every_file_has_its_reason(musa):
 
     lines = musa.run(f"explain {MUSA} cv -r r.txt").out.splitlines()
 
-    assert lines.pop(-7).startswith("  cv-3.0-py3-none-any.whl needs Python >=4")
+    assert lines.pop(-7).startswith("  cv-3.0-py3-none-any.whl requires Python >=4")
     assert lines == [
         "cv 1.0 is taken from public: PUBLIC/files/cv-1.0-py3-none-any.whl",
         "",
         "Rules",
-        "  no rule pins or denies it, so it comes from the public index",
+        "  no rule denies it or assigns it a source, so it comes from the public index",
         "",
         "Why",
         "  r.txt:2 asks for app",
-        "    app 1.0 needs cv",
+        "    app 1.0 requires cv",
         "",
         "Files at public (PUBLIC)",
         "  cv-2.1rc1-py3-none-any.whl is a pre-release",
-        "  cv-2.0-py3-none-any.whl needs numpy>=2, which cannot be had",
+        "  cv-2.0-py3-none-any.whl requires numpy>=2, which cannot be installed",
         "  cv-1.5-py3-none-any.whl was yanked: broken",
         "  cv-1.0-py3-none-any.whl is chosen",
         "  cv-0.9-py3-none-any.whl is older than the chosen one",
-        "  1 other release with files only for other machines",
+        "  1 other version with files only for other machines",
     ]
 
 
@@ -50,7 +50,7 @@ def test_a_refused_dependency_is_not_looked_up(musa):
     assert result.out.startswith(
         "nvidia-cublas is not installed by this request; the requirements as"
     )
-    assert "    app 1.0 needs nvidia-cublas\n" in result.out
+    assert "    app 1.0 requires nvidia-cublas\n" in result.out
     assert musa.public.asked() == ["app"]
 
 
@@ -65,4 +65,4 @@ def test_what_is_installed_and_what_is_locked(musa):
         "  the request asks for app\n    app 1.0 needs torch\n"
         f"      {TORCH} needs torch-musa" in said
     )
-    assert "accelpin took it from musa: VENDOR/files/torch_musa-" in said
+    assert "accelpin installed it from musa: VENDOR/files/torch_musa-" in said

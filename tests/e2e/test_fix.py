@@ -21,11 +21,11 @@ einops --index-url https://host.invalid/whl/cu118
 last"""
 AFTER = """\
 # \u4f9d\u8d56
-# --extra-index-url https://host.invalid/whl/cu118  # accelpin: it serves another platform
+# --extra-index-url https://host.invalid/whl/cu118  # accelpin: this index is for another platform
 Torch==2.9.1 ; os_name == "posix"  # core
 torchvision==0.24.1
   # xformers \\
-    # >=0.0.22  # fast  # accelpin: its public release has kernels for CUDA only
+    # >=0.0.22  # fast  # accelpin: its public build has kernels for CUDA only
 onnxruntime==1.19.2
 cupy  # accelpin: ignore[denied-package]
 tensorrt; os_name == "nt"
@@ -100,7 +100,7 @@ def test_pyproject_and_conda(world):
 
     world.run(f"check {MUSA} --fix pyproject.toml e.yml")
 
-    why = "  # accelpin: its public release works only with CUDA"
+    why = "  # accelpin: its public build works only with CUDA"
     assert toml.read_text().splitlines()[2:] == [
         f'  # "cupy",  # x{why}',
         "  \"faiss-cpu; os_name == 'posix'\",",

@@ -82,7 +82,7 @@ def test_when_accelpin_has_gone_there_is_a_way_round(stack):
     refused = stack.pip("install", "six")
 
     assert refused.returncode == 3 and "ACCELPIN_GUARD=off" in refused.stderr
-    assert "has gone" in stack.run("guard status", 1).err
+    assert "does not exist" in stack.run("guard status", 1).err
     stack.environ["ACCELPIN_GUARD"] = "off"
     assert stack.pip("install", "six").returncode == 0
 
@@ -129,7 +129,7 @@ def test_run_reports_an_unmarked_build_in_the_vendors_place(stack):
 
     said = run(stack, f"{stack.python} -I -m pip install -q -U triton", 1)
 
-    assert "in the place of 3.2.0 from musa" in said
+    assert "replacing 3.2.0 from musa" in said
 
 
 def test_the_platform_outlives_the_stack_that_told_it(stack):
@@ -150,7 +150,7 @@ def test_the_projects_rules_hold_in_any_folder(stack, monkeypatch):
 
     assert "error[denied" in stack.pip("install", "six").stderr
     rules.unlink()
-    assert "accelpin.toml has gone" in stack.run("doctor", 1).out
+    assert "accelpin.toml does not exist" in stack.run("doctor", 1).out
     assert "--adapt" not in stack.run("guard status", 1).err
     stack.run("guard on")
     assert stack.pip("install", "six").returncode == 0

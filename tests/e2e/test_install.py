@@ -44,7 +44,7 @@ def test_a_second_run_asks_nothing_and_changes_nothing(musa):
 
     assert musa.snapshot() == before
     assert musa.vendor.log == musa.public.log == []
-    assert "kept: triton 3.2.0 (verified: accelpin took it from musa)" in result.err
+    assert "kept: triton 3.2.0 (verified: accelpin installed it from musa)" in result.err
 
 
 def test_same_version_from_the_wrong_source_is_replaced(musa):
@@ -58,7 +58,7 @@ def test_same_version_from_the_wrong_source_is_replaced(musa):
 
     assert musa.evaluate("triton") == "triton 3.2.0 vendor"
     assert not (musa.site / "triton/backends").exists()
-    assert "its only back ends are amd and nvidia" in result.err
+    assert "its only backends are amd and nvidia" in result.err
 
 
 def test_no_setting_of_the_machine_changes_the_files(musa):
@@ -125,7 +125,7 @@ def test_a_foreign_copy_that_would_still_shadow_is_refused(musa):
     musa.have("torch 2.9.1+cu128", site=musa.folder / "front")
     musa.environ["PYTHONPATH"] += f":{musa.folder / 'front'}"
 
-    assert "comes earlier on the target's path" in musa.install("torch", status=1).err
+    assert "comes earlier on sys.path" in musa.install("torch", status=1).err
 
 
 def test_a_torch_without_metadata_is_not_overwritten_unasked(musa):
@@ -146,13 +146,13 @@ def test_a_kept_stack_needs_no_vendor_index(musa):
     musa.have(TORCH)
     musa.vendor.answer(500)
 
-    assert "brings torch-musa, which is left as it is" in musa.install("torch").err
+    assert "torch-musa on this platform, which is ignored" in musa.install("torch").err
 
 
 def test_label_missing_from_the_metadata(world):
     world.vendor.add(TORCH, PLUGIN, stated_version="2.9.1")
 
-    assert "calls itself 2.9.1" in world.install("torch").err
+    assert "has the version 2.9.1" in world.install("torch").err
     assert world.evaluate("torch") == f"{TORCH} vendor"
     assert world.install("torch").out == ""
 

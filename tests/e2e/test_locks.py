@@ -212,7 +212,7 @@ def test_the_stack_comes_with_the_image(project):
     project.empty()
     project.have("torch 2.9.0", *image[1:])
 
-    assert "expects the image to bring torch 2.9.1a0+git1" in project.run("sync", 1).err
+    assert "expects torch 2.9.1a0+git1 to be installed" in project.run("sync", 1).err
 
 
 def test_another_tools_cuda_lock_is_refused_before_any_request(project):

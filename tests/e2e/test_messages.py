@@ -21,11 +21,12 @@ def test_summary(musa):
         "  row: musa-5.2.0-torch-2.9.1\n"
         "  2 from musa (VENDOR): torch 2.9.1+musa5.2.0, torch-musa 2.9.1+musa5.2.0\n"
         "  2 from public (PUBLIC)\n"
-        "note[edge-dropped]: xgboost 3.0 needs nvidia-nccl-cu12, which is left out: xgboost"
+        "note[edge-dropped]: xgboost 3.0 requires nvidia-nccl-cu12, which is left out: xgboost"
         " imports, trains and predicts without NCCL; rule xgboost-nccl (built-in, common.toml)\n"
-        "note[held-back]: numpy 1.26.4 is taken, not 2.0: the row musa-5.2.0-torch-2.9.1 limits"
-        " numpy<2\n"
-        "note[companion]: torch 2.9.1+musa5.2.0 brings torch-musa, which it does not declare\n"
+        "note[held-back]: numpy 1.26.4 is used instead of 2.0: numpy<2 is required with"
+        " torch 2.9.1 on musa (row musa-5.2.0-torch-2.9.1)\n"
+        "note[companion]: torch 2.9.1+musa5.2.0 requires torch-musa on this platform,"
+        " although its metadata does not say so\n"
     )
 
 
@@ -41,13 +42,14 @@ def test_a_deep_torch_conflict_among_flexible_libraries(world):
     assert world.plan("-r requirements.txt", status=1).message == (
         "error[stack-protected]: top cannot be installed on musa\n"
         "  requirements.txt:13 asks for top\n"
-        "  top 12 needs mid==12\n"
-        "  (top 1 to 11 (11 releases): also ruled out by mid)\n"
-        "  mid 12 needs torch>=2.11\n"
-        "  the installed torch 2.9.1+musa5.2.0 is part of the stack and stays"
+        "  top 12 requires mid==12\n"
+        "  (top 1 to 11 (11 versions): also excluded because of mid)\n"
+        "  mid 12 requires torch>=2.11\n"
+        "  the installed vendor package torch 2.9.1+musa5.2.0 is kept"
         " (its label is +musa5.2.0)\n"
-        "  hint: ask for another release of top, or do without it; or lift the pin at your own"
-        " risk: --override 'mid:torch'; or pass --upgrade-stack to let it change\n"
+        "  hint: require another version of top, or remove it; or accept any torch version,"
+        " at your own risk: --override 'mid:torch';"
+        " or pass --upgrade-stack to allow replacing torch\n"
         "  --adapt cannot fix this\n"
         "Nothing was installed.\n"
     )
@@ -58,11 +60,11 @@ def test_an_ordinary_conflict(world):
     world.public.add("a 1: shared==1", "b 1: shared==2", "shared 1", "shared 2")
 
     assert world.plan("a b", status=1).message == (
-        "error[no-solution]: no release of shared meets every requirement\n"
+        "error[no-solution]: no version of shared satisfies every requirement\n"
         "  the command line asks for a\n"
-        "  a 1 needs shared==1\n"
+        "  a 1 requires shared==1\n"
         "  the command line asks for b\n"
-        "  b 1 needs shared==2\n"
+        "  b 1 requires shared==2\n"
         "  hint: loosen one of these requirements, or remove it\n"
         "  --adapt cannot fix this\n"
         "Nothing was installed.\n"
@@ -95,20 +97,20 @@ def test_all_bad_lines_at_once(world):
         ("--accel muza alpha", 2, "did you mean musa?"),
         ("--source mussa=x alpha", 2, "did you mean musa?"),
         ("--source wheels alpha", 2, "is not NAME=WHERE"),
-        ("--sdk latest alpha", 2, "is not an SDK release"),
+        ("--sdk latest alpha", 2, "is not an SDK version"),
         ("--python /bin/true alpha", 2, "is not a working Python"),
         ("--python /bin/cat alpha", 2, "is not a working Python"),
         ("--python absent alpha", 2, "there is no Python interpreter"),
         ("--retries many alpha", 2, "give a number"),
         ("--use-feature x alpha", 2, "--use-feature cannot be used"),
         ("--report absent/r.json alpha", 2, "cannot write the report"),
-        ("--user alpha", 2, "leave out --user"),
-        ("-i example/simple alpha", 2, "neither a URL nor a folder"),
+        ("--user alpha", 2, "remove --user"),
+        ("-i example/simple alpha", 2, "neither a URL nor a directory"),
         ("--frobnicate", 2, "unrecognized arguments"),
         ("", 2, "no requirement was given"),
         ("alpha", 1, "alpha 1.0 has no wheel for Python 3."),
         ("beta", 1, "beta 1.0 was yanked: broken"),
-        ("gamma", 1, "gamma 1.0 needs Python <3"),
+        ("gamma", 1, "gamma 1.0 requires Python <3"),
     ],
 )
 def test_ways_out(world, arguments, status, said):

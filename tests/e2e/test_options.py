@@ -61,7 +61,7 @@ def test_uploaded_prior_to(musa):
     result = musa.plan("--uploaded-prior-to 2026-01-10T00:00:00Z alpha triton")
 
     assert result.added[0] == "alpha==1 (public)"
-    assert "cannot hold for musa, which gives no upload times" in result.err
+    assert "no effect on the source musa, which gives no upload times" in result.err
     musa.plan("--uploaded-prior-to yesterday alpha", 2)
 
 

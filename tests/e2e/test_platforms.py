@@ -61,7 +61,7 @@ def test_a_project_gets_the_stack_of_its_platform(cuda_era, platform):
 
 
 def test_a_vendor_without_an_index_asks_for_a_folder(cuda_era):
-    assert "--source hygon=FOLDER" in cuda_era.install("app", 1, on="--accel hygon").err
+    assert "--source hygon=DIRECTORY" in cuda_era.install("app", 1, on="--accel hygon").err
     cuda_era.wheel(STACKS["hygon"][0])
 
     cuda_era.install("--source hygon=wheels app", on="--accel hygon")

@@ -59,7 +59,7 @@ def test_what_pip_installs_after_a_kill_stays(big, when, version):
     said, recovered = big.run("undo").err, packages(big)
 
     assert "warning[restored]" in said
-    assert version == "1" or f"has installed since: big {version}" in said
+    assert version == "1" or f"has installed since then stays: big {version}" in said
     big.empty()
     big.pip("install", "--no-compile", f"big=={version}", "side==1")
     assert recovered == packages(big)
@@ -121,9 +121,9 @@ def test_something_in_the_way_of_an_old_file(world, old, new, obstacle, is_cut_o
 @pytest.mark.parametrize(
     ("before", "later", "said"),
     [
-        ([], "app 1: lib", "app 1 needs lib, but is left without it"),
-        (["lib 1"], "app 1: lib>=2", "app 1 needs lib>=2, but is left with lib 1"),
-        (["lib 1: app<2"], "app 2", "lib 1 needs app<2, but is left with app 2"),
+        ([], "app 1: lib", "app 1 requires lib, but is left without it"),
+        (["lib 1"], "app 1: lib>=2", "app 1 requires lib>=2, but is left with lib 1"),
+        (["lib 1: app<2"], "app 2", "lib 1 requires app<2, but is left with app 2"),
         (["lib 1"], "app 1: lib | absent | lib>=2; os_name == 'none'", None),
     ],
 )
@@ -142,4 +142,4 @@ def test_recovery_says_what_it_breaks(big):
     kill(big, "side-2.dist-info")
     big.have("app 1: big>=2")
 
-    assert "app 1 needs big>=2, but is left with big 1" in big.run("undo").err
+    assert "app 1 requires big>=2, but is left with big 1" in big.run("undo").err

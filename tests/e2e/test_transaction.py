@@ -271,7 +271,8 @@ def test_the_space_can_be_freed(stack, how):
 
 
 @pytest.mark.parametrize(
-    ("edit", "said"), [({"format": 2}, "upgrade accelpin"), ({"files": ["../x"]}, "leads out")]
+    ("edit", "said"),
+    [({"format": 2}, "upgrade accelpin"), ({"files": ["../x"]}, "outside the environment")],
 )
 def test_a_journal_that_cannot_be_trusted(stack, edit, said):
     stack.run(REPLACE)
@@ -286,12 +287,12 @@ def test_removing_one_of_two_that_share_files(world, known):
     world.public.add("cv 1", "cv-headless 1", module="cv2")
     world.run(f"lock {MUSA} cv")
     world.install("cv") if known else world.have("cv 1", module="cv2", installer="conda")
-    assert "also has files of cv 1, which are written over" in world.install("cv-headless").err
+    assert "also has files of cv 1, which are overwritten" in world.install("cv-headless").err
 
     said = world.run("sync").err
 
     assert world.evaluate("cv2") == ("cv 1 public" if known else "cv-headless 1 public")
-    assert ("installed again" if known else "--force-reinstall") in said
+    assert ("is reinstalled" if known else "--force-reinstall") in said
 
 
 @pytest.mark.parametrize("together", [True, False])
@@ -305,7 +306,7 @@ def test_nothing_is_written_over_a_file_of_the_stack(musa, together):
     musa.install("--allow zrude torch zrude")
 
     assert (musa.evaluate("top", "WHO"), musa.evaluate("torch")) == ("torch", f"{TORCH} vendor")
-    assert "accelpin took it" in musa.plan("torch").err
+    assert "accelpin installed it" in musa.plan("torch").err
     if not together:
         musa.pip("uninstall", "-y", "zrude")
         assert musa.evaluate("top", "WHO") == "torch"
@@ -326,7 +327,7 @@ def test_the_environments_own_files_are_not_a_packages(world):
     said = world.install("--no-undo ev").err
 
     for owner in ("the environment", "the interpreter", "accelpin's guard", "accelpin's record"):
-        assert f"also has files of {owner}, which stay as they are" in said
+        assert f"also has files of {owner}, which are not overwritten" in said
     assert os.listdir(world.site / ".accelpin") == ["record.json"]
     assert snapshot(world.prefix, [".accelpin", "ev", "ev-1.dist-info"]) == before
     world.pip("uninstall", "-y", "ev")
@@ -361,7 +362,7 @@ def test_a_record_cannot_lead_out_of_the_environment(world):
 def test_a_package_without_a_list_of_its_files(world):
     write_tree(world.site, {"old-1.egg-info/PKG-INFO": "Name: old\nVersion: 1", "old/gone.py": ""})
     world.public.add("old 2")
-    assert "nothing says which files" in world.install("-U old", 3).err
+    assert "does not list its files" in world.install("-U old", 3).err
 
     (world.site / "old-1.egg-info/top_level.txt").write_text("old")
     world.install("-U old")

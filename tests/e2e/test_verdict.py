@@ -51,7 +51,7 @@ def test_refused(world, case):
     result = world.install("app", status=1)
 
     assert "error[foreign-build]" in result.err
-    assert "app 1.0 needs ext" in result.err
+    assert "app 1.0 requires ext" in result.err
 
 
 @pytest.mark.parametrize("case", [*WARNED, *PASSED])

@@ -56,7 +56,7 @@ ERRORS = {
 }
 
 
-def described(line):
+def with_target_options(line):
     hashes, settings = {}, {}
     for algorithm, digest in sorted(line.hashes):
         hashes.setdefault(algorithm, []).append(digest)
@@ -128,6 +128,10 @@ def test_case(case, tmp_path, monkeypatch):
         assert errors[0].origin.line and errors[0].hint
     else:
         assert errors == []
-        assert [described(line) for line in request.requirements] == expected["requirements"]
-        assert [described(line) for line in request.constraints] == expected["constraints"]
+        assert [with_target_options(line) for line in request.requirements] == expected[
+            "requirements"
+        ]
+        assert [with_target_options(line) for line in request.constraints] == expected[
+            "constraints"
+        ]
         assert settings(request) == expected["options"]

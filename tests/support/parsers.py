@@ -104,7 +104,7 @@ def parse(path, data):
                 ]
                 gate.sarif_text([*findings, *filter(None, map(missing_path, request.requirements))])
                 adapter = Adapter(policy(), "5.2.0", Environment({}, {}))
-                adapter.to_rows(adapter.request(request), move=True)
+                adapter.fit_to_rows(adapter.request(request), move=True)
         return True
     return False
 

@@ -153,7 +153,7 @@ class TestOffline:
     def test_without_a_source_the_built_in_rows_decide(self, lines, move, expected):
         adapter = new_adapter()
 
-        adapter.to_rows(adapter.request(read_request(lines)), move=move)
+        adapter.fit_to_rows(adapter.request(read_request(lines)), move=move)
 
         assert [change.new for change in adapter.changes] == expected
 

@@ -47,7 +47,7 @@ def filenames(text):
 def read(text):
     listing = listing_in(text)
     files = [(f.url.address, f.tag_priority, f.build, f.yanked, f.hash) for f in listing.files]
-    return files, listing.unfit_versions, listing.unfit_tags
+    return files, listing.incompatible_versions, listing.incompatible_tags
 
 
 def random_entry(rng):

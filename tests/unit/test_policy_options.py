@@ -5,8 +5,8 @@ import pytest
 from accelpin.config.indexes import public_sources
 from accelpin.models.findings import Code, Origin, error, warning
 from accelpin.models.requirements import Option
-from accelpin.policy.indexes import Indexes, screen
-from accelpin.policy.suppressions import Suppressions, weighed
+from accelpin.policy.indexes import Indexes, filter_index_options
+from accelpin.policy.suppressions import Suppressions, apply_severities
 from tests.support.policies import codes, policy_of
 
 CUDA = "https://host.invalid/whl/cu121"
@@ -35,7 +35,9 @@ def option(name, value="", inline=False):
     ],
 )
 def test_an_option_is_either_kept_or_reported(given, mode, expected):
-    kept, findings = screen(policy_of(source={"musa": VENDOR}), [given], **{"strict": True, **mode})
+    kept, findings = filter_index_options(
+        policy_of(source={"musa": VENDOR}), [given], **{"strict": True, **mode}
+    )
 
     assert codes(findings) == expected
     assert kept == ([] if expected else [given])
@@ -44,7 +46,7 @@ def test_an_option_is_either_kept_or_reported(given, mode, expected):
 def test_the_platforms_own_index_never_serves_ordinary_packages():
     given = option("index-url", CUDA)
 
-    kept, findings = screen(policy_of("cuda"), [given], strict=True, explicit=True)
+    kept, findings = filter_index_options(policy_of("cuda"), [given], strict=True, explicit=True)
 
     assert (kept, codes(findings)) == ([], ["note index-ignored"])
 
@@ -130,6 +132,6 @@ def test_an_ignore_comment_that_is_not_honoured_is_reported():
 def test_configured_severities():
     findings = [DENIED, warning(Code.NO_ROW, "old"), warning(Code.ADVICE, "fork")]
 
-    weighed_findings = weighed(findings, {"no-row": "error", "advice": "off"})
+    weighed_findings = apply_severities(findings, {"no-row": "error", "advice": "off"})
 
     assert codes(weighed_findings) == ["error denied-package", "error no-row"]

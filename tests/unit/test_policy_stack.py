@@ -91,13 +91,18 @@ def test_how_a_version_fits_a_row(platform, sdk, package, rank, rank_if_pinned):
     ],
 )
 def test_a_plugin_must_match_torch(sdk, torch, plugin, expected):
-    assert preferred("musa", sdk).pairs(Version(torch), "torch-musa", Version(plugin)) is expected
+    assert (
+        preferred("musa", sdk).plugin_matches(Version(torch), "torch-musa", Version(plugin))
+        is expected
+    )
 
 
 def test_an_unlisted_torch_gets_a_derived_row_after_the_listed_ones():
     versions = ["2.20.0+musa5.2.0", "2.19.0+musa5.1.0", "2.9.1+musa5.2.0"]
 
-    listed, derived = Rows(policy_of(), "5.2.0").holding([Version(text) for text in versions])
+    listed, derived = Rows(policy_of(), "5.2.0").for_anchor_versions(
+        [Version(text) for text in versions]
+    )
 
     assert (listed.row.id, listed.derived) == ("musa-5.2.0-torch-2.9.1", False)
     assert (derived.row.id, derived.derived) == ("torch-2.20.0", True)
@@ -105,7 +110,7 @@ def test_an_unlisted_torch_gets_a_derived_row_after_the_listed_ones():
 
 
 def test_a_derived_row_does_not_borrow_another_sdks_plugin():
-    (derived,) = Rows(policy_of("ascend"), "9.1.0").holding([Version("2.8.0+cpu")])
+    (derived,) = Rows(policy_of("ascend"), "9.1.0").for_anchor_versions([Version("2.8.0+cpu")])
 
     assert derived.row.members["torchvision"] == ("0.23.0",)
     assert derived.row.members["triton-ascend"][0] == "3.2.2"

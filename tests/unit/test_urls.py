@@ -36,4 +36,4 @@ def test_a_url_shows_no_secret(login):
     [("/whl/cpu/a.whl", True), ("/whl/cpu-x/a.whl", False), ("/whl/cpu/%2e%2e/cu121/a.whl", False)],
 )
 def test_holds(other, expected):
-    assert SafeUrl("https://host/whl/cpu").holds(SafeUrl(f"https://host{other}")) is expected
+    assert SafeUrl("https://host/whl/cpu").contains(SafeUrl(f"https://host{other}")) is expected

@@ -11,7 +11,7 @@ from accelpin.models.errors import usage_error
 from accelpin.models.lock import Lock
 from accelpin.operations.explain import explain
 from accelpin.reporting.explanation import (
-    account_lines,
+    explanation_lines,
     installed_lines,
     lock_lines,
     rule_lines,
@@ -32,7 +32,7 @@ def run(invocation: Invocation) -> int:
     if isinstance(result.subject, Lock):
         outcome, *reasons = lock_lines(result.subject, name)
     else:
-        outcome, *reasons = account_lines(result.subject, console.verbosity >= VERBOSE)
+        outcome, *reasons = explanation_lines(result.subject, console.verbosity >= VERBOSE)
     if result.errors:
         console.report(*result.errors)
         outcome += "; the requirements as a whole are refused"

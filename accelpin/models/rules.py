@@ -15,13 +15,13 @@ from packaging.utils import NormalizedName
 
 from accelpin.models.values import frozen
 
-ROW = "row"
-ADAPT = "--adapt"  # the id of the overrides that it makes
+ROW = "row"  # as the parent of an override, it means the limits of a row
+ADAPT = "--adapt"  # the id of the overrides that --adapt makes
 _WILDCARD = re.compile(r"[*?]|\[.*\]|\[")
 
 
 class Layer(IntEnum):
-    """The later wins."""
+    """Where a rule or setting comes from. A higher layer wins over a lower one."""
 
     BUILT_IN = 0
     HOST = 1
@@ -41,17 +41,27 @@ class Patterns:
     items: tuple[str, ...] = ()
 
     @cached_property
-    def _wild(self) -> list[tuple[str, str]]:
-        """Each pattern with its longest fixed part. Few get past that, and compiling is slow."""
-        parts = ((item, _WILDCARD.split(item)) for item in self.items)
-        return [(item, max(fixed, key=len)) for item, fixed in parts if len(fixed) > 1]
+    def _wildcard_patterns(self) -> list[tuple[str, str]]:
+        """Pair each pattern that has a wildcard with its longest literal part.
+
+        Compiling a pattern is slow, and a test for the literal part rules out most names first.
+        """
+        patterns = []
+        for item in self.items:
+            literals = _WILDCARD.split(item)
+            if len(literals) > 1:
+                patterns.append((item, max(literals, key=len)))
+        return patterns
 
     def __contains__(self, text: str | None) -> bool:
         if text is None:
             return False
         if text in self.items and "[" not in text:
             return True
-        return any(fixed in text and fnmatchcase(text, item) for item, fixed in self._wild)
+        for pattern, literal in self._wildcard_patterns:
+            if literal in text and fnmatchcase(text, pattern):
+                return True
+        return False
 
     def __bool__(self) -> bool:
         return bool(self.items)
@@ -62,7 +72,7 @@ class Patterns:
 
 @frozen
 class Rule:
-    """What every rule has: a name, a place among the layers, and its grounds."""
+    """What every rule has: an id, the layer and file that it comes from, and its evidence."""
 
     id: str = ""
     layer: Layer = Layer.BUILT_IN
@@ -73,11 +83,12 @@ class Rule:
 
     @property
     def rank(self) -> tuple[Layer, bool]:
-        """Within a layer, a platform's own rule beats a common one."""
+        """The rule's priority. Within a layer, a platform's own rule wins over a common one."""
         return self.layer, self.platform is not None
 
     @property
     def location(self) -> str:
+        """The rule's layer and file, for messages."""
         return f"{self.layer!s}, {self.file}" if self.file else str(self.layer)
 
     def __str__(self) -> str:
@@ -86,12 +97,16 @@ class Rule:
 
 @frozen
 class SourceRule(Rule):
+    """A vendor's index, or another location of packages."""
+
     url: str = ""
     by_sdk: Mapping[str, str] = field(default_factory=dict)
 
 
 @frozen
 class NameRule(Rule):
+    """A rule about the packages whose names match."""
+
     names: Patterns = Patterns()
     reason: str = ""
     build: str | None = None  # the rule is off on platforms where this build is native
@@ -99,6 +114,8 @@ class NameRule(Rule):
 
 @frozen
 class SourceBinding(NameRule):
+    """Packages that may come from only one source."""
+
     source: str = ""
     labels: Patterns = Patterns()
     unlabelled: bool | Marker = False
@@ -108,6 +125,8 @@ class SourceBinding(NameRule):
 
 @frozen
 class DenyRule(NameRule):
+    """Packages that must not be installed."""
+
     extras: Patterns = Patterns()
     instead: str = ""
     same_versions: bool = False
@@ -117,18 +136,24 @@ class DenyRule(NameRule):
 
 @frozen
 class AllowRule(NameRule):
+    """An exception to the rules that deny packages."""
+
     contents: bool = False
 
 
 @frozen
 class OptionalRule(NameRule):
+    """Dependencies that these parents can work without, if they are denied."""
+
     parents: Patterns = Patterns()
 
 
 @frozen
 class OverrideRule(NameRule):
+    """A dependency of these parents that is replaced or dropped."""
+
     parents: Patterns = Patterns()  # ROW stands for a row's limits
-    use: str = ""  # the requirement in the edge's place; none drops it
+    use: str = ""  # the requirement that replaces the dependency; empty drops it
 
 
 @frozen
@@ -141,12 +166,14 @@ class LibraryRule(Rule):
 
 @frozen
 class ProvidesRule(Rule):
+    """The distributions that install the same modules as the package in the id."""
+
     by: tuple[NormalizedName, ...] = ()
 
 
 @frozen
 class BuildKind(Rule):
-    """A kind of binary build, and the signs by which it is known."""
+    """A kind of binary build, such as CUDA or CPU, and how to recognize it."""
 
     title: str = ""
     labels: Patterns = Patterns()
@@ -163,12 +190,12 @@ class BuildKind(Rule):
     conda_packages: Patterns = Patterns()
     conda_builds: Patterns = Patterns()
     conda_channels: Patterns = Patterns()
-    intruder: bool = False  # foreign even when no platform is stated
+    intruder: bool = False  # `check` refuses it even when no platform is specified
 
 
 @frozen
 class Row(Rule):
-    """Releases that belong together."""
+    """Versions of the stack's packages that work together."""
 
     sdk: tuple[str, ...] = ()
     python: tuple[str, ...] = ()
@@ -180,6 +207,8 @@ class Row(Rule):
 
 @frozen
 class StackRule(Rule):
+    """A platform's stack: torch and the packages that must match it."""
+
     title: str = ""
     native: tuple[str, ...] = ()
     anchor: NormalizedName | None = None
@@ -192,17 +221,21 @@ class StackRule(Rule):
     imitates: tuple[str, ...] = ()
     anchor_label: re.Pattern[str] | None = None
     nearest_sdk: bool = False
-    device: Mapping[str, str] = field(default_factory=dict)  # names for the probes
+    device: Mapping[str, str] = field(default_factory=dict)  # the names that probes use
 
 
 @frozen
 class CondaRule(Rule):
+    """How the names of conda packages map to names on the index."""
+
     renames: Mapping[str, NormalizedName] = field(default_factory=dict)
     own: Patterns = Patterns()
 
 
 @frozen
 class DetectRule(Rule):
+    """How to recognize a platform's machines and installed packages."""
+
     paths: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     programs: tuple[str, ...] = ()
@@ -216,7 +249,7 @@ class DetectRule(Rule):
 
 @frozen
 class VersionRule(Rule):
-    """One way to learn the SDK's version."""
+    """One way to detect the SDK's version."""
 
     path: str = ""
     variable: str = ""
@@ -227,13 +260,15 @@ class VersionRule(Rule):
 
 @frozen
 class SystemRule(NameRule):
-    library: str = ""  # with this on the machine, the packages are not needed
+    """Packages that the SDK requires, although no metadata declares them."""
+
+    library: str = ""  # if the machine has this library, the packages are not required
     fix: str = ""
 
 
 @frozen
 class CheckRule(Rule):
-    """One thing that `doctor` expects. Which of the fields are set says what kind."""
+    """One check that `doctor` makes. The fields that are set decide what it checks."""
 
     cause: str = ""
     fix: str = ""
@@ -253,7 +288,7 @@ class CheckRule(Rule):
 
 @frozen
 class ProbeRule(Rule):
-    """Real work for `doctor --device`."""
+    """Code that `doctor --device` runs on the device."""
 
     code: str = ""
     on_request: bool = False
@@ -261,7 +296,7 @@ class ProbeRule(Rule):
 
 @frozen
 class FailureRule(Rule):
-    """A known error text."""
+    """A known error message, with its cause and fix."""
 
     text: Patterns = Patterns()
     cause: str = ""
@@ -269,11 +304,30 @@ class FailureRule(Rule):
 
 
 @frozen
+class ShimRule(Rule):
+    """Code that is installed on request to add missing names, or to redirect CUDA calls."""
+
+    reason: str = ""
+    advice: str = ""
+    # By module: the target of each name, or the module that it is an alias of.
+    adds_modules: Mapping[str, str | Mapping[str, str]] = field(default_factory=dict)
+    adds_names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    import_module: str = ""  # the vendor's module whose import redirects CUDA calls
+    after_import: str = ""
+    wait_for: tuple[str, ...] = ()  # packages that must not be partly imported at that time
+    requires: tuple[Requirement, ...] = ()
+
+
+@frozen
 class Rules:
-    """All layers merged, for one platform. Each tuple is in rising order of rank."""
+    """All layers merged, for one platform. Each tuple is sorted by rank, lowest first."""
 
     platform: str
+<<<<<<< HEAD
     same_hardware: frozenset[str]  # the platforms of the same hardware, itself among them
+=======
+    kin: frozenset[str]  # the platforms for the same hardware, including this one
+>>>>>>> 2c79e05 (Add a rule kind for shims, and reword the rule keys and values)
     stack: StackRule
     detect: DetectRule
     conda: CondaRule
@@ -292,11 +346,14 @@ class Rules:
     checks: tuple[CheckRule, ...]
     probes: tuple[ProbeRule, ...]
     failures: tuple[FailureRule, ...]
+    shims: tuple[ShimRule, ...]
     builds: tuple[BuildKind, ...]
     rows: tuple[Row, ...]
 
 
 class SdkOrigin(Enum):
+    """Where the SDK version of a run came from."""
+
     FOUND = "found"  # in the settings, on the machine or in a lock
     INSTALLED = "installed"  # in the label of the installed stack
     DEFAULT = "default"
@@ -304,7 +361,7 @@ class SdkOrigin(Enum):
 
 @frozen
 class Platform:
-    """The platform and SDK of a run, and why."""
+    """The platform and SDK of a run, and why each was chosen."""
 
     name: str
     reason: str

@@ -22,6 +22,7 @@ MAY_IMPORT = {
     "policy": "",
     "resolution": "policy",
     "reporting": "policy",
+    "shims": "policy",
     "inputs": "",
     "wheel": "",
     "cache": "",

@@ -323,11 +323,7 @@ class Rules:
     """All layers merged, for one platform. Each tuple is sorted by rank, lowest first."""
 
     platform: str
-<<<<<<< HEAD
     same_hardware: frozenset[str]  # the platforms of the same hardware, itself among them
-=======
-    kin: frozenset[str]  # the platforms for the same hardware, including this one
->>>>>>> 2c79e05 (Add a rule kind for shims, and reword the rule keys and values)
     stack: StackRule
     detect: DetectRule
     conda: CondaRule

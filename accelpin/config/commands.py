@@ -100,6 +100,12 @@ COMMANDS = {
             OptionSpec(
                 "--severity", "CODE=LEVEL", "set one code to error, warning, note or off", many=True
             ),
+            OptionSpec(
+                "--exclude", "PATTERN", "do not search these paths (as in .gitignore)", many=True
+            ),
+            OptionSpec(
+                "--ignore-unknown", "", "skip the given files that are not dependency files"
+            ),
             OptionSpec("--resolve", "", "check dependencies too; this contacts the indexes"),
             OptionSpec(
                 "--build", "", "with --resolve, run build backends to get dynamic dependencies"

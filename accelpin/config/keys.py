@@ -226,6 +226,8 @@ SETTINGS: dict[str, Reader] = {
     "override": read.many(override),
     "severity": read.mapping(read.one_of(_CODES), read.one_of([*_SEVERITIES, "off"])),
     "source": read.mapping(read.text, read.text),
+    "exclude": read.texts,
+    "exclude-extras": read.many(read.package_name),
     "allow": lambda value: name_patterns(value).items,
 }
 # A project's file may be untrusted, so it cannot set keys that run code or replace the stack.

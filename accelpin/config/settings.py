@@ -23,7 +23,7 @@ _PAIRS = {
     "severity": "CODE=LEVEL, as in no-row=error",
     "sdk": "VERSION or PLATFORM=VERSION",
 }
-_LISTS = ("accel", "allow", "override", *_PAIRS)
+_LISTS = ("accel", "allow", "override", "exclude", "exclude-extras", *_PAIRS)
 
 
 def load_layers(command_line: Mapping[str, Any], environ: Mapping[str, str]) -> Layers:

@@ -28,6 +28,13 @@ class Suppressions:
         """Whether a line has an ignore comment that is honoured."""
         return self._honoured and origin in self._codes
 
+    def share(self, origins: Sequence[Origin]) -> None:
+        """Let an ignore comment on any of these lines count for all of them."""
+        named = {code for origin in origins for code in self._codes.get(origin, ())}
+        if valid := named & {code.value for code in Code}:
+            for origin in origins:
+                self._codes.setdefault(origin, set()).update(valid)
+
     def applied(self, findings: Iterable[Finding]) -> Iterator[Finding]:
         """Leave out the ignored findings, and report each comment that has no effect."""
         for finding in findings:

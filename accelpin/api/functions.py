@@ -32,7 +32,7 @@ def check(
     options: Sequence[str] = (),
     environ: Mapping[str, str] | None = None,
 ) -> tuple[Finding, ...]:
-    """Return what `accelpin check` finds in the files."""
+    """Return what `accelpin check` finds in files and directories, or else in the working one."""
     sdks = _pairs("sdk", sdk) if isinstance(sdk, Mapping) else sdk
     named = [*_named("accel", accel), *_named("sdk", sdks)]
     with _running(environ) as runtime:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from accelpin.inputs.formats.pyproject import Pyproject
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.models.findings import Code, note
 from accelpin.models.requirements import RequirementLine
 
 _Project = tuple[Path, frozenset[str]]  # a directory, and the extras that are requested of it
@@ -36,12 +35,15 @@ def add_dependencies(reader: RequestReader) -> None:
 
 
 def _add_project(reader: RequestReader, line: RequirementLine, directory: Path) -> None:
+    if not os.path.isdir(directory):
+        return
     path = os.path.relpath(directory / "pyproject.toml")
-    project = Pyproject(path) if os.path.isfile(path) else None
-    if project and "project" in project.toml.data:
-        with reader.under_marker(line.marker):
-            project.add_dependencies(reader, line.extras)
-    elif os.path.isdir(directory):
-        message = "this project's dependencies are known only after a build"
-        hint = "pass --resolve --build"
-        reader.add(note(Code.UNCHECKED, message, origin=line.origin, hint=hint))
+    with reader.under_marker(line.marker):
+        if os.path.isfile(path):
+            Pyproject(path).add_dependencies(reader, line.extras)
+            return
+        from accelpin.inputs.setuptools.project import SetuptoolsProject  # slow to import
+
+        project = SetuptoolsProject(os.path.dirname(path))
+        project.add_dependencies(reader)
+        project.add_extras(reader, line.extras)

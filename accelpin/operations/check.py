@@ -6,7 +6,7 @@ The platform is never detected: a CI runner has none, and a laptop's could let a
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -18,17 +18,19 @@ from accelpin.config.options import Options
 from accelpin.config.platforms import each_platform, with_sdk
 from accelpin.config.settings import load_layers
 from accelpin.environment import cross_target
-from accelpin.inputs.formats import add_local_projects, detect_format, parts_of
+from accelpin.inputs.formats import Part, add_local_projects, detect_format
+from accelpin.inputs.repository_names import with_denied_names
 from accelpin.inputs.reqfile import RequestReader
-from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
-from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error
+from accelpin.models.errors import AccelpinError, UsageError, usage_error
+from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error, warning
 from accelpin.models.requirements import Change, Request, RequirementLine, missing_path
 from accelpin.models.rules import Platform
 from accelpin.models.target import EMPTY_ENVIRONMENT, TargetPython
 from accelpin.models.values import entity, frozen
+from accelpin.operations.check_files import InputFile, select_files, without_included
+from accelpin.operations.check_log import FindingLog
 from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.rules import Policy
-from accelpin.policy.suppressions import Suppressions, apply_severities
 from accelpin.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -43,13 +45,19 @@ _MOST_FIX_ROUNDS = 5
 
 @frozen
 class CheckOptions:
-    files: tuple[str, ...]
+    paths: tuple[str, ...]  # files and directories; none means the working directory
     resolve: bool = False
     build: bool = False
+    ignore_unknown: bool = False
 
     @classmethod
     def from_arguments(cls, arguments: Arguments) -> CheckOptions:
-        return cls(arguments.positional, arguments.has("resolve"), arguments.has("build"))
+        return cls(
+            paths=arguments.positional,
+            resolve=arguments.has("resolve"),
+            build=arguments.has("build"),
+            ignore_unknown=arguments.has("ignore-unknown"),
+        )
 
 
 @entity
@@ -67,9 +75,6 @@ def check(
     runtime: Runtime, options: Options, check_options: CheckOptions, with_edits: bool = False
 ) -> CheckResult:
     """Check the files. `with_edits` also works out what --fix would write."""
-    if not check_options.files:
-        hint = "for example: accelpin check --accel musa requirements.txt"
-        raise usage_error("no file was given", hint)
     if check_options.build and not check_options.resolve:
         raise usage_error("--build needs --resolve", "pass both")
     layers = load_layers(options.settings, runtime.environ)
@@ -102,8 +107,7 @@ def check(
             dependencies=dependencies,
             with_edits=with_edits,
         )
-        for path in dict.fromkeys(check_options.files):
-            checker.add(path)
+        checker.add(check_options)
         return checker.result()
 
 
@@ -125,7 +129,7 @@ def fix(runtime: Runtime, options: Options, check_options: CheckOptions) -> Chec
 
 
 class _FileChecker:
-    """Collects the findings of one run."""
+    """Checks the files of one run."""
 
     def __init__(
         self,
@@ -147,87 +151,70 @@ class _FileChecker:
         self._dependencies = dependencies
         self._with_edits = with_edits
         self._policies: dict[tuple[Layers, str], Policy] = {}
-        self._findings: dict[Finding, None] = {}  # in order, without repeats
-        self._failures: list[Finding] = []  # no setting can lower these
-        self._failure_status = 0
+        self._log = FindingLog(layers)
         self._changes: list[Change] = []
-        self._texts: dict[str, Sequence[str]] = {}
         self._checked_platforms: dict[Platform, None] = {}
 
-    def add(self, path: str) -> None:
-        try:
-            if detect_format(path).is_lock:
-                self._check_lock(path)
-            else:
-                for reader in parts_of(path, self._new_reader):
-                    self._check_requirements(path, reader)
-        except AccelpinError as exc:
-            self._record_failure(exc, path)
+    def add(self, options: CheckOptions) -> None:
+        files = select_files(
+            options.paths,
+            ignore_unknown=options.ignore_unknown,
+            layers=self._layers,
+            environ=self._runtime.environ,
+            log=self._log,
+        )
+        for file in without_included([self._read(file) for file in files]):
+            try:
+                if file.format and file.format.is_lock:
+                    self._check_lock(file)
+                for part in file.parts:
+                    self._check_part(file, part)
+            except AccelpinError as exc:
+                self._log.add_failure(exc, file.path)
 
     def result(self) -> CheckResult:
-        settings = self._layers.settings
-        # With --rules, nothing in the files that are checked may weaken the check.
-        honoured = not settings.rules_file if settings.excuses is None else settings.excuses
-        suppressions = Suppressions(self._texts, honoured)
-        counted = apply_severities(suppressions.applied(self._findings), settings.severity)
-        findings = list(dict.fromkeys([*self._failures, *counted]))
-        order = {file: position for position, file in enumerate(self._texts)}
+        log = self._log
+        findings = log.reported()
+        edits: tuple[FileEdit, ...] = ()
+        if self._with_edits:
+            from accelpin.adapt.files import fixes  # a plain check does not need it
 
-        def position(finding: Finding) -> tuple[int, int]:
-            origin = finding.origin
-            return (order.get(origin.file, -1), origin.line or 0) if origin else (-1, 0)
-
+            edits = tuple(fixes(log.wanted(self._changes, findings)))
         return CheckResult(
-            findings=tuple(sorted(findings, key=position)),
-            texts=self._texts,
+            findings=tuple(findings),
+            texts=log.texts,
             platforms=tuple(self._checked_platforms),
             target=self._target,
-            suppressed=suppressions.used,
-            failure_status=self._failure_status,
-            edits=self._edits(findings, suppressions) if self._with_edits else (),
+            suppressed=log.suppressed,
+            failure_status=log.failure_status,
+            edits=edits,
         )
 
-    def _edits(
-        self, findings: Sequence[Finding], suppressions: Suppressions
-    ) -> tuple[FileEdit, ...]:
-        """A line whose error the user has suppressed or lowered to a note is not edited."""
-        from accelpin.adapt.files import fixes  # a plain check does not need it
-
-        had_error = {finding.origin for finding in self._findings if finding.is_error}
-        still_reported = {f.origin for f in findings if f.severity is not Severity.NOTE}
-        accepted = had_error - still_reported
-        changes = [
-            change
-            for change in self._changes
-            if not suppressions.covers(change.origin) and change.origin not in accepted
-        ]
-        return tuple(fixes(changes))
-
-    def _record(
-        self, findings: Iterable[Finding], path: str, platform: Platform = ANY_PLATFORM
-    ) -> list[Finding]:
-        accel = None if platform.name == COMMON else platform.name
-        recorded = []
-        for finding in findings:
-            origin = Origin(path) if finding.origin in (None, COMMAND_LINE) else finding.origin
-            recorded.append(replace(finding, accel=accel, origin=origin))
-        self._findings.update(dict.fromkeys(recorded))
-        return recorded
-
-    def _record_failure(
-        self, exc: AccelpinError, path: str, platform: Platform = ANY_PLATFORM
-    ) -> None:
-        recorded = self._record(exc.findings, path, platform)
-        if not isinstance(exc, PolicyError):
-            self._failures += recorded
-            self._failure_status = max(self._failure_status, exc.status)
+    def _read(self, file: InputFile) -> InputFile:
+        """Return a file with its format and its parts, as far as they can be read."""
+        parts = []
+        try:
+            file_format = detect_format(file.path)
+            file = replace(file, format=file_format)
+            if file_format.is_lock:
+                return file
+            for part in file_format.parts(file.path, self._new_reader):
+                self._log.add_texts(part.reader.texts, file)
+                has_no_deps = any(option.name == "no-deps" for option in part.options)
+                if not self._dependencies and not has_no_deps:
+                    add_local_projects(part.reader)
+                    self._log.add_texts(part.reader.texts, file)
+                parts.append(part)
+        except AccelpinError as exc:
+            self._log.add_failure(exc, file.path)
+        return replace(file, parts=tuple(parts))
 
     def _policy(self, layers: Layers, platform: Platform) -> Policy:
         self._checked_platforms[platform] = None
         key = (layers, platform.name)
         if key not in self._policies:
             rules, findings = layers.effective(platform.name)
-            self._record(map(_own_setting_as_note, findings), "")
+            self._log.add(map(_own_setting_as_note, findings), "")
             self._policies[key] = Policy(rules, self._target.markers)
         return self._policies[key]
 
@@ -236,12 +223,13 @@ class _FileChecker:
             return self._dependencies.new_reader(self._platforms[0])
         return RequestReader(self._runtime.variables, None)
 
-    def _check_lock(self, path: str) -> None:
+    def _check_lock(self, input_file: InputFile) -> None:
         """A lock of accelpin's is checked for its own target and platform."""
         from accelpin.lockfile.reader import LockFile  # slow to import
 
+        path = input_file.path
         file = LockFile(path, self._runtime.variables)
-        self._texts[path] = file.lines
+        self._log.add_texts({path: file.lines}, input_file)
         metadata = file.metadata
         lock = file.read(None if metadata and not self._is_target_given else self._target)
         layers = self._layers if self._layers.settings.rules_file else self._layers.with_lock(lock)
@@ -251,13 +239,15 @@ class _FileChecker:
             if metadata.accel not in (given or layers.platforms):
                 message = f"this lock is only for {metadata.accel}"
                 hint = f"add --accel {metadata.accel}"
-                self._record([error(Code.LOCK_MISMATCH, message, hint=hint)], path)
+                # A project for several platforms has a lock for each of them.
+                report = warning if input_file.is_discovered else error
+                self._log.add([report(Code.LOCK_MISMATCH, message, hint=hint)], path)
                 return
             platforms = [with_sdk(layers, metadata.accel, path, None, metadata.sdk, path)]
         lines = tuple(
             replace(package.as_requirement(), url=package.url) for package in lock.packages
         )
-        self._record(_missing_paths(Request(lines)), path)
+        self._log.add(_missing_paths(Request(lines)), path)
         for platform in platforms:
             checker = RequirementChecker(self._policy(layers, platform), platform.sdk)
             findings = [
@@ -265,30 +255,33 @@ class _FileChecker:
                 *checker.request(Request(options=file.request.options)),
             ]
             findings += _local_wheels(checker, lines, findings, with_dependencies=False)
-            self._record(findings, path, platform)
+            self._log.add(findings, path, platform.name)
 
-    def _check_requirements(self, path: str, reader: RequestReader) -> None:
-        if not self._dependencies:
-            add_local_projects(reader)
-        request = reader.request()
-        self._texts.update(reader.texts)
-        if any(f.is_error and f.origin == COMMAND_LINE for f in request.findings):
-            raise UsageError(*request.findings)
-        self._record(_missing_paths(request), path)
+    def _check_part(self, file: InputFile, part: Part) -> None:
+        path = file.path
+        written = part.request()
+        if any(f.is_error and f.origin == COMMAND_LINE for f in written.findings):
+            raise UsageError(*written.findings)
+        self._log.add(_missing_paths(written, part.created_later), path)
+        is_excluded = self._log.is_excluded(part)
         for platform in self._platforms:
             policy = self._policy(self._layers, platform)
+            request = with_denied_names(written, policy.denial)
+            if request == Request(findings=written.findings):
+                continue
             checker = RequirementChecker(policy, platform.sdk, requested=request.requirements)
-            findings = list(checker.request(request))
-            if self._dependencies:
+            findings = [*request.findings[len(written.findings) :], *checker.request(request)]
+            if self._dependencies and not is_excluded:
                 try:
                     deeper = self._dependencies.check(request, findings, platform)
                     findings = [f for f in findings if f.code not in _SUPERSEDED] + deeper
                 except AccelpinError as exc:
-                    self._record_failure(exc, path, platform)
+                    self._log.add_failure(exc, path, platform.name)
             else:
                 findings += _local_wheels(checker, request.requirements, findings)
-            self._record(findings, path, platform)
-            if self._with_edits:
+            findings = _with_conda_command_hints(findings, request)
+            self._log.add(findings, path, platform.name, part)
+            if self._with_edits and not is_excluded:
                 self._changes += self._adapt(request, policy, platform)
 
     def _adapt(self, request: Request, policy: Policy, platform: Platform) -> Iterable[Change]:
@@ -329,6 +322,20 @@ def _local_wheels(
     ]
 
 
+def _with_conda_command_hints(findings: list[Finding], request: Request) -> list[Finding]:
+    """Only an environment file has a `pip:` section to which a package can move."""
+    in_commands = {
+        line.origin for line in request.conda if not line.origin.file.endswith((".yml", ".yaml"))
+    }
+    hint = "leave it out of conda's packages, and install it with accelpin"
+    return [
+        replace(finding, hint=hint)
+        if finding.origin in in_commands and finding.code in (Code.WRONG_SOURCE, Code.FOREIGN_BUILD)
+        else finding
+        for finding in findings
+    ]
+
+
 def _own_setting_as_note(finding: Finding) -> Finding:
     """A team's own setting is not a fault, unless the host's rules overrule it."""
     if finding.code is Code.RULE_LOCKED:
@@ -336,13 +343,13 @@ def _own_setting_as_note(finding: Finding) -> Finding:
     return replace(finding, severity=Severity.NOTE)
 
 
-def _missing_paths(request: Request) -> Iterator[Finding]:
+def _missing_paths(request: Request, created_later: Collection[Origin] = ()) -> Iterator[Finding]:
     """Yield the request's findings. A path may exist only later: a submodule, or a CI artifact."""
     for finding in request.findings:
         is_path = finding.code is Code.MISSING_PATH
         yield replace(finding, severity=Severity.NOTE) if is_path else finding
     for line in request.requirements:
         missing = missing_path(line)
-        if missing and line.url:
+        if missing and line.url and line.origin not in created_later:
             is_outside = os.path.relpath(line.url.path).startswith("..") or "file:" in line.text
             yield replace(missing, severity=Severity.WARNING if is_outside else Severity.NOTE)

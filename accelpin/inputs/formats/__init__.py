@@ -12,12 +12,13 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 
 from accelpin.inputs.formats import requirements, unsupported
-from accelpin.inputs.formats.base import InputFormat
+from accelpin.inputs.formats.base import InputFormat, Part
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.models.findings import COMMAND_LINE, Origin
 
 __all__ = [
     "InputFormat",
+    "Part",
     "add_file",
     "add_group",
     "add_local_projects",
@@ -29,10 +30,15 @@ __all__ = [
 # A module, and the lower-case file names that its format can have. The first format that matches
 # and whose `detect` agrees is used; any other file is a requirements file. A module is imported
 # only when a name matches, so a format does not slow down the runs that do not use it.
+# "*." matches a name that has no suffix.
 _REGISTRY = (
     ("conda", ("*.yml", "*.yaml")),
     ("pylock", ("*.toml",)),
     ("pyproject", ("*.toml",)),
+    ("setuptools", ("setup.py", "setup.cfg")),
+    ("shell_script", ("*.sh", "*.bash", "*.zsh", "*.ksh", "*.slurm", "*.sbatch", "*.")),
+    ("dockerfile", ("*dockerfile*", "*containerfile*", "*.docker", "*.")),
+    ("conda_list", ("*conda*.txt",)),
     ("hashed_lock", ("*",)),
 )
 
@@ -41,6 +47,8 @@ def detect_format(path: str) -> InputFormat:
     """Detect a format from a file's name and content. Raises UsageError if it is unsupported."""
     unsupported.reject(path)
     name = os.path.basename(path).lower()
+    if "." not in name:
+        name += "."
     for module, patterns in _REGISTRY:
         if any(fnmatchcase(name, pattern) for pattern in patterns):
             candidate: InputFormat = import_module(f"{__name__}.{module}").FORMAT
@@ -56,7 +64,7 @@ def add_file(
     return detect_format(path).read(reader, path, origin=origin, extras=extras)
 
 
-def parts_of(path: str, new_reader: Callable[[], RequestReader]) -> Iterator[RequestReader]:
+def parts_of(path: str, new_reader: Callable[[], RequestReader]) -> Iterator[Part]:
     """Yield each set of requirements in a file that can be installed by itself."""
     return detect_format(path).parts(path, new_reader)
 

@@ -4,16 +4,34 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import COMMAND_LINE, Code, Origin, error
+from accelpin.models.values import entity
 
 if TYPE_CHECKING:
     from accelpin.inputs.edits import EditedText, FileEntry
     from accelpin.inputs.locks import LockDocument
     from accelpin.inputs.reqfile import RequestReader
-    from accelpin.models.requirements import Change
+    from accelpin.models.requirements import Change, Option, Request
+
+
+@entity
+class Part:
+    """A set of requirements that can be installed by itself."""
+
+    reader: RequestReader
+    extra: str | None = None  # set if only this extra, or this group, brings the part in
+    group: str | None = None
+    options: tuple[Option, ...] = ()  # those on a script's command line
+    created_later: frozenset[Origin] = frozenset()  # lines that name a file which a script makes
+
+    def request(self) -> Request:
+        """Return all that the part asks for."""
+        request = self.reader.request()
+        return replace(request, options=(*self.options, *request.options))
 
 
 class InputFormat(ABC):
@@ -38,11 +56,15 @@ class InputFormat(ABC):
         whole file cannot be used. `origin` is where the file was named.
         """
 
-    def parts(self, path: str, new_reader: Callable[[], RequestReader]) -> Iterator[RequestReader]:
+    def parts(self, path: str, new_reader: Callable[[], RequestReader]) -> Iterator[Part]:
         """For `check`, yield each set of requirements that can be installed by itself."""
         reader = new_reader()
         self.read(reader, path, origin=COMMAND_LINE, extras=())
-        yield reader
+        yield Part(reader)
+
+    def comment_scopes(self, lines: Sequence[str]) -> Iterator[range]:
+        """Yield each range of line numbers in which one ignore comment counts for all lines."""
+        return iter(())
 
     def open_lock(self, path: str, variables: Mapping[str, str]) -> LockDocument:
         """Parse a file as a lock. Raises UsageError."""

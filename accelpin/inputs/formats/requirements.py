@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from accelpin.inputs import edits
 from accelpin.inputs.edits import EditedText, FileEntry
-from accelpin.inputs.formats.base import InputFormat
+from accelpin.inputs.formats.base import InputFormat, Part
 from accelpin.inputs.lines import logical_lines
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.models.findings import Origin
@@ -25,6 +26,11 @@ class RequirementsFormat(InputFormat):
         self, reader: RequestReader, path: str, *, origin: Origin, extras: Sequence[str]
     ) -> None:
         reader.add_file(path, origin=origin)
+
+    def parts(self, path: str, new_reader: Callable[[], RequestReader]) -> Iterator[Part]:
+        reader = new_reader()
+        reader.add_file(path, constraints=is_named_as_constraints(path))
+        yield Part(reader)
 
     def open_lock(self, path: str, variables: Mapping[str, str]) -> LockDocument:
         """Another tool's hashed requirements have no header, but `lock -o` keeps their versions."""
@@ -46,3 +52,10 @@ class RequirementsFormat(InputFormat):
 
 
 FORMAT = RequirementsFormat()
+
+
+def is_named_as_constraints(path: str) -> bool:
+    """Say whether a file's name, or its directory's, says that it is meant for `-c`."""
+    directory, name = os.path.split(path.lower())
+    is_in_directory = os.path.basename(directory) == "constraints" and "requirement" not in name
+    return "constraint" in name or is_in_directory

@@ -8,7 +8,6 @@ from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, error
 from accelpin.models.urls import is_url
 
-_BUILD_IT = "accelpin check --resolve --build on a file that lists its directory"
 # A lower-case file name, and what to use instead.
 _ALTERNATIVES = {
     "uv.lock": "uv export -o pylock.toml",
@@ -16,9 +15,15 @@ _ALTERNATIVES = {
     "pdm.lock": "pdm export -f pylock -o pylock.toml",
     "pipfile": "pipenv requirements > requirements.txt",
     "pipfile.lock": "pipenv requirements > requirements.txt",
-    "setup.py": _BUILD_IT,
-    "setup.cfg": _BUILD_IT,
+    "pixi.toml": "pixi workspace export conda-environment environment.yml",
+    "pixi.lock": "pixi workspace export conda-environment environment.yml",
+    "conda-lock.yml": "conda-lock render --kind env",
 }
+
+
+def is_unsupported(path: str) -> bool:
+    """Say whether a file's name is that of another tool's format, which is not read."""
+    return os.path.basename(path).lower() in _ALTERNATIVES
 
 
 def reject(path: str) -> None:

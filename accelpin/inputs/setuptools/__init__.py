@@ -1,0 +1,1 @@
+"""Reading the requirements in setup.py and setup.cfg, without running either."""

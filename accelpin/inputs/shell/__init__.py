@@ -1,0 +1,1 @@
+"""Finding the install commands in shell code, without running it."""

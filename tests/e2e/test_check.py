@@ -412,6 +412,6 @@ def test_a_named_folder_is_looked_into(world):
     world.write("r.txt", "-e ./a[x]\n./b")
 
     assert world.check("r.txt") == [
-        "r.txt:2 note unchecked",
         "a/pyproject.toml:3 error denied-package",
+        "b/setup.py:1 warning unchecked",
     ]

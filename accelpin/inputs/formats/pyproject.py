@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from accelpin.inputs.edits import EditedText, FileEntry, keep_marker
-from accelpin.inputs.formats.base import InputFormat
+from accelpin.inputs.formats.base import InputFormat, Part
 from accelpin.inputs.reqfile import RequestReader, resolve_location
 from accelpin.inputs.text import read_text
 from accelpin.models.errors import UsageError
-from accelpin.models.findings import Code, Origin, error, note
+from accelpin.models.findings import Code, Origin, error, warning
 from accelpin.models.requirements import Change, Option
 from accelpin.models.toml import KeyPath, Span, Toml
+
+if TYPE_CHECKING:
+    from accelpin.inputs.setuptools.project import SetuptoolsProject
 
 _DEPENDENCIES = ("project", "dependencies")
 _EXTRAS = ("project", "optional-dependencies")
@@ -47,28 +50,32 @@ class PyprojectFormat(InputFormat):
         self, reader: RequestReader, path: str, *, origin: Origin, extras: Sequence[str]
     ) -> str | None:
         project = Pyproject(path)
+        if project.needs_a_build(extras):
+            from accelpin.inputs.setuptools.project import needs_a_build
+
+            raise needs_a_build(path)
         for extra in extras:
             _require_defined(extra, project.extras, kind="extra", file=path)
         project.add_dependencies(reader, extras)
         return project.requires_python
 
-    def parts(self, path: str, new_reader: Callable[[], RequestReader]) -> Iterator[RequestReader]:
+    def parts(self, path: str, new_reader: Callable[[], RequestReader]) -> Iterator[Part]:
         project = Pyproject(path)
         reader = new_reader()
         project.add_dependencies(reader)
-        yield reader
+        yield Part(reader)
         for extra in project.extras:
             reader = new_reader()
             project.add_dependencies(reader, [extra])
-            yield reader
+            yield Part(reader, extra=extra)
         for group in project.groups:
             reader = new_reader()
             project.add_group(reader, group)
-            yield reader
+            yield Part(reader, group=group)
         reader = new_reader()
         project.add_build_requirements(reader)
         project.add_other_indexes(reader)
-        yield reader
+        yield Part(reader)
 
     def entries(self, text: str) -> list[FileEntry] | None:
         from accelpin.inputs import toml_edits  # only --fix and --diff need it
@@ -113,11 +120,31 @@ class Pyproject:
         toml = Toml(read_text(path), path, Code.UNREADABLE_FILE)
         self.toml = toml
         self.extras = [*toml.keys(_EXTRAS), *toml.keys(_SETUPTOOLS_EXTRAS)]
+        self._setup_dependencies = self._left_to_setup_py("dependencies")
+        self._setup_extras = self._left_to_setup_py("optional-dependencies")
+        if self._setup_extras:
+            self.extras += self._setup_extras.extras
         self.groups = [*toml.keys(_GROUPS), *toml.keys(_POETRY_GROUPS)]
         if toml.get(_UV_DEV) and "dev" not in self.groups:
             self.groups.append("dev")
         requires_python = _strings(toml.get(("project", "requires-python")))
         self.requires_python = requires_python[0] if requires_python else None
+
+    def _left_to_setup_py(self, key: str) -> SetuptoolsProject | None:
+        """Return setup.py and setup.cfg, if they give the value of a key of [project]."""
+        toml = self.toml
+        is_dynamic = "project" not in toml.data or key in _strings(toml.get(("project", "dynamic")))
+        is_here = toml.get(("tool", "setuptools", "dynamic", key)) or toml.get(_POETRY_DEPENDENCIES)
+        if is_here or not is_dynamic:
+            return None
+        from accelpin.inputs.setuptools.project import beside  # slow to import
+
+        return beside(toml.file)
+
+    def needs_a_build(self, extras: Sequence[str]) -> bool:
+        """Say whether setup.py or setup.cfg decides what an install with these extras gets."""
+        has_dependencies = self._setup_dependencies and self._setup_dependencies.has_dependencies
+        return bool(has_dependencies or (extras and self._setup_extras))
 
     def add_dependencies(self, reader: RequestReader, extras: Iterable[str] = ()) -> None:
         """Add the project's dependencies, and those of some of its extras."""
@@ -128,17 +155,23 @@ class Pyproject:
         has_files = collector.add_files(_SETUPTOOLS_DEPENDENCIES)
         has_poetry_table = collector.add_poetry_table(_POETRY_DEPENDENCIES)
         is_dynamic = "dependencies" in _strings(toml.get(("project", "dynamic")))
-        if is_dynamic and not (has_files or has_poetry_table):
+        if self._setup_extras:
+            self._setup_extras.add_extras(reader, extras)
+        if self._setup_dependencies:
+            self._setup_dependencies.add_dependencies(reader)
+        elif is_dynamic and not (has_files or has_poetry_table):
             message = "the dependencies are dynamic, so they are known only after a build"
             origin = toml.origin(("project", "dynamic"))
             hint = "specify the file that lists them"
-            reader.add(note(Code.UNCHECKED, message, origin=origin, hint=hint))
+            reader.add(warning(Code.UNCHECKED, message, origin=origin, hint=hint))
         for extra in extras:
             collector.add_extra(extra)
 
     def add_build_requirements(self, reader: RequestReader) -> None:
         """Add the requirements of the build system."""
         _Collector(self.toml, reader).add_list(_BUILD_REQUIRES)
+        if self._setup_dependencies:
+            self._setup_dependencies.add_build_requirements(reader)
 
     def add_group(self, reader: RequestReader, group: str) -> None:
         """Add a dependency group, from the standard table and from Poetry's and uv's."""

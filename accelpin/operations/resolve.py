@@ -10,6 +10,7 @@ from accelpin.adapt.offline import Adapter
 from accelpin.adapt.preview import with_preview
 from accelpin.config.options import Options
 from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
+from accelpin.inputs.repository_names import with_denied_names
 from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
 from accelpin.models.findings import Code, Finding, error, note, warning
 from accelpin.models.lock import Lock, LockedPackage
@@ -64,7 +65,7 @@ def read_request(session: Session) -> Request:
         add_group(reader, text)
     for path in inputs.scripts:
         _check_python(session, path, add_script(reader, path))
-    return reader.request()
+    return with_denied_names(reader.request(), session.policy.denial)
 
 
 def resolve_inputs(session: Session) -> Resolved:

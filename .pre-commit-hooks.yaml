@@ -1,11 +1,7 @@
 - id: accelpin-check
   name: accelpin check
   description: Find the requirements that would break an install without CUDA.
-  entry: accelpin check
+  entry: accelpin check --ignore-unknown
   language: python
   require_serial: true
-  files: >-
-    (?x)(^|/)(
-      [^/]*requirements?[^/]*\.(txt|in) | requirements/.*\.(txt|in) | pyproject\.toml |
-      pylock(\.[^./]+)?\.toml | environment[^/]*\.ya?ml
-    )$
+  types: [text]  # accelpin picks the dependency files among them, as it does in a directory

@@ -2,10 +2,10 @@ name: accelpin check
 description: Mark the requirements that would break an install on MUSA, Ascend or a CPU.
 inputs:
   files:
-    description: The files to check, set apart by spaces or lines. Patterns such as requirements/*.txt work.
-    default: requirements.txt
+    description: The files and directories to check, separated by spaces or lines. Patterns such as requirements/*.txt work.
+    default: .
   accel:
-    description: The platforms, set apart by spaces. Without any, the project's setting or the common rules apply.
+    description: The platforms, separated by spaces. Without any, the project's setting or the common rules apply.
     default: ""
   options:
     description: More options for accelpin check, such as --strict or --rules FILE.

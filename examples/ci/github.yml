@@ -17,6 +17,5 @@ jobs:
           sparse-checkout-cone-mode: false
       - uses: OWNER/accelpin@REVISION
         with:
-          files: requirements*.txt pyproject.toml
           accel: musa ascend
           options: --rules .base/accelpin.toml

@@ -8,4 +8,4 @@ accelpin:
     # The rules come from the target branch, so that a merge request cannot loosen them.
     - git fetch --depth 1 origin "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
     - git show FETCH_HEAD:accelpin.toml > .trusted.toml
-    - accelpin check --accel musa --accel ascend --rules .trusted.toml requirements*.txt
+    - accelpin check --accel musa --accel ascend --rules .trusted.toml

@@ -57,6 +57,22 @@ _ADAPT = OptionSpec(
 )
 _EXTRA = OptionSpec("--extra", "NAME", "with -r pyproject.toml, install this extra", many=True)
 _TEXT_OR_JSON = OptionSpec("--format", "FORMAT", "text or json", choices=("text", "json"))
+_REPORT_FORMAT = OptionSpec(
+    "--format", "FORMAT", "text, json, sarif or github", choices=("text", "json", "sarif", "github")
+)
+_STRICT = OptionSpec("--strict", "", "fail on warnings too")
+_SEVERITY = OptionSpec(
+    "--severity", "CODE=LEVEL", "set one code to error, warning, note or off", many=True
+)
+_IMPORT = OptionSpec(
+    "--import",
+    "MODULE",
+    "run this module of the project, and use it in place of the default entry points",
+    many=True,
+)
+_IMPORT_TIMEOUT = OptionSpec(
+    "--import-timeout", "SECONDS", "the time limit for each import (default: 60)"
+)
 _IMAGE_STACK = OptionSpec(
     "--image-stack",
     "",
@@ -80,26 +96,19 @@ COMMANDS = {
         on_failure="Nothing was installed.",
     ),
     "check": Command(
-        summary="find the lines that would break an install; offline unless --resolve is given",
-        arguments="FILE ...",
+        summary="find the lines that would break an install, in files or a whole project",
+        arguments="[FILE|DIRECTORY ...]",
         examples=(
-            "--accel musa --accel ascend requirements.txt pyproject.toml",
+            "--accel musa --accel ascend",
             "--accel musa --sdk 5.2.0 --resolve requirements.txt",
             "--format sarif environment.yml pylock.toml",
         ),
         options=(
-            OptionSpec(
-                "--format",
-                "FORMAT",
-                "text, json, sarif or github",
-                choices=("text", "json", "sarif", "github"),
-            ),
-            OptionSpec("--strict", "", "fail on warnings too"),
+            _REPORT_FORMAT,
+            _STRICT,
             OptionSpec("--fix", "", "write the changes that --adapt would make into the files"),
             OptionSpec("--diff", "", "show what --fix would write"),
-            OptionSpec(
-                "--severity", "CODE=LEVEL", "set one code to error, warning, note or off", many=True
-            ),
+            _SEVERITY,
             OptionSpec(
                 "--exclude", "PATTERN", "do not search these paths (as in .gitignore)", many=True
             ),
@@ -214,6 +223,12 @@ COMMANDS = {
             *FETCHING,
         ),
         pip_groups=(INDEXES, NETWORK),
+    ),
+    "verify": Command(
+        summary="find the imports of a project that will fail here, without running its code",
+        arguments="[DIR]",
+        examples=("", "--import scripts.inference path/to/project", "--format json --strict"),
+        options=(_IMPORT, _IMPORT_TIMEOUT, _REPORT_FORMAT, _STRICT, _SEVERITY),
     ),
     "guard": Command(
         summary="make every `pip install` in an environment follow the rules",

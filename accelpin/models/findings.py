@@ -1,4 +1,4 @@
-"""What accelpin has to tell: the one input of every reporter."""
+"""Errors, warnings and notes, as values. Every report is written from these."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Severity(Enum):
 
 
 class Code(Enum):
-    """Stable words. Each is listed in docs/messages.md."""
+    """The codes of findings. They never change, and each is listed in docs/messages.md."""
 
     USAGE = "usage"
     UNREADABLE_FILE = "unreadable-file"
@@ -89,10 +89,18 @@ class Code(Enum):
     OVERRIDDEN = "overridden"
     BUILD_STACK = "build-stack"
 
+    IMPORT_FAILED = "import-failed"
+    MISSING_MODULE = "missing-module"
+    MISSING_NAME = "missing-name"
+    DENIED_IMPORT = "denied-import"
+    UNDECLARED_IMPORT = "undeclared-import"
+    CUDA_CODE = "cuda-code"
+    SYNTAX_ERROR = "syntax-error"
+
 
 @frozen
 class Origin:
-    """Where something was written: a file and line, or a place such as the command line."""
+    """Where something was written: a file and line, or a name such as "the command line"."""
 
     file: str
     line: int | None = None
@@ -105,23 +113,25 @@ COMMAND_LINE = Origin("the command line")
 
 
 class FixKind(Enum):
-    REWRITE = "rewrite"  # a line, by its text alone
-    RELAX = "loosen"  # the user's pins on a package
-    SKIP = "skip"  # the user's lines on a package
-    HOLD = "hold"  # a package to an older release
-    OVERRIDE = "override"  # a dependency of the user's own project
-    NONE = "none"
+    """The kinds of change that --adapt makes."""
+
+    REWRITE = "rewrite"  # rewrite a line; its text is enough to decide how
+    RELAX = "loosen"  # relax the user's version specifiers for a package
+    SKIP = "skip"  # skip the user's requirements for a package
+    HOLD = "hold"  # hold a package at an older version
+    OVERRIDE = "override"  # override a dependency of the user's own project
+    NONE = "none"  # --adapt cannot help
 
 
 @frozen
 class Fix:
-    """What --adapt does about a refusal. `text` says so to the user."""
+    """What --adapt does about a refusal. `text` describes that to the user."""
 
     kind: FixKind
     text: str
     package: str = ""
     why: str = ""
-    value: str = ""  # the release to hold, the override, or how to keep what is skipped
+    value: str = ""  # the version to hold, the override, or how to keep what is skipped
     dependency: str = ""  # the dependency that is overridden, as it is declared
 
 
@@ -140,13 +150,14 @@ class Finding:
     fix: Fix | None = None
     is_repeat: bool = field(default=False, compare=False)  # shown only with --verbose
     # For reports that group findings:
-    rule: DenyRule | None = field(default=None, compare=False)  # the denial that has decided
+    rule: DenyRule | None = field(default=None, compare=False)  # the rule that denied it
     change: Change | None = field(default=None, compare=False)  # what --adapt has done
 
     @property
     def advice(self) -> str | None:
-        """The hint, and the word on --adapt."""
-        return "; ".join(filter(None, (self.hint, self.fix.text if self.fix else None))) or None
+        """The hint, followed by what --adapt would do."""
+        fix_text = self.fix.text if self.fix else None
+        return "; ".join(filter(None, (self.hint, fix_text))) or None
 
     @property
     def is_error(self) -> bool:
@@ -162,7 +173,9 @@ def _finding(
     package: str | None = None,
     hint: str | None = None,
 ) -> Finding:
-    return Finding(severity, code, message, details, origin, package, hint)
+    return Finding(
+        severity, code, message, details=details, origin=origin, package=package, hint=hint
+    )
 
 
 error = partial(_finding, Severity.ERROR)
@@ -172,19 +185,28 @@ note = partial(_finding, Severity.NOTE)
 
 def as_repeats(findings: Iterable[Finding]) -> list[Finding]:
     """Mark the notes among some findings as being about packages that are already installed."""
-    return [replace(f, is_repeat=True) if f.severity is Severity.NOTE else f for f in findings]
+    marked = []
+    for finding in findings:
+        is_note = finding.severity is Severity.NOTE
+        marked.append(replace(finding, is_repeat=True) if is_note else finding)
+    return marked
 
 
 def join_first(items: Sequence[str], most: int = 6) -> str:
     """Join the first few items for a message, and count the rest."""
-    rest = len(items) - most
-    return ", ".join(items[:most]) + (f" and {rest} more" if rest > 0 else "")
+    shown = ", ".join(items[:most])
+    if len(items) > most:
+        return f"{shown} and {len(items) - most} more"
+    return shown
 
 
 def format_size(number: int) -> str:
-    """Word a number of bytes."""
-    unit, scale = ("GB", 1e9) if number >= 1e9 else ("MB", 1e6) if number >= 1e6 else ("kB", 1e3)
-    return f"{number / scale:.1f} {unit}"
+    """Format a number of bytes, as in "1.5 MB"."""
+    if number >= 1e9:
+        return f"{number / 1e9:.1f} GB"
+    if number >= 1e6:
+        return f"{number / 1e6:.1f} MB"
+    return f"{number / 1e3:.1f} kB"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -36,6 +36,7 @@ MAY_IMPORT = {
     " policy wheel",
     "lockfile": "build inputs install network policy resolution",
     "doctor": "environment policy wheel",
+    "verify": "doctor environment inputs policy",
     "guard": "config filesystem install",
     "runtime": "environment",
     "session": "cache config environment inputs install lockfile policy runtime",
@@ -44,7 +45,7 @@ MAY_IMPORT = {
 MAY_IMPORT["operations"] = " ".join(MAY_IMPORT)
 MAY_IMPORT["api"] = "config operations reporting runtime"
 MAY_IMPORT["cli"] = (
-    "config environment guard inputs interrupts lockfile operations reporting runtime"
+    "config environment guard inputs interrupts lockfile operations reporting runtime verify"
 )
 MAY_IMPORT["__init__"] = "api"
 MAY_IMPORT["__main__"] = "cli interrupts"
@@ -96,7 +97,7 @@ def test_imports_go_one_way(part):
 
 def test_only_the_command_line_prints_or_reads_the_process_environment():
     # These run in the target's interpreter, or are the two ways into accelpin.
-    exempt = ("cli/", "__main__.py", "api/", "probe.py", "compiler.py", "hook.py")
+    exempt = ("cli/", "__main__.py", "api/", "probe.py", "compiler.py", "hook.py", "importer.py")
     for path in SOURCES:
         if not any(name in path.relative_to(ROOT).as_posix() for name in exempt):
             for node in ast.walk(ast.parse(path.read_text())):

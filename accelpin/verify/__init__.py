@@ -1,0 +1,1 @@
+"""Find out whether a project will import in the target environment."""

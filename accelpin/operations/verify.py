@@ -152,8 +152,8 @@ class _Verification:
                 name for name in graph.entry_points if name in failed or not self._options.imports
             )
             failures = self._add_third_party_failures(failures, unproved, proved)
-        self._findings += filter(None, map(self._messages.failure, failures))
         self._findings += self._static_findings(unproved, proved)
+        self._findings += filter(None, map(self._messages.failure, failures))
 
         findings = list(dict.fromkeys([*self._findings, *self._sources.notes]))
         texts = _texts_of(findings)

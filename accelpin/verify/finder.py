@@ -58,11 +58,18 @@ class ModuleFinder:
         self._listings: dict[str, dict[str, str]] = {}
         self._found: dict[tuple[str, str], Module | None] = {}
 
-    def top_level(self, name: str, path: SearchPath, importer: str | None) -> Module | None:
-        """Find a top-level module. Return None if it has to come from the target."""
+    def top_level(self, module: str, path: SearchPath, importer: str | None) -> Module | None:
+        """Find the first part of a module's name. Return None if the target has to provide it."""
+        found = self._top_level(module.partition(".")[0], path)
+        # A script's directory is on the path only if it is run. So when models/timm.py imports
+        # timm, or a file beside it imports timm.layers, that file is not what is meant.
+        is_single_file = found and found.file and not found.directories
+        if found and is_single_file and (found.file == importer or "." in module):
+            return None
+        return found
+
+    def _top_level(self, name: str, path: SearchPath) -> Module | None:
         first = self.submodule(path.first, name)
-        if first and first.file and first.file == importer:
-            first = None  # a file such as models/timm.py does not mean itself
         if first and not _is_namespace(first):
             return first
         installed = self._locate(name)
@@ -75,7 +82,7 @@ class ModuleFinder:
         if installed.is_found and not installed.is_namespace:
             return None
         found = self.submodule((*path.first, *path.last), name)
-        if found is None or (found.file and found.file == importer):
+        if found is None:
             return None
         # A directory without Python files, such as one of logs, is not what the code means.
         is_empty = _is_namespace(found) and not any(map(self._has_code, found.directories))

@@ -66,15 +66,15 @@ class ImportGraph:
         self._finder = finder
         self._roots = tuple(roots)
         self._path = SearchPath(self._roots)  # of the program that is being followed
+        self._paths_of_guarded: dict[str, SearchPath] = {}  # for files behind a guarded import
 
     def add_entry_module(self, module: str) -> None:
         """Follow `import module`, as run from the project's root."""
         node = self.entry_points[module] = Node()
         self._path = SearchPath(self._roots)
-        top_level, *rest = module.split(".")
-        found = self._finder.top_level(top_level, self._path, importer=None)
+        found = self._finder.top_level(module, self._path, importer=None)
         if found:
-            self._run(self._descend(node, found, rest))
+            self._run(self._descend(node, found, module.split(".")[1:]))
 
     def add_entry_script(self, file: str) -> None:
         """Follow `python file`."""
@@ -108,7 +108,8 @@ class ImportGraph:
         while above_package != self._project.root and is_package(above_package):
             above_package = os.path.dirname(above_package)
         # A file in a package is imported as its member, or less often run as a script.
-        self._path = SearchPath((above_package, *self._roots), (directory,))
+        own_path = SearchPath((above_package, *self._roots), (directory,))
+        self._path = self._paths_of_guarded.get(file, own_path)
         self._run(iter([file]))
 
     def _run(self, files: Iterator[str]) -> None:
@@ -152,15 +153,20 @@ class ImportGraph:
         elif parts[0] in _NOT_LIBRARIES:
             return
         else:
-            found = self._finder.top_level(parts.pop(0), self._path, importer=file)
+            found = self._finder.top_level(statement.module, self._path, importer=file)
             if found is None:
                 origin = self._project.origin(file, statement.line)
                 self._add_use(node, Use(imported, origin, statement.guard))
                 return
             start = found
-        if statement.guard is not Guard.NONE:
-            return
+            del parts[0]
         module = self._find_below(start, parts)
+        if statement.guard is not Guard.NONE:
+            member = self._finder.submodule(module.directories, statement.name) if module else None
+            for guarded in (module, member):
+                if guarded and guarded.file:
+                    self._paths_of_guarded.setdefault(guarded.file, self._path)
+            return
         yield from self._descend(node, start, parts)
         if module is None:
             node.missing.append(

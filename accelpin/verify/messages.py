@@ -141,7 +141,8 @@ class Messages:
             hint += f"; see the documentation of {subject}, or run `accelpin doctor`"
             return _error(Code.MISSING_MODULE, message, [], hint)
         if not self._not_installed:
-            hint = f"if you need this code, {hint}"
+            if failure.entry_point is None:
+                hint = f"if you need this code, {hint}"
             return note(Code.UNDECLARED_IMPORT, message, hint=hint)
         # A distribution's name does not tell which modules it has.
         names = join_first(list(self._not_installed))

@@ -51,6 +51,7 @@ class _Process:
         self.worker = worker
         self.is_fresh = True  # it has imported nothing
         self.is_tainted = False  # by a failed import, or by the project's own code
+        self.lacks_earlier_imports = False
 
 
 class ImportRunner:
@@ -65,6 +66,7 @@ class ImportRunner:
         self._locations: dict[str, Location] = {}
         self._results: dict[ImportedName, Traceback | None] = {}
         self._confirmed: set[tuple[object, ...]] = set()
+        self._conflicting: set[str] = set()  # top-level modules that import only by themselves
         self._fatal_files: dict[str, Traceback] = {}  # importing one of these ends the process
 
     def search_path(self) -> list[Path]:
@@ -127,11 +129,12 @@ class ImportRunner:
                 self._spare.worker.close()
             self._spare = _Process(self._start_worker(None))
         alone = self._attempt(self._spare, imported)
-        if alone and alone.cause == failure.cause:
+        if alone and alone.cause == failure.cause and not self._shared.lacks_earlier_imports:
             return alone
         self._shared.worker.close()
         if alone is None:
             self._shared = self._spare
+            self._shared.lacks_earlier_imports = True
             self._spare = None
             return None
         # It may depend on an earlier import, as an extension of torch depends on torch.
@@ -139,12 +142,17 @@ class ImportRunner:
         return self._attempt(self._shared, imported)
 
     def _process_with_earlier_imports(self) -> _Process:
-        process = _Process(self._start_worker(None))
-        for imported, failure in self._results.items():
-            if failure is None and not imported.name and self._attempt(process, imported):
-                process.worker.close()
-                return _Process(self._start_worker(None))
-        return process
+        """Start a process and repeat the imports that worked, except those that conflict."""
+        while True:
+            process = _Process(self._start_worker(None))
+            for imported, failure in self._results.items():
+                is_skipped = failure or imported.name or imported.top_level in self._conflicting
+                if not is_skipped and self._attempt(process, imported):
+                    self._conflicting.add(imported.top_level)
+                    process.worker.close()
+                    break
+            else:
+                return process
 
     def _accept(self, failure: Traceback) -> None:
         self._confirmed.add(failure.cause)

@@ -13,6 +13,7 @@ import os
 import re
 import sys
 import warnings
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,9 +25,9 @@ FUNCTION = "function"
 TRY = "try"
 _WEAKEST_FIRST = (NONE, MAIN, CONDITION, FUNCTION, TRY)
 
-_CUDA_WORD = re.compile(rb"cuda|nccl")
 _CUDA_STRING = re.compile(r"(cuda|nccl)(:[\w{}%:,]*)?")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_SIMPLE_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return)
 _LONGEST_PATH = 4096
 _PATH_METHODS = ("sys.path.append", "sys.path.insert", "sys.path.extend", "site.addsitedir")
 _SAME_PATH = ("str", "fspath", "abspath", "realpath", "normpath", "resolve", "absolute", "as_posix")
@@ -58,17 +59,30 @@ def _is_main_test(test: ast.expr) -> bool:
     return sides == {"__name__", "__main__"}
 
 
-def _first_cuda_use(tree: ast.AST) -> tuple[int, str] | None:
+def _first_cuda_use(tree: ast.AST, data: bytes) -> tuple[int, str] | None:
     """Find the first use of cuda or nccl as a device or a backend. Comments do not count."""
+    numbered = enumerate(data.splitlines(), start=1)
+    lines = [number for number, line in numbered if b"cuda" in line or b"nccl" in line]
     uses = []
-    for node in ast.walk(tree):
+    pending = [tree] if lines else []
+    while pending:
+        node = pending.pop()
         if isinstance(node, ast.Attribute) and node.attr in ("cuda", "nccl"):
             uses.append((node.end_lineno or node.lineno, node.attr))
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             match = _CUDA_STRING.fullmatch(node.value)
             if match:
                 uses.append((node.lineno, match[1]))
+        pending += (child for child in ast.iter_child_nodes(node) if _may_span(child, lines))
     return min(uses, default=None)
+
+
+def _may_span(node: ast.AST, lines: Sequence[int]) -> bool:
+    """Say whether a node can include one of some sorted lines. To visit every node is slow."""
+    if not isinstance(node, (ast.stmt, ast.expr)) or getattr(node, "decorator_list", None):
+        return True  # decorators come before a definition's first line
+    position = bisect_left(lines, node.lineno)
+    return position < len(lines) and lines[position] <= (node.end_lineno or node.lineno)
 
 
 class _Paths:
@@ -172,7 +186,8 @@ class _Scanner:
                 self._find_patches(node)
                 if not in_function:
                     self._run_at_import(node, guard)
-                self._nested_blocks(node, guard, in_function)
+                if not isinstance(node, _SIMPLE_STATEMENTS):
+                    self._nested_blocks(node, guard, in_function)
 
     def _nested_blocks(self, node: ast.AST, guard: str, in_function: bool) -> None:
         body = getattr(node, "body", [])
@@ -242,13 +257,14 @@ class _Scanner:
                     patched.append(_literal(target.slice) if is_module else None)
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and node.value.args:
             call = node.value
-            owner = self._qualified(call.args[0])
-            if _dotted(call.func) == "setattr" and owner and len(call.args) > 1:
-                patched.append(f"{owner}.{_literal(call.args[1]) or '*'}")
+            if _dotted(call.func) == "setattr" and len(call.args) > 1:
+                owner = self._qualified(call.args[0])
+                patched.append(f"{owner}.{_literal(call.args[1]) or '*'}" if owner else None)
             elif self._qualified(call.func) == "sys.modules.setdefault":
                 patched.append(_literal(call.args[0]))
-        line = getattr(node, "lineno", 0)
-        self._patches += [(line, name) for name in patched if name and isinstance(name, str)]
+        for name in patched:
+            if name and isinstance(name, str):
+                self._patches.append((getattr(node, "lineno", 0), name))
 
     def _run_at_import(self, node: ast.AST, guard: str) -> None:
         """Look at a statement outside any function, but not at the blocks in it."""
@@ -266,7 +282,7 @@ class _Scanner:
                     self._attributes.append((child.lineno, dotted))
             elif isinstance(child, ast.Name):
                 self._bind(child.id, child)
-            elif not isinstance(child, ast.Lambda):
+            elif not isinstance(child, (ast.Constant, ast.Lambda)):
                 if isinstance(child, ast.Call):
                     self._call(child, guard if is_certain else _stronger(guard, CONDITION))
                 always = self._always_evaluated(child)
@@ -337,8 +353,7 @@ def _scan(file: str) -> dict[str, Any]:
         with open(file, "rb") as stream:
             data = stream.read()
         tree = ast.parse(data)
-        cuda = _first_cuda_use(tree) if _CUDA_WORD.search(data) else None
-        return {**_Scanner(file).scan(tree), "cuda": cuda}
+        return {**_Scanner(file).scan(tree), "cuda": _first_cuda_use(tree, data)}
     except SyntaxError as exc:
         return {"syntax_error": exc.msg, "line": exc.lineno}
     except ValueError as exc:  # before Python 3.12, for a null byte

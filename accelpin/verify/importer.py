@@ -84,10 +84,13 @@ def _read_attribute(module: str, path: str) -> None:
             value = getattr(value, name)
         except AttributeError:
             # Any other import in the program can make a submodule an attribute.
-            is_package = hasattr(value, "__path__")
-            if is_package and importlib.util.find_spec(f"{value.__name__}.{name}"):
-                return
-            raise
+            submodule = f"{value.__name__}.{name}"
+            if not (hasattr(value, "__path__") and importlib.util.find_spec(submodule)):
+                raise
+            try:
+                value = importlib.import_module(submodule)
+            except Exception:
+                return  # the line that imports it has the finding
 
 
 def _missing(exc: BaseException) -> tuple[str | None, str | None]:
@@ -101,6 +104,11 @@ def _missing(exc: BaseException) -> tuple[str | None, str | None]:
         owner = getattr(exc, "obj", None)
         if isinstance(owner, ModuleType) and "partially initialized" not in _text(exc):
             return owner.__name__, exc.name
+    if isinstance(exc, AttributeError) and exc.__traceback__:
+        # A module's own __getattr__ can use any words.
+        frame, _ = list(traceback.walk_tb(exc.__traceback__))[-1]
+        if getattr(frame.f_globals.get("__getattr__"), "__code__", None) is frame.f_code:
+            return frame.f_globals["__name__"], str(frame.f_locals[frame.f_code.co_varnames[0]])
     return None, None
 
 

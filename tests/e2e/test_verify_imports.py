@@ -122,6 +122,14 @@ def test_a_failed_import_hides_no_other_failure(project):
     assert project.summary() == ["run.py:1 error import-failed", "run.py:2 error import-failed"]
 
 
+def test_a_missing_attribute_is_still_found_after_a_failed_import(project):
+    project.have("bad 1", "bad", "raise RuntimeError")
+    project.have("good 1", "good", sub="")
+    project.write({"run.py": "import bad\nfrom good import sub\nsub.gone"})
+
+    assert project.summary() == ["run.py:1 error import-failed", "run.py:3 error missing-name"]
+
+
 def test_packages_that_conflict_in_separate_scripts(project):
     project.have("one 1", "one")
     project.have("two 1", "two", "import sys\nassert 'one' not in sys.modules")
@@ -160,6 +168,16 @@ def test_the_cause_behind_a_lazy_module(project):
     assert (finding["code"], finding["package"]) == ("denied-import", "lazy-dist")
     assert finding["message"].startswith("lazy-dist 1 imports flash_attn, which is not installed")
     assert "accelpin setup --shims" in finding["hint"]
+
+
+def test_a_module_that_explains_its_own_missing_names(project):
+    explain = "def __getattr__(name):\n    raise AttributeError('It was removed.')"
+    project.have("new-dist 2", "new", explain)
+    project.write({"run.py": "import new\nnew.old"})
+
+    (finding,) = project.findings()
+
+    assert finding["message"].startswith("new-dist 2 has no new.old\n")
 
 
 def test_a_distribution_without_a_record(project, world):

@@ -56,9 +56,11 @@ def denial_of_module(policy: Policy, module: str) -> DenyRule | None:
 def denied_module_fix(policy: Policy, module: str, denial: DenyRule) -> str:
     """Say what to do when code imports the module of a denied package."""
     top_level = module.partition(".")[0]
-    if denial.build is None:
-        # Only another platform's build is of no use here. Any other denied package will import.
-        name = canonicalize_name(top_level)
+    name = canonicalize_name(top_level)
+    is_other_build = denial.build or any(
+        rule.build and name in rule.names for rule in policy.rules.denied
+    )
+    if not is_other_build:  # --allow would not help with another platform's build
         command = f"to install it anyway, run: accelpin install --allow {name} {name}"
         return f"{command} ({denial.lacks})" if denial.lacks else command
     known = diagnose(policy, f"No module named '{top_level}'")

@@ -18,7 +18,7 @@ from accelpin.models.findings import Code, Finding, Origin, Severity, error
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.text import decode
 from accelpin.models.values import entity, frozen
-from accelpin.policy.suppressions import Suppressions, weighed
+from accelpin.policy.suppressions import Suppressions, apply_severities
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, open_session
 from accelpin.verify import runner, sources
@@ -160,7 +160,7 @@ class _Verification:
         settings = self._session.layers.settings
         honoured = not settings.rules_file if settings.excuses is None else settings.excuses
         suppressions = Suppressions(texts, honoured)
-        findings = list(weighed(suppressions.applied(findings), settings.severity))
+        findings = list(apply_severities(suppressions.applied(findings), settings.severity))
         needed = [use for file in reached for use in graph.nodes[file].uses]
         return VerifyResult(
             findings=tuple(sorted(findings, key=lambda f: _SEVERITY_ORDER.index(f.severity))),

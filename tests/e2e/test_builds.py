@@ -69,7 +69,7 @@ def test_no_isolation_in_a_fresh_environment(musa):
     checked = musa.install(
         "--no-build-isolation --check-build-dependencies --force-reinstall ext", 3
     )
-    assert "needs torch==2.1, which is not installed" in checked.err
+    assert "requires torch==2.1, which is not installed" in checked.err
 
 
 def test_another_undeclared_import_names_the_way(world):

@@ -62,7 +62,7 @@ def test_what_is_installed_and_what_is_locked(musa):
     assert musa.run("explain torch").out.startswith(f"{TORCH} is installed, and stays")
     said = musa.run("explain torch-musa -r pylock.toml").out
     assert (
-        "  the request asks for app\n    app 1.0 needs torch\n"
-        f"      {TORCH} needs torch-musa" in said
+        "  the request asks for app\n    app 1.0 requires torch\n"
+        f"      {TORCH} requires torch-musa" in said
     )
     assert "accelpin installed it from musa: VENDOR/files/torch_musa-" in said

@@ -180,7 +180,10 @@ def test_another_machine_and_several_platforms(project):
     assert versions(project, "pylock.ascend.toml")["torch-npu"] == "2.7.1.post8"
     project.run("lock --check -r r.in -o pylock.ascend.toml")
     assert "does not fit Python" in project.install("-r pylock.musa.toml", 1).err
-    assert "its own" in project.run("lock --accel musa --accel ascend --sdk 5.2.0 app", 2).err
+    assert (
+        "one for each platform"
+        in project.run("lock --accel musa --accel ascend --sdk 5.2.0 app", 2).err
+    )
 
 
 def test_no_lock_is_written_if_one_platform_fails(project):

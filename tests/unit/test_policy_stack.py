@@ -224,9 +224,9 @@ def test_of_two_packages_with_the_same_files_the_one_on_disk_counts(winner, lose
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({"displaced": record("musa", "musa")}, True),
-        ({"displaced": record("musa", "musa"), "installer": "conda"}, False),
-        ({"displaced": record("musa", "public")}, False),
+        ({"previous_record": record("musa", "musa")}, True),
+        ({"previous_record": record("musa", "musa"), "installer": "conda"}, False),
+        ({"previous_record": record("musa", "public")}, False),
         ({}, False),
     ],
 )

@@ -32,7 +32,7 @@ def test_the_whole_report(project):
 
     assert result.out == (
         "note[cuda-code]: project/demo/app.py:2: this file uses cuda\n"
-        "  hint: code written for CUDA still needs its device set to cpu,"
+        "  hint: code written for CUDA still needs must use cpu and gloo,"
         " and gloo in place of nccl\n"
         "note[undeclared-import]: project/demo/app.py:1: this code imports gradio,"
         " which no installed package provides\n"
@@ -248,7 +248,7 @@ def test_an_import_that_fails_in_the_projects_own_code(project):
 
     assert (other["file"], other["severity"]) == ("project/other.py", "warning")
     assert (finding["file"], finding["line"], finding["package"]) == ("project/a/model.py", 3, None)
-    assert "its device set to cpu" in finding["hint"]
+    assert "must use cpu and gloo" in finding["hint"]
 
 
 @pytest.mark.parametrize(

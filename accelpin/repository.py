@@ -12,7 +12,7 @@ from packaging.utils import NormalizedName, parse_wheel_filename
 
 from accelpin.build.source_tree import SourceTrees, kind_of, split_revision
 from accelpin.concurrency import Workers
-from accelpin.config.indexes import PublicSources, public_sources
+from accelpin.config.indexes import PublicSources, public_sources, with_index_urls
 from accelpin.index.links import hash_in
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader, damaged
@@ -56,14 +56,10 @@ def open_repository(
 
     Its `problem` prefers the `locked` versions. Without `may_build`, no project code is run.
     """
-    options = session.options
-    given = [option for option in options.finder if option.name != "index-url"]
-    if index_url := session.layers.settings.index_url:
-        given.append(index_url)
     sources = public_sources(
         session.policy,
-        configured=options.configured_finder,
-        given=given,
+        configured=session.options.configured_finder,
+        given=given_options(session),
         in_files=request.options,
         cache=session.cache,
         environ=session.runtime.environ,
@@ -78,6 +74,11 @@ def open_repository(
     )
     session.cleanup.callback(repository.close)
     return repository
+
+
+def given_options(session: Session) -> list[Option]:
+    """Return the options on indexes and versions from the command line and accelpin's settings."""
+    return with_index_urls(session.policy, session.options.finder, session.layers.index_urls())
 
 
 def open_client(session: Session, file_options: Sequence[Option] = ()) -> NetworkClient:

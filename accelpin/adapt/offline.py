@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import NormalizedName, canonicalize_name, is_normalized_name
+from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.adapt.changes import Changes, import_will_fail
 from accelpin.adapt.nearest_row import move_to_nearest_row, relax_to_limits
-from accelpin.models.filenames import parse_version
 from accelpin.models.findings import COMMAND_LINE, Code
 from accelpin.models.metadata import marker_applies
 from accelpin.models.requirements import (
@@ -45,7 +43,11 @@ class _Rewrite:
 class Adapter:
     """Rewrites requests, and collects what it has done in `changes`."""
 
-    def __init__(self, policy: Policy, sdk: str | None, environment: Environment) -> None:
+    def __init__(
+        self, policy: Policy, sdk: str | None, environment: Environment, edits_files: bool = False
+    ) -> None:
+        """With `edits_files`, the changes are for --fix, so conda keeps what it may install."""
+        self._edits_files = edits_files
         self._policy = policy
         self._sdk = sdk
         self._environment = environment
@@ -53,9 +55,10 @@ class Adapter:
 
     def request(self, request: Request) -> Request:
         """Return the request with each line that the rules reject replaced or removed."""
+        if request.conda:
+            request = self._adapt_conda_lines(request)
         checker = self._checker_for(request)
         corrected = [self._correct(malformed) for malformed in request.malformed]
-        self._skip_conda_lines(checker, request.conda)
 
         # Two includes or extras can lead to the same line, which must be changed only once.
         lines = list(dict.fromkeys((*request.requirements, *filter(None, corrected))))
@@ -73,10 +76,23 @@ class Adapter:
             request,
             requirements=tuple(filter(None, requirements)),
             constraints=tuple(filter(None, constraints)),
-            options=self._without_foreign_indexes(request.options),
+            options=self.ignore_foreign_indexes(request.options),
             findings=tuple(finding for finding in request.findings if finding not in fixed),
             malformed=(),
         )
+
+    def ignore_foreign_indexes(self, options: Iterable[Option]) -> tuple[Option, ...]:
+        """Record each index for another platform as skipped, and return the other options."""
+        kept = []
+        for option in options:
+            _, findings = filter_index_options(self._policy, [option], strict=True)
+            if any(finding.is_error for finding in findings):
+                text = f"--{option.name} {option.value}"
+                why = "this index is for another platform"
+                self.changes.add(Change(option.origin, package=None, old=text, new=None, why=why))
+            else:
+                kept.append(option)
+        return tuple(kept)
 
     def without_stack_hashes(self, request: Request) -> Request:
         """Remove the hashes of stack packages: in a file made for CUDA, they are other files'."""
@@ -100,6 +116,10 @@ class Adapter:
         lines = [line for line in all_lines if line.name and self._applies(line)]
         relax_to_limits(checker, lines, self.changes)
         move_to_nearest_row(checker, lines, self.changes, pin=move)
+        if move and request.conda:
+            from accelpin.adapt import conda
+
+            conda.move_python(self._policy, self._sdk, request, self.changes)
 
     def _checker_for(self, request: Request) -> RequirementChecker:
         return RequirementChecker(
@@ -124,66 +144,30 @@ class Adapter:
         self.changes.record(line, new, why)
         return new
 
-    def _without_foreign_indexes(self, options: Iterable[Option]) -> tuple[Option, ...]:
-        kept = []
-        for option in options:
-            _, findings = filter_index_options(self._policy, [option], strict=True)
-            if any(finding.is_error for finding in findings):
-                text = f"--{option.name} {option.value}"
-                why = "this index is for another platform"
-                self.changes.add(Change(option.origin, package=None, old=text, new=None, why=why))
-            else:
-                kept.append(option)
-        return tuple(kept)
+    def _adapt_conda_lines(self, request: Request) -> Request:
+        """Return the request with conda's packages as requirements, where the rules know them."""
+        from accelpin.adapt import conda  # most requests have no conda notation
 
-    def _skip_conda_lines(self, checker: RequirementChecker, lines: Sequence[CondaLine]) -> None:
-        """Record conda's packages and channels for other platforms as skipped."""
-        for line in lines:
-            for finding in checker.request(Request(conda=(line,))):
-                if finding.code in (Code.DENIED_PACKAGE, Code.FOREIGN_INDEX):
-                    package = finding.package or line.text
-                    self.changes.add(
-                        Change(line.origin, package, old=line.text, new=None, why=finding.message)
-                    )
+        if self._edits_files:
+            return conda.for_fix(self._policy, request, self.changes)
+        return conda.for_install(self._policy, request, self.changes, self._environment.installed)
 
     def _correct(self, malformed: MalformedRequirement) -> RequirementLine | None:
         """Return the line in pip's syntax, or None if it is not a Python package."""
         meant = malformed.meant
-        line = self._from_conda(meant) if isinstance(meant, CondaLine) else meant
-        why = (
-            "it is not valid in pip's syntax" if line else "it is a conda package, not a Python one"
-        )
+        if isinstance(meant, CondaLine):
+            from accelpin.adapt import conda
+
+            return conda.for_requirements_file(self._policy, meant, self.changes)
         change = Change(
             origin=malformed.origin,
-            package=line.name if line else meant.name,
+            package=meant.name,
             old=malformed.text,
-            new=line.text if line else None,
-            why=why,
+            new=meant.text,
+            why="it is not valid in pip's syntax",
         )
         self.changes.add(change)
-        return line
-
-    def _from_conda(self, line: CondaLine) -> RequirementLine | None:
-        rules = self._policy.rules
-        name = rules.conda.renames.get(line.name) or canonicalize_name(line.name)
-        if line.name in rules.conda.own or not is_normalized_name(name):
-            return None
-        if any(line.name in build.conda_packages for build in rules.builds):
-            return None
-        # The build string of a Python package contains "py": py38_0, pyhd8ed1ab_0, pypi_0.
-        if line.build and "py" not in line.build:
-            return None
-
-        version = parse_version(line.version.lstrip("=").removesuffix(".*"))
-        if version is None:
-            pin = ""
-        elif not line.build and len(version.release) < 3:
-            pin = f"=={version.base_version}.*"  # conda's numpy=1.21 means any 1.21.x
-        else:
-            pin = f"=={version}"
-        return RequirementLine(
-            name, f"{name}{pin}", line.origin, specifier=SpecifierSet(pin), guessed=True
-        )
+        return meant
 
     def _adapt_line(
         self,

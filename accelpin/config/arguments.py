@@ -85,7 +85,7 @@ class Parser(argparse.ArgumentParser):
         raise UsageError(error(Code.USAGE, message, hint=f"see {self.prog} --help"))
 
 
-class _Record(argparse.Action):
+class RecordOption(argparse.Action):
     """Keeps every option in the order given."""
 
     def __call__(
@@ -127,7 +127,7 @@ def parse_arguments(name: str, words: Sequence[str], with_help: bool = False) ->
 
 def _argparse_settings(spec: OptionSpec) -> dict[str, Any]:
     return {
-        "action": _Record,
+        "action": RecordOption,
         "const": spec.name,
         "nargs": None if spec.value else 0,
         "metavar": spec.value or None,

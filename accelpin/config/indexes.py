@@ -30,6 +30,26 @@ class PublicSources:
     given: tuple[Option, ...]  # the indexes in use that do not come from pip's settings
 
 
+def with_index_urls(
+    policy: Policy, command_line: Sequence[Option], of_layers: Sequence[Option]
+) -> list[Option]:
+    """Return the command line's options with the --index-url that applies. The last one wins.
+
+    One that accelpin leaves out, such as PyTorch's CUDA index, must not cancel the user's mirror.
+    So the result also has the earlier ones, back to the last that can be used.
+    """
+    given = [option for option in command_line if option.name == "index-url"]
+    index_urls = list(of_layers)
+    index_urls[-1:-1] = given[:-1]  # the highest layer has only the command line's last one
+    selected: list[Option] = []
+    for option in reversed(index_urls):
+        selected.insert(0, option)
+        usable, _ = filter_index_options(policy, [option], strict=True, explicit=True)
+        if usable:
+            break
+    return [*(option for option in command_line if option.name != "index-url"), *selected]
+
+
 def public_sources(
     policy: Policy,
     *,
@@ -46,13 +66,13 @@ def public_sources(
     before_files = Indexes().then([*from_settings, *from_user], resets=False)
     final = before_files.then(from_files, resets=True)
 
-    public = []
+    indexes = []
     primary = []
     if not final.disabled:
-        public.append(_main_index(final, cache, environ))
-        public += [_location(option, IndexLayout.INDEX, extra=True) for option in final.extra]
+        indexes = _in_search_order(final, _main_index(final, cache, environ), configured)
         primary.append(_main_index(before_files, cache, environ))
-    public += [_location(option, IndexLayout.LINKS, extra=True) for option in final.links]
+    links = [_location(option, IndexLayout.LINKS, extra=True) for option in final.links]
+    public = [*links, *indexes] if final.first_only else [*indexes, *links]
     in_use = (final.primary, *final.extra, *final.links)
     return PublicSources(
         public=Source(PUBLIC, tuple(dict.fromkeys(public))),
@@ -61,6 +81,19 @@ def public_sources(
         findings=(*settings_findings, *user_findings, *file_findings, *final.findings),
         given=tuple(option for option in in_use if option and option not in configured),
     )
+
+
+def _in_search_order(
+    indexes: Indexes, main: IndexLocation, configured: Sequence[Option]
+) -> list[IndexLocation]:
+    """pip merges all indexes. uv asks the extra ones first, and stops where it finds a package."""
+    if not indexes.first_only:
+        return [main, *(_location(o, IndexLayout.INDEX, extra=True) for o in indexes.extra)]
+    locations = []
+    for option in sorted(indexes.extra, key=lambda option: option in configured):
+        location = _location(option, IndexLayout.INDEX, extra=True)
+        locations.append(replace(location, exclusive=True))
+    return [*locations, main]
 
 
 def _screen_pip_settings(

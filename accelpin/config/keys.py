@@ -16,6 +16,10 @@ from accelpin.models.values import frozen
 _SEVERITIES = [severity.value for severity in Severity]
 # The keys of every rule that is about package names.
 _NAMED: dict[str, Reader] = {"names": name_patterns, "reason": read.text, "build": read.text}
+_CONDA: dict[str, Reader] = {
+    "renames": read.mapping(read.text, read.package_name),
+    **dict.fromkeys(("same", "own", "needs-torch", "channels"), read.words),
+}
 # The keys that any rule may have.
 GROUNDS: dict[str, Reader] = {
     "evidence": read.text,
@@ -70,11 +74,8 @@ KINDS = {
         },
         single=True,
     ),
-    "conda": RuleKind(
-        model.CondaRule,
-        {"renames": read.mapping(read.text, read.package_name), "own": read.patterns},
-        single=True,
-    ),
+    "conda": RuleKind(model.CondaRule, _CONDA, single=True),
+    "conda-names": RuleKind(model.CondaRule, _CONDA),
     "sdk-version": RuleKind(
         model.VersionRule,
         {

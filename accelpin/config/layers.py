@@ -29,7 +29,6 @@ class Settings:
     """The value of each simple setting, from the highest layer that has one."""
 
     python: tuple[str, str] | None  # the interpreter, and where it was set
-    index_url: Option | None
     cache_dir: str | None
     rules_file: str | None
     severity: Mapping[str, str]
@@ -86,13 +85,8 @@ class Layers:
     @cached_property
     def settings(self) -> Settings:
         """The simple settings, typed."""
-        index_url = None
-        if found := self.setting("index-url"):
-            url, where = found
-            index_url = Option("index-url", url, Origin(where))
         return Settings(
             python=self.setting("python"),
-            index_url=index_url,
             cache_dir=self.value("cache-dir"),
             rules_file=self.value("rules"),
             severity=self.table("severity"),
@@ -110,6 +104,13 @@ class Layers:
         if not documents:
             return None
         return documents[-1].settings[key], _where(documents[-1], key)
+
+    def index_urls(self) -> list[Option]:
+        """Return the index-url of each layer that has one, lowest layer first."""
+        return [
+            Option("index-url", doc.settings["index-url"], Origin(_where(doc, "index-url")))
+            for doc in self._documents_with("index-url")
+        ]
 
     def value(self, key: str) -> Any:
         """Return a setting's value from the highest layer that has one, or None."""

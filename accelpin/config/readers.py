@@ -80,6 +80,11 @@ def patterns(value: Any) -> Patterns:
     return Patterns(many(text)(value))
 
 
+def words(value: Any) -> Patterns:
+    """Read shell-style patterns. One string may hold many, separated by white space."""
+    return Patterns(tuple(" ".join(many(text)(value)).split()))
+
+
 def regex(value: Any) -> re.Pattern[str]:
     """Read a regular expression that has a group."""
     pattern = re.compile(text(value), re.MULTILINE)

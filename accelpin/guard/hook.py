@@ -14,15 +14,19 @@ HANDOVER = "ACCELPIN_HANDOVER"  # the arguments, which may contain a password th
 
 FORMAT = 1  # of guard.json
 _PIP_INSTALL_MODULE = "pip._internal.commands.install"
-_UV_TO_PIP_OPTIONS = {
-    "-p": "--python",
-    "--default-index": "--index-url",
-    "--index": "--extra-index-url",
-    "--reinstall": "--force-reinstall",
-    "--no-cache": "--no-cache-dir",
-}
-_UV_IGNORED_FLAGS = ("--system", "--no-progress", "--no-config", "--compile-bytecode")
-_UV_IGNORED_WITH_VALUE = ("--index-strategy", "--torch-backend", "--link-mode")
+# The options that uv accepts before its subcommand, and that take a value.
+_UV_OPTIONS_WITH_VALUE = (
+    "--allow-insecure-host",
+    "--cache-dir",
+    "--cert",
+    "--color",
+    "--config-file",
+    "--directory",
+    "--preview-features",
+    "--project",
+    "--python-preference",
+    "--trusted-host",
+)
 
 
 def _read_settings() -> "dict[str, list[str]]":
@@ -34,8 +38,8 @@ def _read_settings() -> "dict[str, list[str]]":
         return dict(json.load(stream))
 
 
-def hand_over(arguments: "list[str]") -> int:
-    """Run `accelpin install` with the guard's options and these arguments. Return its status."""
+def hand_over(name: str, arguments: "list[str]") -> int:
+    """Run an accelpin command with the guard's options and these arguments. Return its status."""
     import json
     import subprocess
 
@@ -53,9 +57,10 @@ def hand_over(arguments: "list[str]") -> int:
             f"  {pth_file} to turn the guard off; or set {SWITCH}=off for one command\n"
         )
         return 3
-    environ = {**os.environ, HANDOVER: json.dumps(["install", *options, *arguments])}
+    environ = {**os.environ, HANDOVER: json.dumps([name, *options, *arguments])}
     sys.stdout.flush()
-    process = subprocess.Popen(command, env=environ)
+    # An argument may name an open file, as `-r <(COMMAND)` does.
+    process = subprocess.Popen(command, env=environ, close_fds=False)
     while True:
         try:
             return process.wait()
@@ -63,17 +68,28 @@ def hand_over(arguments: "list[str]") -> int:
             continue  # accelpin has received the interrupt too, and needs time to roll back
 
 
+def _end_of_options(arguments: "list[str]") -> int:
+    return arguments.index("--") if "--" in arguments else len(arguments)
+
+
+def _wants_help(arguments: "list[str]") -> bool:
+    options = arguments[: _end_of_options(arguments)]
+    return "-h" in options or "--help" in options
+
+
 def _patch_install_command(module: object) -> None:
     command = vars(module)["InstallCommand"]
     original_main = command.main
 
     def main(self: object, arguments: "list[str]") -> int:
-        wants_help = "-h" in arguments or "--help" in arguments
+        end = _end_of_options(arguments)
         # Commands such as `pip wheel` run `pip install` to fill their own build environment.
         is_build_environment = any("pip-build-env-" in argument for argument in arguments)
-        if wants_help or is_build_environment or os.environ.get(SWITCH) == "off":
+        if _wants_help(arguments) or is_build_environment or os.environ.get(SWITCH) == "off":
             return int(original_main(self, arguments))
-        return hand_over([*arguments, "--python", sys.executable])
+        return hand_over(
+            "install", [*arguments[:end], "--python", sys.executable, *arguments[end:]]
+        )
 
     command.main = main
 
@@ -114,26 +130,23 @@ class _Loader:
 
 def uv(real_uv: str, arguments: "list[str]") -> int:
     """Run accelpin for `uv pip install`, and the real uv for any other command."""
-    start = arguments.index("pip") if "pip" in arguments else 0
-    global_options = arguments[:start]
-    is_install = arguments[start : start + 2] == ["pip", "install"] and "run" not in global_options
-    if not is_install or os.environ.get(SWITCH) == "off":
+    if uv_install_arguments(arguments) is None or os.environ.get(SWITCH) == "off":
         os.execv(real_uv, [real_uv, *arguments])
-    return hand_over(_translate_uv_options(global_options + arguments[start + 2 :]))
+    return hand_over("run", ["--", "uv", *arguments])
 
 
-def _translate_uv_options(arguments: "list[str]") -> "list[str]":
-    """An unknown option is passed on, so that accelpin refuses it instead of ignoring it."""
-    translated = []
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, equals, value = argument.partition("=")
-        if name in _UV_IGNORED_WITH_VALUE:
-            if not equals:
-                next(remaining, None)  # its value
-        elif name not in _UV_IGNORED_FLAGS:
-            translated.append(_UV_TO_PIP_OPTIONS.get(name, name) + equals + value)
-    return translated
+def uv_install_arguments(arguments: "list[str]") -> "list[str] | None":
+    """Return uv's arguments without `pip install`, or None if they are for another command."""
+    subcommand = ["pip", "install"]
+    others = []
+    is_value = False
+    for argument in arguments:
+        if not subcommand or is_value or argument.startswith("-"):
+            others.append(argument)
+            is_value = argument in _UV_OPTIONS_WITH_VALUE
+        elif argument != subcommand.pop(0):
+            return None
+    return None if subcommand or _wants_help(others) else others
 
 
 if __name__ == "_accelpin_guard":

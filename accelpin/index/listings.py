@@ -40,7 +40,12 @@ class Listings:
         """Return a project's files. A source that cannot be read is an error, never empty."""
 
         def read() -> Listing:
-            pages = (self._page(name, location) for location in source.locations)
+            pages = []
+            for location in source.locations:
+                page = self._page(name, location)
+                pages.append(page)
+                if location.exclusive and name in page:
+                    break
             return listing_of(name, source.name, pages, tag_priority=self._parser.tag_priority)
 
         return self._listings.get((name, source), read)

@@ -25,20 +25,19 @@ _LOOKALIKES = str.maketrans(
         "\u3002": ".",
     }
 )
-_CONDA_SPEC = re.compile(
-    r"""
-    (?:(?P<channel>\S+)::)?
-    (?P<name>[\w.-]+)\s*
-    (?:
-        \[(?:.*build=\W?(?P<bracket_build>[\w.*+]+))?.*\]
-    |
-        (?P<version>(?:[=<>!~]{1,2}\s*)?[^\s=]+(?:\s*[,|]\s*[=<>!~]{0,2}[^\s=]+)*)
-        (?:[=\s]+(?P<build>[\w.*+]+))?
-    )?
-    """,
-    re.ASCII | re.VERBOSE,
+# Not compiled here: most runs meet no conda notation.
+_CONDA_NAME = r"(?a)(?:(?P<channel>\S+)::)?(?P<name>\w[\w.+-]*)(?P<rest>[\s=<>!~].*)?"
+_CONDA_CLAUSE = r"\(*[=<>!~]{0,3}(?:\d+!)?[\w.*+]+\)*"
+_CONDA_VERSION = (
+    rf"(?a)(?P<version>{_CONDA_CLAUSE}(?:[,|]{_CONDA_CLAUSE})*)(?:[= ](?P<build>[\w.*+]+))?"
 )
-_MAX_CONDA_SPEC_LENGTH = 500  # the pattern backtracks, so it is slow on long text
+_CONDA_ARCHIVE = (
+    r"(?a)(?P<channel>\S+)/[\w-]+/(?P<name>[\w.+-]+)-(?P<version>[^-/]+)-(?P<build>[^-/]+)"
+    r"\.(?:conda|tar\.bz2)"
+)
+_CONDA_KEY = r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s,]+))"""
+_CONDA_KEYS_NOT_SUPPORTED = ("when", "extras")  # ignoring these would install something else
+_MAX_CONDA_SPEC_LENGTH = 500  # the patterns backtrack, so they are slow on long text
 
 
 @frozen
@@ -56,20 +55,43 @@ def _misspelled(cause: str, spelling: str, *, is_conda: bool = False) -> Diagnos
 
 
 def parse_conda(text: str, origin: Origin) -> CondaLine | None:
-    """Parse `NAME`, `NAME>=1`, `CHANNEL::NAME=1.0=BUILD` or `NAME 1.0 BUILD`."""
+    """Parse `NAME>=1`, `CHANNEL::NAME=1.0=BUILD`, `NAME 1.0 BUILD`, `NAME[KEY=VALUE]` or a URL."""
     if len(text) >= _MAX_CONDA_SPEC_LENGTH:
         return None
-    match = _CONDA_SPEC.fullmatch(text.strip())
-    if match is None:
+    spec = text.partition("#")[0].strip()
+    archive = re.fullmatch(_CONDA_ARCHIVE, spec)
+    fields = archive.groupdict() if archive else _conda_fields(spec)
+    if fields is None:
         return None
     return CondaLine(
-        name=match["name"].lower(),
+        name=fields["name"].lower(),
         text=text,
         origin=origin,
-        version=match["version"] or "",
-        build=match["build"] or match["bracket_build"] or "",
-        channel=match["channel"] or "",
+        version=fields.get("version", ""),
+        build=fields.get("build", ""),
+        channel=fields.get("channel", ""),
     )
+
+
+def _conda_fields(spec: str) -> dict[str, str] | None:
+    spec, has_brackets, brackets = spec.partition("[")
+    named = re.fullmatch(_CONDA_NAME, spec)
+    if named is None or (has_brackets and not brackets.endswith("]")):
+        return None
+    fields = named.groupdict("")
+    rest = " ".join(fields["rest"].split())
+    rest = re.sub(r"(?<=[=<>!~,|(]) | (?=[=,|)])", "", rest)  # other spaces precede the build
+    if rest:
+        version = re.fullmatch(_CONDA_VERSION, rest)
+        if version is None:
+            return None
+        fields.update(version.groupdict(""))
+    for key, *quoted_or_plain in re.findall(_CONDA_KEY, brackets[:-1]):
+        if key in _CONDA_KEYS_NOT_SUPPORTED:
+            return None
+        if key != "name":  # as in conda
+            fields[key] = "".join(quoted_or_plain).replace(" ", "")
+    return fields
 
 
 def diagnose_syntax(text: str) -> Diagnosis | None:
@@ -79,6 +101,8 @@ def diagnose_syntax(text: str) -> Diagnosis | None:
     if match := re.match(r"(?:python3? -m |[!%])?pip3? install\s+(.*)", text):
         hint = f"write one requirement per line: {match[1]}"
         return Diagnosis("this line is a command", hint, spelling=match[1])
+    if match := re.match(r"[\w./-]+::([\w.-]+)", text):
+        return _misspelled("this is conda's notation", match[1], is_conda=True)
     if match := re.match(r"([\w.-]+)(?:=|\s+)(\d[\w.+!*]*)(?:[=\s]|$)", text):
         return _misspelled("this is conda's notation", f"{match[1]}=={match[2]}", is_conda=True)
     if match := re.fullmatch(r"([\w.-]+)\s*[\^~](\d[\w.]*)", text):

@@ -54,6 +54,7 @@ class _File:
 
     location: str  # a path or URL; what the line names is relative to it
     has_constraints: bool
+    directory: str = ""  # where the paths of its requirements start, if not the working directory
 
 
 class RequestReader:
@@ -123,10 +124,11 @@ class RequestReader:
             else:
                 self._other_indexes.append(item)
 
-    def add_line(self, text: str, origin: Origin) -> None:
-        """Add a line in pip's syntax from a file of another format."""
+    def add_line(self, text: str, origin: Origin, directory: str = "") -> None:
+        """Add a line in pip's syntax from another format, as if pip ran in `directory`."""
+        file = _File(origin.file, has_constraints=False, directory=directory)
         for line in logical_lines([text], self._variables):
-            self._add_logical_line(line, origin, _File(origin.file, has_constraints=False))
+            self._add_logical_line(line, origin, file)
 
     def add_argument(
         self, text: str, editable: bool = False, origin: Origin = COMMAND_LINE
@@ -144,7 +146,13 @@ class RequestReader:
         else:
             self._requirements.append(self._with_markers(requirement))
 
-    def add_file(self, name: str, constraints: bool = False, origin: Origin = COMMAND_LINE) -> None:
+    def add_file(
+        self,
+        name: str,
+        constraints: bool = False,
+        origin: Origin = COMMAND_LINE,
+        directory: str = "",
+    ) -> None:
         """Read a requirements file, given by path or URL, and all that it includes."""
         # No path contains a NUL. With "?" it is reported as missing, where it would raise.
         url = SafeUrl.from_location("?" if "\0" in name else name)
@@ -161,7 +169,7 @@ class RequestReader:
             return
         self.texts[shown] = physical
         self._open_files[identity] = origin
-        file = _File(name, has_constraints=constraints)
+        file = _File(name, has_constraints=constraints, directory=directory)
         for line in logical_lines(physical, self._variables):
             self._add_logical_line(line, Origin(shown, line.number), file)
         del self._open_files[identity]
@@ -220,6 +228,7 @@ class RequestReader:
                     written=split_line(line.written)[0].strip() or line.written,
                     origin=origin,
                     editable=not requirement_text,
+                    directory=file.directory,
                 )
                 self._add_requirement(self._apply_options(requirement, parsed), file)
             else:
@@ -280,7 +289,12 @@ class RequestReader:
     def _add_option(self, option: Option, file: _File) -> None:
         if option.name in _INCLUDE_OPTIONS:
             location = resolve_location(file.location, option.value)
-            self.add_file(location, constraints=option.name == "constraint", origin=option.origin)
+            self.add_file(
+                location,
+                constraints=option.name == "constraint",
+                origin=option.origin,
+                directory=file.directory,
+            )
             return
         if option.name in _PER_REQUIREMENT_OPTIONS:
             message = f"--{option.name} is ignored: its line has no requirement"

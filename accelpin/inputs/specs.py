@@ -40,11 +40,15 @@ class _ParseError(Exception):
 
 
 def parse_requirement(
-    text: str, written: str, origin: Origin, editable: bool = False
+    text: str, written: str, origin: Origin, editable: bool = False, directory: str = ""
 ) -> RequirementLine:
-    """Parse a requirement. `written` is its text with variables unexpanded. Raises UsageError."""
+    """Parse a requirement. `written` is its text with variables unexpanded. Raises UsageError.
+
+    A relative path starts at `directory`, which is the working directory by default.
+    """
     try:
-        line = _parse(text.strip(), RequirementLine(None, written, origin, editable=editable))
+        blank = RequirementLine(None, written, origin, editable=editable)
+        line = _parse(text.strip(), blank, directory)
         if editable:
             _check_editable(line)
     except _ParseError as exc:
@@ -76,7 +80,7 @@ def _check_editable(line: RequirementLine) -> None:
         raise _ParseError("only a directory or a repository can be editable", "remove the -e")
 
 
-def _parse(text: str, line: RequirementLine) -> RequirementLine:
+def _parse(text: str, line: RequirementLine, directory: str) -> RequirementLine:
     """Return `line` with the fields that the text gives."""
     if "\0" in text:
         raise _ParseError("the requirement contains a NUL character")
@@ -88,19 +92,19 @@ def _parse(text: str, line: RequirementLine) -> RequirementLine:
     if marker.strip():
         line = replace(line, marker=_parse_marker(marker.strip()))
     if is_url(body):
-        return _with_url(line, _parse_url(body))
+        return _with_url(line, _parse_url(body, directory))
     match = _PATH_AND_EXTRAS.fullmatch(body)
-    if match and _is_path(match["path"], line.editable):
+    if match and _is_path(match["path"], line.editable, directory):
         extras = (extra.strip() for extra in (match["extras"] or "").split(","))
         line = replace(line, extras=frozenset(extra for extra in extras if extra))
-        return _with_url(line, SafeUrl.from_path(match["path"]))
+        return _with_url(line, SafeUrl.from_path(_join(directory, match["path"])))
     requirement = _parse_named(body)
     return replace(
         line,
         name=canonicalize_name(requirement.name),
         specifier=requirement.specifier,
         extras=frozenset(requirement.extras),
-        url=_parse_url(requirement.url) if requirement.url else None,
+        url=_parse_url(requirement.url, directory) if requirement.url else None,
     )
 
 
@@ -124,22 +128,26 @@ def _parse_named(text: str) -> Requirement:
     return requirement
 
 
-def _parse_url(text: str) -> SafeUrl:
+def _parse_url(text: str, directory: str) -> SafeUrl:
     url = SafeUrl.parse(text)
     try:
         parts = urlsplit(url.address)
     except ValueError:
         raise _ParseError("the URL is malformed") from None
     if url.is_local and not parts.path.startswith("/"):  # relative, as in file:project
-        return replace(SafeUrl.from_path(url.path), fragment=url.fragment)
+        return replace(SafeUrl.from_path(_join(directory, str(url.path))), fragment=url.fragment)
     return url
 
 
-def _is_path(text: str, editable: bool) -> bool:
+def _join(directory: str, path: str) -> str:
+    return os.path.join(directory, os.path.expanduser(path))
+
+
+def _is_path(text: str, editable: bool, directory: str) -> bool:
     """Say whether the text names a project directory or an archive, by pip's rules."""
     if "@" in text and not _looks_like_path(text.partition("@")[0]):
         return False  # NAME @ URL
-    path = os.path.expanduser(text)
+    path = _join(directory, text)
     if (editable or _looks_like_path(text)) and os.path.isdir(path):
         if not any(os.path.isfile(os.path.join(path, name)) for name in _PROJECT_FILES):
             raise _ParseError(
@@ -157,6 +165,8 @@ def _is_path(text: str, editable: bool) -> bool:
         raise _ParseError("the file is not a wheel or an archive", f"to read it, pass -r {text}")
     if re.fullmatch(r"[\w./~ -]+", text):  # other characters suggest a mistyped requirement
         hint = "paths are relative to the working directory, as in pip"
+        if directory:
+            hint = f"this path is relative to {directory}"
         raise _ParseError("there is no such path", hint, Code.MISSING_PATH)
     return False
 

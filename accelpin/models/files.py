@@ -33,6 +33,7 @@ class IndexLocation:
     url: SafeUrl
     layout: IndexLayout
     extra: bool = False  # an addition to the public index, which may lack most projects
+    exclusive: bool = False  # as in uv: if it has a project, the later locations are not asked
 
 
 @frozen

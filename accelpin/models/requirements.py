@@ -74,6 +74,7 @@ class CondaLine:
     version: str = ""
     build: str = ""
     channel: str = ""
+    marker: Marker | None = None  # from a selector
 
 
 @frozen

@@ -230,6 +230,9 @@ class CondaRule(Rule):
 
     renames: Mapping[str, NormalizedName] = field(default_factory=dict)
     own: Patterns = Patterns()
+    same: Patterns = Patterns()
+    needs_torch: Patterns = Patterns()
+    channels: Patterns = Patterns()  # those whose packages are builds of the public projects
 
 
 @frozen
@@ -327,6 +330,7 @@ class Rules:
     stack: StackRule
     detect: DetectRule
     conda: CondaRule
+    conda_names: tuple[CondaRule, ...]
     sdk_version: tuple[VersionRule, ...]
     sources: tuple[SourceRule, ...]
     pinned: tuple[SourceBinding, ...]

@@ -288,7 +288,7 @@ class _FileChecker:
         """With --resolve, the sources say where a pin can move; otherwise the known rows do."""
         from accelpin.adapt.offline import Adapter  # a plain check does not need it
 
-        adapter = Adapter(policy, platform.sdk, EMPTY_ENVIRONMENT)
+        adapter = Adapter(policy, platform.sdk, EMPTY_ENVIRONMENT, edits_files=True)
         request = adapter.request(request)
         is_one_platform = len(self._given_platforms) == 1
         if self._dependencies and is_one_platform:

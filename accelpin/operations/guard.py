@@ -40,7 +40,7 @@ class RunResult:
 
 
 def guard_on(runtime: Runtime, arguments: Arguments) -> GuardResult:
-    arguments = _with_stored(runtime, arguments)
+    arguments = with_stored_options(runtime, arguments)
     # With a session, a wrong option is an error now, and not at the next `pip install`.
     with open_session(runtime, read_options("guard", arguments), Access.CHANGE) as session:
         words = words_to_store(arguments, session.layers, session.platform)
@@ -70,7 +70,7 @@ def guard_status(runtime: Runtime, options: Options) -> GuardResult:
 
 def run_guarded(runtime: Runtime, arguments: Arguments, command: Sequence[str]) -> RunResult:
     """Run a command under the guard, and find the damage that got past it."""
-    arguments = _with_stored(runtime, arguments)
+    arguments = with_stored_options(runtime, arguments)
     with open_session(runtime, read_options("run", arguments), Access.READ) as before:
         known = _stack_problems(before)
         # Always name the platform: what the command installs could suggest another one.
@@ -85,7 +85,8 @@ def run_guarded(runtime: Runtime, arguments: Arguments, command: Sequence[str]) 
     return RunResult(status, tuple(damage))
 
 
-def _with_stored(runtime: Runtime, arguments: Arguments) -> Arguments:
+def with_stored_options(runtime: Runtime, arguments: Arguments) -> Arguments:
+    """Add the options of the target's guard, if that is on."""
     layers = load_layers(read_options("guard", arguments).settings, runtime.environ)
     site = find_interpreter(runtime, layers).site
     try:
@@ -106,7 +107,7 @@ def _stack_problems(session: Session) -> list[Diagnostic]:
 
 def _wait(command: Sequence[str], environ: Mapping[str, str]) -> int:
     try:
-        process = subprocess.Popen(command, env=environ)
+        process = subprocess.Popen(command, env=environ, close_fds=False)  # as a shell does
     except OSError as exc:
         message = f"cannot run {command[0]}: {exc.strerror}"
         raise usage_error(message, "check its name and PATH") from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -47,7 +47,12 @@ class InstallResult:
 
 
 def install(
-    runtime: Runtime, options: Options, *, exact: bool = False, ignore_environment: bool = False
+    runtime: Runtime,
+    options: Options,
+    *,
+    exact: bool = False,
+    ignore_environment: bool = False,
+    resolve: Callable[[Session], Resolved] = resolve_inputs,
 ) -> InstallResult:
     """Install the requirements or the lock.
 
@@ -59,7 +64,7 @@ def install(
         access = Access.IGNORE if ignore_environment else Access.READ
     with open_session(runtime, options, access) as session:
         _check_report_path(session.options.install.report)
-        resolved = resolve_inputs(session)
+        resolved = resolve(session)
         remove = []
         if exact:
             remove = extraneous_packages(

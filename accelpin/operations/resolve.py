@@ -12,7 +12,7 @@ from accelpin.config.options import Options
 from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
 from accelpin.inputs.repository_names import with_denied_names
 from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
-from accelpin.models.findings import Code, Finding, error, note, warning
+from accelpin.models.findings import Code, Finding, error, note
 from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.metadata import marker_applies
 from accelpin.models.plan import Resolution
@@ -21,7 +21,7 @@ from accelpin.models.values import entity
 from accelpin.policy.evaluator import Evaluator
 from accelpin.policy.rejections import Rejection
 from accelpin.reporting.text import count
-from accelpin.repository import IndexRepository, new_reader, open_repository
+from accelpin.repository import IndexRepository, given_options, new_reader, open_repository
 from accelpin.resolution.candidates import supports_python
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
@@ -89,6 +89,7 @@ def resolve_request(
 ) -> Resolved:
     """Resolve, preferring the `locked` versions. Without --adapt, errors say what it would do."""
     adapter = Adapter(session.policy, session.platform.sdk, session.environment)
+    adapter.ignore_foreign_indexes(given_options(session))
     if adapt or session.layers.settings.adapt:
         if not session.options.has("require-hashes"):
             request = adapter.without_stack_hashes(request)
@@ -106,14 +107,16 @@ def _resolve(
     """Resolve even after an index was refused, so that one run reports everything."""
     repository = open_repository(session, request, locked)
     findings = [*request.findings, *repository.sources.findings]
+    if changes is not None:  # they already say that such an index is ignored
+        findings = [finding for finding in findings if finding.code is not Code.FOREIGN_INDEX]
     lines = [line for line in request.requirements if _applies(session, line)]
     missing = list(filter(None, map(missing_path, lines)))
     if missing or any(finding.is_error for finding in request.findings):
         raise UsageError(*findings, *missing, *_rejected_lines(session, lines))
-    conda_packages = [line for line in request.conda if line.name]
-    if conda_packages:
-        message = "only the pip section is installed; install the rest with conda"
-        findings.append(warning(Code.UNCHECKED, message, origin=conda_packages[0].origin))
+    if request.conda:
+        from accelpin.policy.conda import pip_section_warnings  # only a conda file needs it
+
+        findings += pip_section_warnings(session.policy, request.conda)
     session.reporter.report(*(finding for finding in findings if not finding.is_error))
     errors = [finding for finding in findings if finding.is_error]
     try:

@@ -17,7 +17,6 @@ from accelpin.models.requirements import Option, Request, RequirementLine
 from accelpin.models.target import EMPTY_ENVIRONMENT, Environment
 from accelpin.models.urls import SafeUrl
 from accelpin.policy import rejections
-from accelpin.policy.conda import check_conda_line
 from accelpin.policy.evaluator import Decision, Evaluator, Redirect
 from accelpin.policy.indexes import build_served, filter_index_options
 from accelpin.policy.rejections import Rejection
@@ -50,9 +49,10 @@ class RequirementChecker:
         yield from option_findings
         yield from self._check_lines(request.requirements, self.line)
         yield from self._check_lines(request.constraints, self._check_constraint)
-        for conda_line in request.conda:
-            if finding := check_conda_line(self._policy, conda_line):
-                yield finding
+        if request.conda:
+            from accelpin.policy.conda import check_conda_lines  # most requests have none
+
+            yield from check_conda_lines(self._policy, self._sdk, request)
         for index in request.other_indexes:
             yield from self._check_other_tools_index(index)
 

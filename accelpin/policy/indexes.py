@@ -14,6 +14,7 @@ from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 
 INDEX_OPTIONS = ("index-url", "extra-index-url", "find-links")
+FIRST_INDEX = "first-index"  # the name of an option that stands for uv's way of searching
 
 
 @frozen
@@ -24,6 +25,7 @@ class Indexes:
     extra: tuple[Option, ...] = ()
     links: tuple[Option, ...] = ()
     disabled: bool = False
+    first_only: bool = False  # a package comes only from the first index that has it
     # Each extra index that an --index-url has removed, with the origin of that --index-url.
     discarded: tuple[tuple[Option, Origin], ...] = field(default=(), compare=False)
 
@@ -33,6 +35,8 @@ class Indexes:
         for option in options:
             if option.name == "no-index":
                 result = replace(result, disabled=True)
+            elif option.name == FIRST_INDEX:
+                result = replace(result, first_only=True)
             elif option.name == "find-links":
                 result = replace(result, links=(*result.links, option))
             elif option.name == "extra-index-url":

@@ -270,7 +270,7 @@ def test_conda_entries_that_share_a_line(shop):
     said = shop.plan("--adapt -r e.yml").err
 
     assert "  nvidia -> skipped" in said and "  cudnn -> skipped" in said
-    assert said.count(" -> ") == 2
+    assert "  python -> skipped" in said and said.count(" -> ") == 3
 
 
 def test_a_failure_shows_what_was_adapted_before_it(musa):

@@ -37,7 +37,7 @@ MAY_IMPORT = {
     "lockfile": "build inputs install network policy resolution",
     "doctor": "environment policy wheel",
     "verify": "doctor environment inputs policy",
-    "guard": "config filesystem install",
+    "guard": "config filesystem inputs install policy",
     "runtime": "environment",
     "session": "cache config environment inputs install lockfile policy runtime",
     "repository": "build concurrency config index inputs install network policy resolution session",

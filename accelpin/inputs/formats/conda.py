@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import io
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import yaml
+from packaging.markers import Marker
 
-from accelpin.inputs import edits
-from accelpin.inputs.edits import EditedText, FileEntry, PhysicalLine
-from accelpin.inputs.formats.base import InputFormat
-from accelpin.inputs.notations import parse_conda
+from accelpin.inputs import conda_edits, conda_selectors, edits
+from accelpin.inputs.edits import EditedText, FileEntry
+from accelpin.inputs.formats.base import InputFormat, Part
+from accelpin.inputs.notations import diagnose_characters, parse_conda
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.inputs.text import read_text
 from accelpin.models.errors import UsageError
@@ -20,8 +22,8 @@ from accelpin.models.findings import Code, Origin, error
 from accelpin.models.requirements import Change, CondaLine
 from accelpin.models.text import BYTE_ORDER_MARK, normalize_newlines
 
-_LIST_ITEM = re.compile(r"""(?P<prefix>-\s+(?P<quote>["']?))(?P<value>.*)(?P=quote)""")
-_NOT_A_PLAIN_SCALAR = re.compile(r"^[\[{&*!|>]|^-\s|:(?:\s|$)")
+_SELECTOR_KEY = re.compile(r"sel\((.{1,200})\)")  # mamba's `- sel(linux): NAME`
+_RELATIVE_FILE_URL = re.compile(r"^(-[rc]|--requirement|--constraint)\s+file:(?!/)")
 
 
 class CondaFormat(InputFormat):
@@ -30,48 +32,112 @@ class CondaFormat(InputFormat):
     def read(
         self, reader: RequestReader, path: str, *, origin: Origin, extras: Sequence[str]
     ) -> None:
-        text = read_text(path)
-        reader.texts[path] = text.split("\n")
-        sections = _mapping(_compose(text, path))
-        if "dependencies" not in sections:
-            message = "the file has no dependencies key"
-            hint = "specify a conda environment file"
-            raise UsageError(error(Code.UNREADABLE_FILE, message, origin=Origin(path), hint=hint))
-        for node in _items(sections.get("channels")):
-            if node.id == "scalar":
-                reader.add(CondaLine("", node.value, _origin(path, node), channel=node.value))
-        for node in _items(sections["dependencies"]):
-            _add_dependency(reader, node, path)
+        _FileReader(reader, path, comments_select=True).read()
+
+    def parts(self, path: str, new_reader: Callable[[], RequestReader]) -> Iterator[Part]:
+        reader = new_reader()
+        # conda itself takes `# [win]` for a comment, so `check` must not pass over such a line.
+        _FileReader(reader, path, comments_select=False).read()
+        yield Part(reader)
 
     def entries(self, text: str) -> list[FileEntry] | None:
         try:
-            root = _compose(normalize_newlines(text.removeprefix(BYTE_ORDER_MARK)), "")
-            return list(_entries(root, (), set()))
+            entries = list(_entries(_compose_verbatim(text), (), set()))
         except (UsageError, RecursionError):
             return None
+        return [entry for entry in entries if entry.text != "pip"]  # a new pip section adds it
 
     def edit(self, text: str, changes: Sequence[Change]) -> EditedText:
-        lines = io.StringIO(text, newline="").readlines()  # YAML has fewer line ends than pip
-        return edits.edit_by_line(lines, changes, _edit_item)
+        dependencies = _items(_mapping(_compose_verbatim(text)).get("dependencies"))
+        return conda_edits.edit(text, dependencies, changes)
 
 
 FORMAT = CondaFormat()
 
 
-def _add_dependency(reader: RequestReader, node: Any, file: str) -> None:
-    if node.id == "mapping":
-        for entry in _items(_mapping(node).get("pip")):
-            if entry.id == "scalar":
-                reader.add_line(entry.value, _origin(file, entry))
+class _FileReader:
+    """Adds one file's channels, conda packages and pip section to a reader."""
+
+    def __init__(self, reader: RequestReader, path: str, *, comments_select: bool) -> None:
+        self._reader = reader
+        self._path = path
+        self._comments_select = comments_select
+        self._text = read_text(path)
+        self._lines = self._text.split("\n")
+
+    def read(self) -> None:
+        self._reader.texts[self._path] = self._lines
+        sections = _mapping(_compose(self._text, self._path))
+        if "dependencies" not in sections:
+            message = "the file has no dependencies key"
+            hint = "specify a conda environment file"
+            origin = Origin(self._path)
+            raise UsageError(error(Code.UNREADABLE_FILE, message, origin=origin, hint=hint))
+        for node in _items(sections.get("channels")):
+            if node.id == "scalar":
+                self._reader.add(CondaLine("", node.value, self._origin(node), channel=node.value))
+        for node in _items(sections["dependencies"]):
+            if node.id == "mapping":
+                self._add_mapping(node)
             else:
-                _report_invalid(reader, _origin(file, entry))
-        return
-    origin = _origin(file, node)
-    line = parse_conda(node.value, origin) if node.id == "scalar" else None
-    if line:
-        reader.add(line)
-    else:
-        _report_invalid(reader, origin)
+                self._add_package(node, self._selector_in_comment(node))
+
+    def _add_mapping(self, node: Any) -> None:
+        for key, value in node.value:
+            name = key.value.strip() if key.id == "scalar" else ""
+            selector = _SELECTOR_KEY.fullmatch(name)
+            if name == "pip":
+                with self._reader.under_marker(self._selector_in_comment(key)):
+                    for entry in _items(value):
+                        self._add_pip_entry(entry)
+            elif selector and (marker := conda_selectors.parse_selector(selector[1])):
+                for entry in _items(value):
+                    self._add_package(entry, marker)
+            else:
+                self._report_invalid(key)
+
+    def _add_package(self, node: Any, marker: Marker | None) -> None:
+        line = parse_conda(node.value, self._origin(node)) if node.id == "scalar" else None
+        if line:
+            self._reader.add(replace(line, marker=marker))
+        else:
+            self._report_invalid(node)
+
+    def _add_pip_entry(self, node: Any) -> None:
+        if node.id != "scalar":
+            self._report_invalid(node)
+            return
+        text = _RELATIVE_FILE_URL.sub(r"\1 ", node.value)
+        with self._reader.under_marker(self._selector_in_comment(node)):
+            # conda runs pip in the file's directory.
+            self._reader.add_line(text, self._origin(node), os.path.dirname(self._path))
+
+    def _selector_in_comment(self, node: Any) -> Marker | None:
+        index = node.end_mark.line
+        if not self._comments_select or index >= len(self._lines):
+            return None
+        comment = conda_selectors.COMMENT.search(self._lines[index])
+        return conda_selectors.parse_selector(comment[1]) if comment else None
+
+    def _origin(self, node: Any) -> Origin:
+        return Origin(self._path, node.start_mark.line + 1)
+
+    def _report_invalid(self, node: Any) -> None:
+        text = node.value if node.id == "scalar" else ""
+        message = f"cannot read the entry {text!r}" if text else "cannot read this entry"
+        hint = "write one `- NAME=VERSION` per line; quote a line that has a colon"
+        causes = []
+        if diagnosis := diagnose_characters(text):
+            causes.append(diagnosis.cause)
+            hint = diagnosis.hint
+        origin = self._origin(node)
+        finding = error(Code.INVALID_REQUIREMENT, message, *causes, origin=origin, hint=hint)
+        self._reader.add(finding)
+
+
+def _compose_verbatim(text: str) -> Any:
+    """Parse a text that still has its byte-order mark and its own line ends."""
+    return _compose(normalize_newlines(text.removeprefix(BYTE_ORDER_MARK)), "")
 
 
 def _compose(text: str, file: str) -> Any:
@@ -105,15 +171,6 @@ def _items(node: Any) -> list[Any]:
     return [node]
 
 
-def _origin(file: str, node: Any) -> Origin:
-    return Origin(file, node.start_mark.line + 1)
-
-
-def _report_invalid(reader: RequestReader, origin: Origin) -> None:
-    hint = "write one `- NAME=VERSION` per line, with plain spaces; quote a line that has a colon"
-    reader.add(error(Code.INVALID_REQUIREMENT, "cannot read this entry", origin=origin, hint=hint))
-
-
 def _entries(node: Any, keys: tuple[str, ...], seen: set[int]) -> Iterator[FileEntry]:
     if node is None or id(node) in seen:  # an alias, which may even contain itself
         return
@@ -121,24 +178,11 @@ def _entries(node: Any, keys: tuple[str, ...], seen: set[int]) -> Iterator[FileE
     if node.id == "mapping":
         for key, value in node.value:
             name = key.value if key.id == "scalar" else ""
-            yield from _entries(value, (*keys, name), seen)
+            # An edit may move an entry to the pip section, so that is not a key of its own.
+            yield from _entries(value, keys if name == "pip" else (*keys, name), seen)
     elif node.id == "sequence":
         for item in node.value:
             yield from _entries(item, keys, seen)
     else:
         for text in edits.values_on_line(node.value):
             yield FileEntry(keys, text, node.start_mark.line + 1)
-
-
-def _edit_item(lines: list[str], index: int, changes: Sequence[Change]) -> None:
-    """Edit a list item, but only one that is alone on its line."""
-    line = PhysicalLine.parse(lines[index])
-    item = _LIST_ITEM.fullmatch(line.code)
-    if item is None or (not item["quote"] and _NOT_A_PLAIN_SCALAR.search(item["value"])):
-        return
-    edited = [item["value"]]
-    edits.edit_requirement_line(edited, 0, changes)
-    if edited[0].startswith("#"):
-        lines[index] = line.commented_out(changes[-1].why)
-    else:
-        lines[index] = line.with_code(item["prefix"] + edited[0] + item["quote"])

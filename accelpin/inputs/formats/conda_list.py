@@ -14,10 +14,6 @@ from accelpin.inputs.text import read_head, read_text
 from accelpin.models.findings import Origin
 
 _NOT_PIPS_NOTATION = re.compile(r"^(?:@EXPLICIT|[\w.-]+(?:=[\d*]|::))", re.MULTILINE)
-_PACKAGE_URL = re.compile(
-    r"(?P<channel>\w+://\S+)/[\w-]+/(?P<name>[^/]+)-(?P<version>[^-/]+)-(?P<build>[^-/]+)"
-    r"\.(?:conda|tar\.bz2)(?:#\S*)?"
-)
 
 
 class CondaListFormat(RequirementsFormat):
@@ -42,12 +38,8 @@ def add_packages(reader: RequestReader, path: str) -> None:
     reader.texts[path] = read_text(path).split("\n")
     for line in logical_lines(reader.texts[path], {}):
         origin = Origin(path, line.number)
-        url = _PACKAGE_URL.fullmatch(line.text)
-        spec = (
-            "{channel}::{name}={version}={build}".format_map(url.groupdict()) if url else line.text
-        )
-        package = None if spec.startswith("-") else parse_conda(spec, origin)
+        package = None if line.text.startswith("-") else parse_conda(line.text, origin)
         if package:
             reader.add(package)
-        elif spec != "@EXPLICIT":
+        elif line.text != "@EXPLICIT":
             reader.add_line(line.text, origin)

@@ -98,7 +98,9 @@ def open_client(session: Session, file_options: Sequence[Option] = ()) -> Networ
         cert=network.cert,
         client_cert=network.client_cert,
         trusted_hosts=network.trusted_hosts,
-        keyring=network.keyring_provider in ("import", "subprocess"),
+        keyring_provider=network.keyring_provider or "auto",
+        no_input=network.no_input,
+        python=session.interpreter.python,
         refresh=frozenset([":all:"] if is_upgrade else network.refresh_packages),
     )
     client = NetworkClient(settings, session.cache, session.reporter.report)
@@ -132,7 +134,7 @@ class IndexRepository:
         self._locked = locked
         self._may_build = may_build
         self._parser = PageParser(session.target.tags)
-        self._listings = Listings(client, self._parser)
+        self._listings = Listings(client, self._parser, public=sources.primary.locations)
         self._located: dict[SafeUrl, IndexFile] = {}
         self.sources = sources
         self.downloads = Downloads(client)

@@ -89,7 +89,7 @@ KINDS = {
     ),
     "sources": RuleKind(
         model.SourceRule,
-        {"url": read.text, "by-sdk": read.mapping(read.text, read.text)},
+        {"url": read.text, "by-sdk": read.mapping(read.text, read.text), "files": read.patterns},
         required=("url",),
     ),
     "pinned": RuleKind(

@@ -59,6 +59,7 @@ class NetworkOptions:
     client_cert: str | None = None
     trusted_hosts: tuple[str, ...] = ()
     keyring_provider: str | None = None
+    no_input: bool = False
     refresh_packages: tuple[str, ...] = ()
     no_cache: bool = False
     progress_bar: str | None = None
@@ -156,6 +157,7 @@ def _read(arguments: Arguments) -> Options:
             client_cert=arguments.last("client-cert"),
             trusted_hosts=arguments.values("trusted-host"),
             keyring_provider=arguments.last("keyring-provider"),
+            no_input=arguments.has("no-input"),
             refresh_packages=comma_separated(arguments.values("refresh-package")),
             no_cache=arguments.has("no-cache-dir"),
             progress_bar=arguments.last("progress-bar"),

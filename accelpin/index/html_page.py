@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from email.message import Message
 from urllib.parse import urljoin
 
 from selectolax.lexbor import LexborHTMLParser
@@ -18,13 +19,14 @@ _QUOTED_CHARACTERS = 80
 class HtmlPage:
     """One parsed HTML document."""
 
-    def __init__(self, body: bytes) -> None:
-        self._document = LexborHTMLParser(body)
+    def __init__(self, body: bytes, media_type: str) -> None:
+        self._document = LexborHTMLParser(_decode(body, media_type))
 
     def links(self, url: str) -> PageLinks:
         """Return the links of the page, which was read from `url`, or raise NotAnIndex."""
+        newer_api = None
         for meta in self._document.css('meta[name="pypi:repository-version" i]'):
-            check_api_version(meta.attributes.get("content") or "")
+            newer_api = check_api_version(meta.attributes.get("content") or "")
         anchors = self._document.css("a[href]")
         hrefs = [(anchor.attrs["href"] or "").strip() for anchor in anchors]
 
@@ -33,7 +35,7 @@ class HtmlPage:
             del attributes["href"]
             return json.dumps({"url": hrefs[position], HTML_ATTRIBUTES: attributes})
 
-        return PageLinks(self._base_url(url), hrefs, entry_at)
+        return PageLinks(self._base_url(url), hrefs, entry_at, newer_api)
 
     def check_is_project_page(self, project: str) -> None:
         """Refuse a sign-in page. Like the page of a project without files, it links to no file."""
@@ -56,3 +58,16 @@ class HtmlPage:
             return urljoin(url, (base.attributes["href"] or "").strip())
         except ValueError:
             raise NotAnIndex("its <base> element has an invalid URL") from None
+
+
+def _decode(body: bytes, media_type: str) -> str | bytes:
+    """Apply the charset in the Content-Type header, as pip does. The parser reads UTF-8 itself."""
+    header = Message()
+    header["content-type"] = media_type
+    charset = header.get_content_charset("utf-8")
+    if charset == "utf-8":
+        return body
+    try:
+        return body.decode(charset, errors="replace")
+    except (LookupError, ValueError):
+        return body

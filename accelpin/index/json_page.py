@@ -38,8 +38,7 @@ def read_json_page(body: bytes, url: str) -> PageLinks:
     body = body.removeprefix(codecs.BOM_UTF8)
     try:
         page = msgspec.json.decode(body, type=_RawPage)
-        if page.meta is not None:
-            check_api_version(str(page.meta.api_version))
+        newer_api = check_api_version(str(page.meta.api_version)) if page.meta else None
         files = msgspec.json.decode(body, type=_UrlPage).files
     except (msgspec.DecodeError, UnicodeError, RecursionError) as exc:
         raise NotAnIndex(f"it is not the JSON of a package index ({exc})") from None
@@ -48,4 +47,4 @@ def read_json_page(body: bytes, url: str) -> PageLinks:
         # In valid JSON, a line break is never inside a string.
         return bytes(page.files[position]).decode(errors="replace").replace("\n", "")
 
-    return PageLinks(url, [file.url for file in files], entry_at)
+    return PageLinks(url, [file.url for file in files], entry_at, newer_api)

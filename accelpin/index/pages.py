@@ -9,16 +9,19 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
 from accelpin.index.links import HTML_ATTRIBUTES, filename_in
 from accelpin.index.parsed_page import ParsedPage, ProjectFiles
 from accelpin.index.simple_api import NotAnIndex, PageLinks
-from accelpin.models.filenames import split_filename
+from accelpin.index.skipped import NearestWheels, intended_project
+from accelpin.models.filenames import split_valid_filename
 from accelpin.models.urls import SafeUrl
 
-__all__ = ["NotAnIndex", "PageParser"]
+__all__ = ["NotAnIndex", "PageParser", "has_files"]
+
+_MAX_MISNAMED = 20
 
 
 class _ProjectLinks:
@@ -26,9 +29,9 @@ class _ProjectLinks:
 
     def __init__(self) -> None:
         self.entries: dict[str, list[str]] = defaultdict(list)  # compatible files, by version
-        # Of incompatible wheels. These dicts are sets that keep their order.
-        self.incompatible_versions: dict[str, None] = {}
-        self.incompatible_tags: dict[str, None] = {}
+        self.incompatible: dict[str, list[str]] = defaultdict(list)  # links to wheels, by version
+        self.incompatible_tags: dict[str, None] = {}  # a set that keeps its order
+        self.misnamed: list[str] = []  # file names
 
 
 class PageParser:
@@ -39,6 +42,7 @@ class PageParser:
         self._priorities: dict[str, int | None] = {}
         # Maps what follows the version in an incompatible wheel's file name to the wheel's tags.
         self._incompatible_endings: dict[str, str] = {}
+        self._nearest_wheels = NearestWheels(tags)
         self.fingerprint = hashlib.sha256(" ".join(tags).encode()).hexdigest()[:16]
 
     def tag_priority(self, compressed: str) -> int | None:
@@ -50,20 +54,31 @@ class PageParser:
             self._priorities[compressed] = min(positions, default=None)
         return self._priorities[compressed]
 
-    def page(self, body: bytes, media_type: str, url: SafeUrl, project: str = "") -> ParsedPage:
+    def page(
+        self,
+        body: bytes,
+        media_type: str,
+        url: SafeUrl,
+        project: str = "",
+        on_newer_api: Callable[[str], None] | None = None,
+    ) -> ParsedPage:
         """Parse a JSON or HTML page, or raise NotAnIndex. A flat page has no `project`."""
         # The parsers are imported here, because a run with a warm cache needs neither.
-        if "json" in media_type:
+        if "json" in media_type.lower():
             from accelpin.index.json_page import read_json_page
 
-            return self._select(read_json_page(body, url.address))
+            links = read_json_page(body, url.address)
+            page = self._select(links, project)
+        else:
+            from accelpin.index.html_page import HtmlPage
 
-        from accelpin.index.html_page import HtmlPage
-
-        document = HtmlPage(body)
-        page = self._select(document.links(url.address))
-        if project and not page:
-            document.check_is_project_page(project)
+            document = HtmlPage(body, media_type)
+            links = document.links(url.address)
+            page = self._select(links, project)
+            if project and not any(map(has_files, page.values())):
+                document.check_is_project_page(project)
+        if links.newer_api and on_newer_api:
+            on_newer_api(links.newer_api)
         return page
 
     def files(self, urls: Iterable[SafeUrl]) -> ParsedPage:
@@ -75,28 +90,33 @@ class PageParser:
 
         return self._select(PageLinks("", hrefs, entry_at))
 
-    def _select(self, links: PageLinks) -> ParsedPage:
+    def _select(self, links: PageLinks, page_project: str = "") -> ParsedPage:
         """Group the links by project and version, and keep the entries of compatible files."""
         projects: dict[str, _ProjectLinks] = defaultdict(_ProjectLinks)
         project = _ProjectLinks()
         previous_wheel_name = None  # not normalized; it belongs to `project`
-        for position, filename in enumerate(map(filename_in, links.hrefs)):
+        for position, href in enumerate(links.hrefs):
             # The fast path, for four links in five: an incompatible wheel with known tags.
+            filename = filename_in(href)
             raw_name, _, rest = filename.partition("-")
             version, _, ending = rest.partition("-")
             if raw_name == previous_wheel_name and ending in self._incompatible_endings:
-                project.incompatible_versions[version] = None
+                project.incompatible[version].append(href)
                 project.incompatible_tags[self._incompatible_endings[ending]] = None
                 continue
 
-            parts = split_filename(filename)
+            parts = split_valid_filename(filename)
             if parts is None:
+                if intended := intended_project(filename):
+                    projects[page_project or intended].misnamed.append(filename)
                 continue
             name, version, _, tags = parts
+            if page_project and name != page_project:
+                projects[page_project].misnamed.append(filename)
             project = projects[name]
             previous_wheel_name = raw_name if tags else None
             if tags and self.tag_priority(tags) is None:
-                project.incompatible_versions[version] = None
+                project.incompatible[version].append(href)
                 project.incompatible_tags[tags] = None
                 self._incompatible_endings[ending] = tags
             else:
@@ -106,8 +126,22 @@ class PageParser:
             name: ProjectFiles.of(
                 base=links.base_url,
                 entries=project.entries,
-                incompatible_versions=project.incompatible_versions,
+                incompatible_versions=project.incompatible,
                 incompatible_tags=project.incompatible_tags,
+                skipped=self._skipped(project),
             )
             for name, project in projects.items()
         }
+
+    def _skipped(self, project: _ProjectLinks) -> list[str]:
+        """Return the misnamed files, and some wheels of each version that has no usable file."""
+        filenames = project.misnamed[-_MAX_MISNAMED:]
+        for version, hrefs in project.incompatible.items():
+            if version not in project.entries:
+                filenames += self._nearest_wheels.of(map(filename_in, hrefs))
+        return list(dict.fromkeys(filenames))
+
+
+def has_files(project: ProjectFiles) -> bool:
+    """Return whether a page lists any file of a project under a valid name."""
+    return bool(project.versions or project.incompatible_versions)

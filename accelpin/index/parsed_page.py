@@ -25,7 +25,7 @@ from accelpin.models.urls import redact
 T = TypeVar("T")
 
 # Part of each page's cache key. Increase it when the content of the lines changes.
-CACHE_FORMAT = 2
+CACHE_FORMAT = 3
 
 _MALFORMED_ENTRY = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
@@ -38,7 +38,7 @@ class ProjectFiles(NamedTuple):
     base: str  # relative links start from here
     incompatible_versions: Sequence[str]
     incompatible_tags: Sequence[str]
-    invalid_versions: Sequence[str]
+    skipped: Sequence[str]  # see Listing.skipped
 
     @classmethod
     def of(
@@ -48,9 +48,10 @@ class ProjectFiles(NamedTuple):
         entries: Mapping[str, list[str]],
         incompatible_versions: Iterable[str],
         incompatible_tags: Iterable[str],
+        skipped: Sequence[str],
     ) -> ProjectFiles:
         """Sort the entries, which are JSON objects, by version, and drop repeated ones."""
-        groups = _merge_by_version(group for group in entries.items() if parse_version(group[0]))
+        groups = _merge_by_version(entries.items())
         # The HTML standard repeats an <a> that is not closed in the elements that follow it.
         lines = ["[" + ",".join(dict.fromkeys(objects)) + "]" for _, objects in groups]
         return cls(
@@ -59,7 +60,7 @@ class ProjectFiles(NamedTuple):
             base=base,
             incompatible_versions=list(incompatible_versions),
             incompatible_tags=list(incompatible_tags),
-            invalid_versions=[version for version in entries if parse_version(version) is None],
+            skipped=skipped,
         )
 
 
@@ -141,14 +142,13 @@ def listing_of(
         version for project in projects for version in project.incompatible_versions
     )
     incompatible_tags = (tag for project in projects for tag in project.incompatible_tags)
-    invalid_versions = (version for project in projects for version in project.invalid_versions)
     return Listing(
         versions,
         partial(map, _valid_version, versions),
         files_at,
         incompatible_versions=tuple(dict.fromkeys(incompatible_versions)),
         incompatible_tags=tuple(dict.fromkeys(incompatible_tags)),
-        invalid_versions=tuple(invalid_versions),
+        skipped=tuple(filename for project in projects for filename in project.skipped),
     )
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from accelpin.models.errors import OperationError
 from accelpin.models.filenames import parse_version
-from accelpin.models.findings import Code, error
+from accelpin.models.findings import Code, Finding, error, warning
 from accelpin.models.urls import SafeUrl
 
-SUPPORTED_MAJOR_VERSION = 1
+SUPPORTED_VERSION = Version("1.4")
 
 
 class NotAnIndex(Exception):
@@ -36,16 +38,29 @@ class PageLinks(NamedTuple):
     base_url: str  # relative links start from here
     hrefs: Sequence[str]
     entry_at: Callable[[int], str]  # the link at this position, as a JSON object on one line
+    newer_api: str | None = None  # its API version, if that is later than SUPPORTED_VERSION
 
 
-def check_api_version(text: str) -> None:
-    """Refuse a later major version, as PEP 629 requires. A page without a version has 1.0."""
+def check_api_version(text: str) -> str | None:
+    """Refuse a later major version, as PEP 629 requires. Return a later minor one, else None."""
     version = parse_version(text)
-    if version is not None and version.major > SUPPORTED_MAJOR_VERSION:
+    if version is None or version <= SUPPORTED_VERSION:
+        return None
+    if version.major > SUPPORTED_VERSION.major:
         raise UnsupportedApiVersion(
             f"the page uses version {version} of the Simple Repository API, "
-            f"and accelpin supports only version {SUPPORTED_MAJOR_VERSION}"
+            f"and accelpin supports only version {SUPPORTED_VERSION.major}"
         )
+    return str(version)
+
+
+def newer_api_warning(index: SafeUrl, version: str) -> Finding:
+    """Return the warning that PEP 629 recommends for a later minor version."""
+    message = (
+        f"{index.display} uses version {version} of the Simple Repository API;"
+        f" accelpin ignores what was added after version {SUPPORTED_VERSION}"
+    )
+    return warning(Code.NEWER_API, message, hint="upgrade accelpin")
 
 
 def unreadable(url: SafeUrl, cause: str, hint: str = "check the URL") -> OperationError:

@@ -80,6 +80,10 @@ class LockDocument(ABC):
             row=as_string(table.get("row", "")) or None,
             target={option: as_strings(values) for option, values in target.items()},
             sources={name: self.location(as_string(value)) for name, value in sources.items()},
+            source_files={
+                name: tuple(SafeUrl.parse(self.location(url)).address for url in as_strings(urls))
+                for name, urls in table.get("source-files", {}).items()
+            },
             allow=tuple(canonicalize_name(name, validate=True) for name in table.get("allow", ())),
             image={canonicalize_name(name): Version(version) for name, version in image.items()},
             rewrites=tuple(map(_parse_rewrite, table.get("rewrites", ()))),

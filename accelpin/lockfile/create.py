@@ -19,6 +19,7 @@ from accelpin.models.secrets import Secrets
 from accelpin.models.urls import SafeUrl
 from accelpin.network.download import Downloads
 from accelpin.policy.rules import url_for
+from accelpin.policy.source_files import linked_directories
 from accelpin.resolution.problem import Problem
 
 # After one of these, the packages' own metadata no longer describes the result.
@@ -102,6 +103,7 @@ def lock_metadata(
             for source in policy.rules.sources
             if source.id in used_sources and source.layer > Layer.BUILT_IN
         },
+        source_files=linked_directories(policy, resolution),
         allow=tuple(name for name in resolution.packages if policy.user_allowance(name)),
         image=image,
         rewrites=sorted_rewrites(_rewrite(f, secrets) for f in findings),

@@ -220,6 +220,8 @@ class _LockVerifier:
             files = [file for file in files if file.filename == entry.url.filename]
         if files:
             best = min(files, key=lambda file: (file.hash not in entry.hashes, file.tag_priority))
+            if rejection := direct.check_locked_file(self._candidates, entry, best):
+                return rejection
             locked_hash = _only_hash(entry)
             return replace(best, hash=locked_hash) if locked_hash else best
 

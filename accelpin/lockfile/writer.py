@@ -93,6 +93,10 @@ def _metadata_table(metadata: LockMetadata, locations: UrlFormatter) -> _Table:
             "allow": list(metadata.allow),
             "target": {name: list(values) for name, values in sorted(metadata.target.items())},
             "sources": sources,
+            "source-files": {
+                name: [locations.url(SafeUrl(url)) for url in urls]
+                for name, urls in sorted(metadata.source_files.items())
+            },
             "image": {name: str(version) for name, version in sorted(metadata.image.items())},
             "rewrites": [vars(rewrite) for rewrite in metadata.rewrites],
         }

@@ -45,6 +45,18 @@ def split_filename(filename: str) -> tuple[NormalizedName, str, str, str] | None
     return None
 
 
+def split_valid_filename(filename: str) -> tuple[NormalizedName, str, str, str] | None:
+    """Like `split_filename`, but also return None for a wheel whose name pip would refuse."""
+    parts = split_filename(filename)
+    if parts is None:
+        return None
+    _, version, build_tag, tags = parts
+    has_invalid_build_tag = build_tag and not build_tag[0].isdigit()
+    if has_invalid_build_tag or " " in tags or parse_version(version) is None:
+        return None
+    return parts
+
+
 def _split_sdist_stem(stem: str) -> tuple[NormalizedName, str, str, str] | None:
     """Both the name and the version may contain dashes, so take the first valid version."""
     for dash in re.finditer("-", stem):

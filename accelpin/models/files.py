@@ -98,7 +98,7 @@ class Listing:
     # Versions that have only wheels for other machines, and the tags of those wheels:
     incompatible_versions: tuple[str, ...] = ()
     incompatible_tags: tuple[str, ...] = ()
-    invalid_versions: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()  # the names of some files that have a wrong name or other tags
 
     @property
     def files(self) -> list[IndexFile]:

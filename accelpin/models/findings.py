@@ -78,6 +78,8 @@ class Code(Enum):
     SOURCE_MOVED = "source-moved"
     RULE_LOCKED = "rule-locked"
     SLOW_SOURCE = "slow-source"
+    INSECURE_SOURCE = "insecure-source"
+    NEWER_API = "newer-api"
     CACHE_UNUSABLE = "cache-unusable"
     NO_ROW = "no-row"
     UNCHECKED = "unchecked"

@@ -100,6 +100,8 @@ class LockMetadata:
     row: str | None = None
     target: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # such as --platform
     sources: Mapping[str, str] = field(default_factory=dict)  # those not at their built-in URL
+    # For those sources, the directories outside them that their pages linked to.
+    source_files: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     allow: tuple[str, ...] = ()  # packages that the user allowed
     image: Mapping[NormalizedName, Version] = field(default_factory=dict)  # must be preinstalled
     rewrites: tuple[Rewrite, ...] = ()

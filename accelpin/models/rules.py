@@ -101,6 +101,7 @@ class SourceRule(Rule):
 
     url: str = ""
     by_sdk: Mapping[str, str] = field(default_factory=dict)
+    files: Patterns = Patterns()  # the URLs that its pages link to, if they are not beside them
 
 
 @frozen

@@ -45,7 +45,8 @@ class NetworkClient:
             message = f"{url} is not in the cache, and --offline forbids a request"
             hint = "run once without --offline; a page whose URL has a token is never cached"
             raise OperationError(error(Code.SOURCE_FAILED, message, hint=hint))
-        self.remember(url)
+        with contextlib.suppress(ValueError):  # the request reports a malformed URL
+            self._credentials.remember(url)
         return self._http.get(None, self._connect).get(url, headers, consume)
 
     def on_connect(self, task: Callable[[], object]) -> None:
@@ -53,9 +54,9 @@ class NetworkClient:
         self._on_connect.append(task)
 
     def remember(self, url: SafeUrl) -> None:
-        """Keep a URL's credentials for later requests to the same server."""
+        """Keep an index's URL and credentials for later requests to the same server."""
         with contextlib.suppress(ValueError):  # a request to a malformed URL reports the error
-            self._credentials.remember(url)
+            self._credentials.remember_index(url)
 
     def read(self, url: SafeUrl, limit: int) -> bytes:
         """Return a small document. A longer one than `limit` is truncated to `limit + 1` bytes."""

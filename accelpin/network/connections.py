@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import ssl
+import json
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,28 +13,61 @@ import httpx
 from accelpin import __version__
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, error
-from accelpin.network.settings import NetworkSettings
+from accelpin.models.urls import SafeUrl
+from accelpin.network.settings import NetworkSettings, origin_of
+from accelpin.network.tls import Trust, ssl_context
+
+_PIP_VERSION = "26.3"  # whose requests these are modelled on
 
 
-def open_client(settings: NetworkSettings, proxy: str | None, verify: bool) -> httpx.Client:
+def open_client(settings: NetworkSettings, proxy: str | None, trust: Trust) -> httpx.Client:
     """Return a client that threads can share."""
-    context = _ssl_context(settings, verify)
-    make_transport = partial(httpx.HTTPTransport, context, proxy=proxy, trust_env=False)
+    context = ssl_context(settings, trust)
     try:
+        make_transport = partial(
+            httpx.HTTPTransport, context, proxy=_proxy(settings, proxy), trust_env=False
+        )
         make_transport().close()  # to report an unusable proxy here
     except ImportError:
         message = "a SOCKS proxy needs socksio"
         hint = "install httpx[socks] in the same environment as accelpin"
         raise UsageError(error(Code.USAGE, message, hint=hint)) from None
     except (ValueError, httpx.InvalidURL):
-        hint = "write it as http://HOST:PORT"
-        raise UsageError(error(Code.USAGE, f"the proxy {proxy} is invalid", hint=hint)) from None
+        message = f"the proxy {SafeUrl.parse(proxy or '')} is invalid"
+        raise UsageError(error(Code.USAGE, message, hint="write it as http://HOST:PORT")) from None
     return httpx.Client(
         transport=_TransportPool(make_transport),
         trust_env=False,
         timeout=settings.timeout,
-        headers={"User-Agent": f"accelpin/{__version__}", "Accept-Encoding": "gzip"},
+        headers={"User-Agent": _user_agent(settings), "Accept-Encoding": "gzip"},
     )
+
+
+def _user_agent(settings: NetworkSettings) -> str:
+    """Use pip's format, with accelpin as the installer.
+
+    devpi serves an index at its plain URL only to installers that it knows by this header, and
+    answers 404 to others. Some company proxies admit only pip.
+    """
+    data = {
+        "installer": {"name": "accelpin", "version": __version__},
+        "python": ".".join(map(str, sys.version_info[:3])),
+    }
+    if "PIP_USER_AGENT_USER_DATA" in settings.environ:
+        data["user_data"] = settings.environ["PIP_USER_AGENT_USER_DATA"]
+    return f"pip/{_PIP_VERSION} {json.dumps(data, separators=(',', ':'))}"
+
+
+def _proxy(settings: NetworkSettings, url: str | None) -> httpx.Proxy | None:
+    """An HTTPS proxy is verified like a server, whereas httpx would not use --cert for it."""
+    if url is None:
+        return None
+    if SafeUrl.parse(url).scheme != "https":
+        return httpx.Proxy(url)
+    trust = Trust.ALL_STORES
+    if settings.trusts(origin_of(SafeUrl.parse(url))):
+        trust = Trust.UNVERIFIED
+    return httpx.Proxy(url, ssl_context=ssl_context(settings, trust))
 
 
 class _TransportPool(httpx.BaseTransport):
@@ -80,34 +113,3 @@ class _PooledStream(httpx.SyncByteStream):
     def close(self) -> None:
         self._stream.close()
         self._on_close()
-
-
-def _ssl_context(settings: NetworkSettings, verify: bool) -> ssl.SSLContext:
-    """Trust pip's `cert` if it is set, and otherwise the system store and certifi, as pip does."""
-    environ = settings.environ
-    ca_path = settings.cert or environ.get("REQUESTS_CA_BUNDLE") or environ.get("CURL_CA_BUNDLE")
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        if not verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        elif not ca_path:
-            context = httpx.create_ssl_context(trust_env=False)
-            context.load_default_certs()
-        elif os.path.isdir(ca_path):
-            context.load_verify_locations(capath=ca_path)
-        else:
-            context.load_verify_locations(cafile=ca_path)
-    except OSError as exc:
-        raise _unusable_certificate(ca_path or "store of the system", exc) from None
-    if settings.client_cert:
-        try:
-            context.load_cert_chain(settings.client_cert)
-        except OSError as exc:
-            raise _unusable_certificate(settings.client_cert, exc) from None
-    return context
-
-
-def _unusable_certificate(name: str, exc: OSError) -> UsageError:
-    message = f"cannot use the certificate {name}: {exc.strerror or exc}"
-    return UsageError(error(Code.USAGE, message, hint="specify a PEM file"))

@@ -22,6 +22,7 @@ from accelpin.models.urls import SafeUrl
 from accelpin.network.connections import open_client
 from accelpin.network.credentials import Credentials
 from accelpin.network.response import (
+    PROXY_HINT,
     WARN_AFTER,
     Response,
     RetryableError,
@@ -29,6 +30,7 @@ from accelpin.network.response import (
     request_failed,
 )
 from accelpin.network.settings import NetworkSettings, UrlOrigin, origin_of
+from accelpin.network.tls import Trust
 
 T = TypeVar("T")
 
@@ -47,7 +49,8 @@ class HttpClient:
         self._settings = settings
         self._credentials = credentials
         self._report = report
-        self._clients: Once[httpx.Client] = Once()  # by proxy and certificate verification
+        self._clients: Once[httpx.Client] = Once()  # by proxy and trust
+        self._needs_all_stores: set[UrlOrigin] = set()
         self._open_clients: list[httpx.Client] = []
         self._first_slow_url: dict[UrlOrigin, SafeUrl] = {}
         self._stall_timeout = _STALL_FACTOR * settings.timeout
@@ -79,7 +82,7 @@ class HttpClient:
                 failures += 1
                 if not self._wait_for_retry(url, exc, failures=failures, deadline=deadline):
                     attempts = f" ({failures} tries)" if failures > 1 else ""
-                    raise request_failed(url, exc.cause + attempts) from None
+                    raise request_failed(url, exc.cause + attempts, exc.hint) from None
 
     def _wait_for_retry(
         self, url: SafeUrl, exc: RetryableError, *, failures: int, deadline: float
@@ -112,6 +115,7 @@ class HttpClient:
                     final_url,
                     stall_timeout=self._stall_timeout,
                     warn_slow=partial(self._warn_slow, url),
+                    credentials_advice=self._credentials.advice,
                 )
             finally:
                 response.close()
@@ -123,7 +127,7 @@ class HttpClient:
             if _is_certificate_error(exc):
                 hint = "pass --cert with your organisation's CA bundle, or --trusted-host"
                 raise request_failed(url, str(exc), hint) from None
-            raise RetryableError(str(exc).rstrip(".") or type(exc).__name__) from None
+            raise RetryableError(_describe(exc)) from None
 
     def _send_with_deadline(
         self, url: SafeUrl, headers: Mapping[str, str], deadline: float
@@ -144,10 +148,7 @@ class HttpClient:
     ) -> tuple[httpx.Response, SafeUrl]:
         """Follow redirects here, so that each URL gets its own proxy and credentials."""
         for _ in range(_MAX_REDIRECTS):
-            response = self._send(url, headers)
-            if response.status_code == 401 and self._settings.keyring:
-                response.close()
-                response = self._send(url, headers, use_keyring=True)
+            response = self._authenticate(url, headers)
             if not response.has_redirect_location:
                 return response, url
             response.close()
@@ -157,31 +158,63 @@ class HttpClient:
                 raise request_failed(url, "the server redirects to a malformed URL") from None
         raise request_failed(url, "too many redirects")
 
-    def _send(
-        self, url: SafeUrl, headers: Mapping[str, str], use_keyring: bool = False
-    ) -> httpx.Response:
+    def _authenticate(self, url: SafeUrl, headers: Mapping[str, str]) -> httpx.Response:
+        """Send a request. If the server refuses it, send it again with other credentials."""
         try:
-            origin = origin_of(url)
-            origin.host.encode("idna")
+            origin_of(url).host.encode("idna")
         except ValueError:
             raise request_failed(url, "the URL is malformed", "check its host and port") from None
-        proxy = self._settings.proxy_for(origin)
-        verify = origin.scheme == "https" and not self._settings.trusts(origin)
-        client = self._clients.get((proxy, verify), partial(self._open_client, proxy, verify))
-        if authorization := self._credentials.authorization(url, use_keyring):
-            headers = {**headers, "Authorization": authorization}
+        first = self._credentials.authorization(url)
+        response = self._send(url, {**headers, "Authorization": first} if first else headers)
+        if response.status_code != 401:
+            return response
+        response.close()
+        second = self._credentials.authorization_after_401(url)
+        if second is None or second == first:
+            return response
+        response = self._send(url, {**headers, "Authorization": second})
+        if response.status_code != 401:
+            self._credentials.accept(url, second)
+        return response
+
+    def _send(self, url: SafeUrl, headers: Mapping[str, str]) -> httpx.Response:
+        """Load the other certificate stores only for a server that the first does not verify."""
+        origin = origin_of(url)
+        if origin.scheme != "https" or self._settings.trusts(origin):
+            return self._send_with(Trust.UNVERIFIED, url, headers)
+        if origin not in self._needs_all_stores:
+            try:
+                return self._send_with(Trust.LIKELY_STORE, url, headers)
+            except httpx.TransportError as exc:
+                if not _is_certificate_error(exc):
+                    raise
+                self._needs_all_stores.add(origin)
+        return self._send_with(Trust.ALL_STORES, url, headers)
+
+    def _send_with(self, trust: Trust, url: SafeUrl, headers: Mapping[str, str]) -> httpx.Response:
+        proxy = self._settings.proxy_for(origin_of(url))
+        client = self._clients.get((proxy, trust), partial(self._open_client, proxy, trust))
         try:
             request = client.build_request("GET", url.address, headers=headers)
             return client.send(request, stream=True)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as exc:
+            if proxy is None or _is_certificate_error(exc):
+                raise
+            cause = f"{_describe(exc)}, with the proxy {SafeUrl.parse(proxy)}"
+            raise RetryableError(cause, hint=PROXY_HINT) from None
         except RuntimeError:
             if self._closed.is_set():
                 raise request_failed(url, "the run has ended") from None
             raise
 
-    def _open_client(self, proxy: str | None, verify: bool) -> httpx.Client:
-        client = open_client(self._settings, proxy, verify)
+    def _open_client(self, proxy: str | None, trust: Trust) -> httpx.Client:
+        client = open_client(self._settings, proxy, trust)
         self._open_clients.append(client)
         return client
+
+
+def _describe(exc: httpx.TransportError) -> str:
+    return str(exc).rstrip(".") or type(exc).__name__
 
 
 def _is_certificate_error(exc: BaseException | None) -> bool:

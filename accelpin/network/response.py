@@ -14,6 +14,7 @@ from accelpin.models.findings import Code, error
 from accelpin.models.urls import SafeUrl
 
 WARN_AFTER = 8.0  # seconds of waiting before a warning names the slow source
+PROXY_HINT = 'check the proxy, and any credentials in its URL; to use no proxy, pass --proxy ""'
 
 _MIN_SPEED = 1000  # bytes a second
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -23,9 +24,10 @@ _NETWORK_HINT = "check the URL and the network; --retries, --timeout and --proxy
 class RetryableError(Exception):
     """A failure that may not happen again."""
 
-    def __init__(self, cause: str, retry_after: float = 0.0) -> None:
+    def __init__(self, cause: str, retry_after: float = 0.0, hint: str = _NETWORK_HINT) -> None:
         self.cause = cause
         self.retry_after = retry_after
+        self.hint = hint
 
 
 class Response:
@@ -38,13 +40,16 @@ class Response:
         *,
         stall_timeout: float,
         warn_slow: Callable[[], None],
+        credentials_advice: Callable[[], str],
     ) -> None:
         self._response = response
         self._stall_timeout = stall_timeout
         self._warn_slow = warn_slow
+        self._credentials_advice = credentials_advice
         self.url = url  # after redirects
         self.status = response.status_code
         self.headers: Mapping[str, str] = response.headers
+        self.sent_credentials = "authorization" in response.request.headers
         # The reader of the body sets this. A failed attempt that made progress is not counted.
         self.made_progress = False
 
@@ -91,13 +96,16 @@ class Response:
         return request_failed(self.url, describe_status(self.status), self._hint())
 
     def _hint(self) -> str:
-        sent_credentials = "authorization" in self._response.request.headers
-        if self.status == 401 and sent_credentials:
-            return "the server did not accept the credentials; check them"
         if self.status == 401:
-            return "no credentials were sent; put them in the URL or in ~/.netrc"
+            hint = "no credentials were sent; put them in the URL, in ~/.netrc or in keyring"
+            if self.sent_credentials:
+                hint = "the server did not accept the credentials; check them"
+            advice = self._credentials_advice()
+            return f"{hint}; {advice}" if advice else hint
+        if self.status == 407:
+            return PROXY_HINT
         if self.status == 403:
-            sent = "credentials were sent" if sent_credentials else "no credentials were sent"
+            sent = "credentials were sent" if self.sent_credentials else "no credentials were sent"
             return f"access is denied ({sent}); some servers also answer 403 for an unknown package"
         return _NETWORK_HINT
 

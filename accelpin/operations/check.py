@@ -251,7 +251,7 @@ class _FileChecker:
         for platform in platforms:
             checker = RequirementChecker(self._policy(layers, platform), platform.sdk)
             findings = [
-                *checker.lock(lock),
+                *checker.lock(lock, is_trusted=not self._layers.settings.rules_file),
                 *checker.request(Request(options=file.request.options)),
             ]
             findings += _local_wheels(checker, lines, findings, with_dependencies=False)

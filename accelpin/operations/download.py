@@ -50,7 +50,7 @@ def download(
             metadata = lock_metadata(
                 resolved.repository.problem, resolution, session.options.machine, runtime.secrets
             )
-        metadata = replace(metadata, sources={})
+        metadata = replace(metadata, sources={}, source_files={})
         directory.mkdir(parents=True, exist_ok=True)
         lock = Lock(str(lock_path), metadata, tuple(_save(wheel, directory) for wheel in wheels))
     top = Path(os.path.abspath(directory))

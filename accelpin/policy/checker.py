@@ -14,6 +14,7 @@ from accelpin.models.findings import Code, Finding, error, join_first, note, war
 from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.metadata import format_requirement, marker_applies
 from accelpin.models.requirements import Option, Request, RequirementLine
+from accelpin.models.rules import Layer
 from accelpin.models.target import EMPTY_ENVIRONMENT, Environment
 from accelpin.models.urls import SafeUrl
 from accelpin.policy import rejections
@@ -22,6 +23,7 @@ from accelpin.policy.indexes import build_served, filter_index_options
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
+from accelpin.policy.source_files import directory_of, is_known_location
 from accelpin.policy.versions import could_satisfy, pinned_label, specifier_of
 
 _LineCheck = Callable[[RequirementLine], Iterator[Finding]]
@@ -56,16 +58,19 @@ class RequirementChecker:
         for index in request.other_indexes:
             yield from self._check_other_tools_index(index)
 
-    def lock(self, lock: Lock) -> Iterator[Finding]:
-        """Check every package in a lock."""
+    def lock(self, lock: Lock, is_trusted: bool = False) -> Iterator[Finding]:
+        """Check every package in a lock. A trusted one may say where a source has its files."""
         yield from self._check_plugins(lock)
         for entry in lock.packages:
-            if rejection := self.locked(entry):
+            line = entry.as_requirement()
+            source = self._bypassed_source(entry.name, entry.url) if entry.url else None
+            if source and is_trusted and self._was_linked(lock, entry, source):
+                source = None
+            if rejection := self._check_entry(entry, None, will_read_source=False):
                 yield rejection.finding(entry.name, entry.origin)
                 continue
-            line = entry.as_requirement()
             yield from self._check_version(line, entry.name, line.specifier)
-            if entry.url and (source := self._bypassed_source(entry.name, entry.url)):
+            if source:
                 yield _url_outside_source(line, source)
 
     def line(self, line: RequirementLine) -> Iterator[Finding]:
@@ -93,10 +98,22 @@ class RequirementChecker:
     def locked(
         self, entry: LockedPackage, selected: SelectedStack | None = None
     ) -> Rejection | None:
-        """Return why a package in a lock may not be installed, or None if it may."""
+        """Return why a package in a lock may not be installed, or None if it may.
+
+        If only the source's pages can tell whether a URL is at the source, the caller reads them.
+        """
+        return self._check_entry(entry, selected, will_read_source=True)
+
+    def _check_entry(
+        self, entry: LockedPackage, selected: SelectedStack | None, *, will_read_source: bool
+    ) -> Rejection | None:
         # An entry that names its source is looked up at that source's current location.
-        names_its_source = entry.source not in (None, DIRECT, PUBLIC) or entry.signed
-        line = replace(entry.as_requirement(), url=None if names_its_source else entry.url)
+        is_looked_up = entry.source not in (None, DIRECT, PUBLIC) or entry.signed
+        if will_read_source and entry.source is None and entry.version:
+            binding = self._policy.binding(entry.name)
+            if binding and not self._policy.expects_label(binding):
+                is_looked_up = True  # the lack of a label says nothing about this file
+        line = replace(entry.as_requirement(), url=None if is_looked_up else entry.url)
         decision = self.decision(line, selected)
         if isinstance(decision, Redirect):
             decision = rejections.overwriting(entry.name, decision.provider)
@@ -206,14 +223,18 @@ class RequirementChecker:
         if binding is None or url.is_local:
             return None
         source = self._policy.source(binding, self._sdk, Source(PUBLIC, ()))
-        if source.name == PUBLIC:
+        if source.name == PUBLIC or is_known_location(self._policy, source, url):
             return None
-        for location in source.locations:
-            # An index's files are usually beside its `simple` directory, not below it.
-            root = location.url.bare.address.rstrip("/").removesuffix("/simple")
-            if SafeUrl(root).contains(url.bare):
-                return None
         return source
+
+    def _was_linked(self, lock: Lock, entry: LockedPackage, source: Source) -> bool:
+        """Whether the lock has recorded that a source of the user's linked to this directory."""
+        if lock.metadata is None or entry.url is None or not source.user_named:
+            return False
+        for rule in self._policy.rules.sources:
+            if rule.id == source.name and rule.layer is Layer.LOCKED_HOST:
+                return False
+        return directory_of(entry.url) in lock.metadata.source_files.get(source.name, ())
 
     def _lock_hint(self, name: NormalizedName) -> str:
         if not self._policy.anchor:  # `check` was given no platform
@@ -228,6 +249,7 @@ def _url_outside_source(line: RequirementLine, source: Source) -> Finding:
     message = f"the URL of {line.name} is outside its source, {source}"
     hint = (
         "accelpin installs this file only if that source lists it;"
+        f" if it does, add the URL to `files` in [sources.{source.name}];"
         f" to move the source, pass --source {source.name}=URL"
     )
     return warning(Code.WRONG_SOURCE, message, origin=line.origin, package=line.name, hint=hint)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
-from accelpin.models.filenames import parse_version
-from accelpin.models.files import IndexFile
+from accelpin.models.filenames import parse_version, split_valid_filename
+from accelpin.models.files import SDIST_SUFFIXES, IndexFile, Listing
 from accelpin.models.findings import Code, join_first
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.versions import matches_entry
@@ -20,6 +20,7 @@ from accelpin.resolution.messages import describe_row, describe_versions, join_h
 _MAX_REASONS = 4
 _MAX_PLATFORMS = 4
 _MAX_VERSIONS = 8
+_MAX_FILES = 3
 
 
 def reject_unavailable(finder: CandidateFinder, dependency: Dependency) -> RejectedDependency:
@@ -32,10 +33,12 @@ def reject_unavailable(finder: CandidateFinder, dependency: Dependency) -> Rejec
     rejected = [file for file in matching or files if file in candidates.rejected]
 
     details = [*describe_row_versions(candidates, name), *describe_rejected(candidates, rejected)]
-    if not any(file.version.local for file in rejected):
-        details += describe_unsupported_wheels(candidates, dependency)
+    has_labelled_builds = any(file.version.local for file in rejected)
+    details += describe_unsupported_wheels(candidates, dependency, row_only=has_labelled_builds)
     details.append(describe_binding(candidates, name))
-    missing = f"compatible {name}" if files or listing.incompatible_versions else name
+    missing = (
+        f"compatible {name}" if files or listing.incompatible_versions or listing.skipped else name
+    )
     rejection = Rejection(
         code_for(candidates, rejected),
         f"the source {candidates.source(name)} has no {missing}",
@@ -82,20 +85,24 @@ def describe_rejected(candidates: CandidateEvaluator, files: Sequence[IndexFile]
 
 
 def describe_unsupported_wheels(
-    candidates: CandidateEvaluator, dependency: Dependency
+    candidates: CandidateEvaluator, dependency: Dependency, row_only: bool = False
 ) -> Iterator[str]:
-    """Mention invalid versions, and matching versions that have only wheels for other targets."""
+    """Name the misnamed files, and the matching versions that have only wheels for other targets.
+
+    With `row_only`, leave out the versions that would not be used on another target either.
+    """
     problem = candidates.problem
     name = dependency.name
     listing = candidates.listing(name)
-    if listing.invalid_versions:
-        yield f"files with an invalid version were skipped: {join_first(listing.invalid_versions)}"
+    yield from describe_misnamed(name, listing)
     supported = {file.version for file in listing.files}
     versions = [
         version
         for version in filter(None, map(parse_version, listing.incompatible_versions))
         if version not in supported and problem.admits(name, dependency.specifier, version)
     ]
+    if row_only:
+        versions = [version for version in versions if _fits_row(candidates, name, version)]
     if not versions:
         return
     markers = problem.policy.markers
@@ -111,6 +118,57 @@ def describe_unsupported_wheels(
         f"its other wheels are for {join_first(interpreters)}; "
         f"on {join_first(platforms, _MAX_PLATFORMS)}"
     )
+    fitting = [version for version in versions if _fits_row(candidates, name, version)]
+    yield from describe_other_tags(name, listing, wanted=set(fitting or versions).__contains__)
+
+
+def describe_misnamed(name: NormalizedName, listing: Listing) -> Iterator[str]:
+    """Name the last few files that were skipped because of their names."""
+    reasons = {}
+    for filename in reversed(listing.skipped):
+        parts = split_valid_filename(filename)
+        if parts is None:
+            reasons[filename] = _why_invalid(filename)
+        elif parts[0] != name:
+            reasons[filename] = f"its name says that it is {parts[0]}, not {name}"
+    for filename, reason in list(reasons.items())[:_MAX_FILES]:
+        yield f"{filename} was skipped: {reason}"
+    if len(reasons) > _MAX_FILES:
+        yield "more files were skipped because of their names"
+
+
+def describe_other_tags(
+    name: NormalizedName, listing: Listing, wanted: Callable[[Version], bool] | None = None
+) -> Iterator[str]:
+    """Name the wheels of the newest wanted version that were skipped because of their tags."""
+    by_version: dict[Version, list[str]] = {}
+    for filename in listing.skipped:
+        project, text, _, _ = split_valid_filename(filename) or ("", "", "", "")
+        version = parse_version(text)
+        if project == name and version and (wanted is None or wanted(version)):
+            by_version.setdefault(version, []).append(filename)
+    if by_version:
+        for filename in by_version[max(by_version)][:_MAX_FILES]:
+            yield f"{filename} was skipped: the target does not support its tags"
+
+
+def _why_invalid(filename: str) -> str:
+    if not filename.endswith((".whl", *SDIST_SUFFIXES)) or filename.endswith(".whl.zip"):
+        return "its name does not end like that of a wheel (.whl) or an sdist (.tar.gz)"
+    if "%2B" in filename.upper():
+        return "its name has %2B in place of +"
+    if not filename.endswith(".whl"):
+        return "its name is not NAME-VERSION.tar.gz with a valid version"
+    return (
+        "its name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl"
+        " with a valid version, and with no space or other dash"
+    )
+
+
+def _fits_row(candidates: CandidateEvaluator, name: NormalizedName, version: Version) -> bool:
+    if version.local and candidates.problem.policy.foreign_label(name, version.local):
+        return False
+    return candidates.rank(name, version) is not None
 
 
 def describe_row_versions(candidates: CandidateEvaluator, name: NormalizedName) -> Iterator[str]:
@@ -139,7 +197,9 @@ def source_hint(candidates: CandidateEvaluator, dependency: Dependency) -> str:
         )
     check_sdk = "check --sdk" if _is_listed_for_other_sdk(candidates, dependency) else None
     other_source = f"to get {name} from another index or a directory, pass --source {name}=WHERE"
-    return join_hints(binding.advice, check_sdk, other_source)
+    has_misnamed = any(describe_misnamed(name, candidates.listing(name)))
+    rename = "if a skipped file is the right one, fix its name" if has_misnamed else None
+    return join_hints(rename, binding.advice, check_sdk, other_source)
 
 
 def _is_listed_for_other_sdk(candidates: CandidateEvaluator, dependency: Dependency) -> bool:

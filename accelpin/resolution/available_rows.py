@@ -15,6 +15,7 @@ from accelpin.models.plan import AvailableRow
 from accelpin.models.rules import Row
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.versions import admits, base_of, matches_entry, same_sdk
+from accelpin.resolution.availability import describe_misnamed, describe_other_tags
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.problem import Problem
 
@@ -35,7 +36,9 @@ def find_available_rows(problem: Problem, one_sdk: bool) -> list[AvailableRow]:
         source_name = binding.source if binding else "NAME"
         message = f"the source {source} lists no {anchor} for this target"
         hint = f"give an index or a directory with --source {source_name}=WHERE"
-        raise PolicyError(error(Code.NOT_AT_SOURCE, message, hint=hint))
+        listing = candidates.listing(anchor)
+        skipped = [*describe_misnamed(anchor, listing), *describe_other_tags(anchor, listing)]
+        raise PolicyError(error(Code.NOT_AT_SOURCE, message, *skipped, hint=hint))
 
     found: dict[str, AvailableRow] = {}
     versions = {file.version for file in candidates.files(anchor) if candidates.is_usable(file)}

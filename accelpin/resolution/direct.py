@@ -10,6 +10,7 @@ from packaging.utils import NormalizedName
 from accelpin.models.errors import UsageError
 from accelpin.models.files import IndexFile
 from accelpin.models.findings import Code
+from accelpin.models.lock import LockedPackage
 from accelpin.models.requirements import RequirementLine, missing_path
 from accelpin.models.target import InstalledPackage
 from accelpin.models.urls import SafeUrl
@@ -58,6 +59,19 @@ def check_source(
     if not url.is_local and any(file.url.contains(url) for file in candidates.listing(name).files):
         return None
     return wrong_source(name, source, binding, url=url)
+
+
+def check_locked_file(
+    candidates: CandidateEvaluator, entry: LockedPackage, listed: IndexFile
+) -> Rejection | None:
+    """Reject another tool's lock entry that shares only its name with the source's file."""
+    binding = candidates.problem.policy.binding(entry.name)
+    if binding is None or entry.source is not None or entry.url is None or listed.hash is None:
+        return None
+    comparable = {item for item in entry.hashes if item[0] == listed.hash[0]}
+    if not comparable or listed.hash in comparable or listed.url.bare.contains(entry.url.bare):
+        return None
+    return wrong_source(entry.name, candidates.source(entry.name), binding, url=entry.url)
 
 
 def check_file(candidates: CandidateEvaluator, file: IndexFile) -> Rejection | None:

@@ -96,6 +96,10 @@ def _not_at_source(solver: Solver, dependency: Dependency, hint: str) -> UnmetRe
     codes = {candidates.rejected[file].code for file in rejected}
     if rejected:
         details = list(availability.describe_rejected(candidates, rejected))
+        if solver.problem.policy.binding(name):
+            details += availability.describe_unsupported_wheels(
+                candidates, dependency, row_only=True
+            )
     else:
         details = list(availability.describe_unsupported_wheels(candidates, dependency))
     if Code.FOREIGN_BUILD not in codes and (listing.files or not listing.incompatible_versions):

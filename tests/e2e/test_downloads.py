@@ -182,7 +182,7 @@ def test_faulty_metadata(world, version, more, status, said):
     package = Package("alpha", version, **more)
     world.public.put("alpha", *package.wheel(), package.metadata())
     if version == "2.0_x":
-        assert "invalid version were skipped: 2.0_x" in world.plan("alpha", 1).err
+        assert "alpha-2.0_x-py3-none-any.whl was skipped: its name" in world.plan("alpha", 1).err
     world.public.add("alpha 1.0")
 
     result = world.install("alpha", status)

@@ -32,8 +32,7 @@ def test_the_whole_report(project):
 
     assert result.out == (
         "note[cuda-code]: project/demo/app.py:2: this file uses cuda\n"
-        "  hint: code written for CUDA still needs must use cpu and gloo,"
-        " and gloo in place of nccl\n"
+        "  hint: code written for CUDA must use cpu and gloo instead of cuda and nccl\n"
         "note[undeclared-import]: project/demo/app.py:1: this code imports gradio,"
         " which no installed package provides\n"
         "  | import gradio\n"

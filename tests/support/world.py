@@ -82,6 +82,7 @@ class World:
             "PIP_CONFIG_FILE": os.devnull,
             "PIP_INDEX_URL": self.public.url,
             "PIP_RETRIES": "0",
+            "PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring",
             "ACCELPIN_HOST_RULES": str(self.host_rules),
             "ACCELPIN_CACHE_DIR": str(folder / "cache"),
             "ACCELPIN_SOURCE": " ".join(f"{name}={self.vendor.url}" for name in sources),

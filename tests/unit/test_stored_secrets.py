@@ -124,7 +124,7 @@ def test_a_partial_download_is_kept_unless_it_has_a_secret(tmp_path, server, mid
 
 @pytest.mark.parametrize(
     ("user", "path", "services"),
-    [("me", "simple", ["URL", "HOST"]), ("me", TOKEN, ["HOST"]), (TOKEN, "simple", [])],
+    [("me", "simple", ["URL/", "URL", "HOST"]), ("me", TOKEN, ["HOST"]), (TOKEN, "simple", [])],
 )
 def test_the_keyring_command_gets_no_secret(tmp_path, server, user, path, services):
     log = tmp_path / "log"
@@ -136,9 +136,13 @@ def test_the_keyring_command_gets_no_secret(tmp_path, server, user, path, servic
     server.expect_request(f"/{path}").respond_with_data("", 401)
     url = server.url_for(path)
 
-    client = client_for(tmp_path, environ=environ, keyring=True)
+    client = client_for(tmp_path, environ=environ, keyring_provider="subprocess")
     with client as opened, pytest.raises(OperationError, match="401"):
-        opened.read(SafeUrl.parse(url.replace("//", f"//{user}@")), 100)
+        index = SafeUrl.parse(url.replace("//", f"//{user}@"))
+        opened.remember(index)
+        opened.read(index, 100)
 
-    names = {"URL": url, "HOST": f"127.0.0.1:{server.port}"}
-    assert log.read_text().splitlines() == [f"get {names[name]} me kept" for name in services]
+    names = {"URL/": f"{url}/", "URL": url, "HOST": f"127.0.0.1:{server.port}"}
+    assert log.read_text().splitlines() == [
+        f"--mode=creds --output=json get {names[name]} me kept" for name in services
+    ]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 
-from accelpin.cli.console import Console
+from accelpin.cli.console import IMPORTANT, Console
 from accelpin.config.arguments import Arguments
 from accelpin.config.commands import COMMANDS
 from accelpin.config.options import Options
 from accelpin.models.errors import usage_error
+from accelpin.models.plan import Plan
 from accelpin.models.values import entity
+from accelpin.reporting.text import change_lines
 from accelpin.runtime import Runtime
 
 
@@ -30,3 +33,12 @@ class Invocation:
             message = f"unknown argument {word!r}" if word else "an argument is missing"
             raise usage_error(message, f"choose from {', '.join(actions)}")
         return word
+
+    def confirm(self, title: str, plan: Plan) -> bool:
+        """Show a plan's changes, and ask whether to make them unless --yes was given."""
+        self.console.message([title, *(f"  {line}" for line in change_lines(plan))], IMPORTANT)
+        if self.arguments.has("yes"):
+            return True
+        if not sys.stdin.isatty():
+            raise usage_error("cannot ask for confirmation without a terminal", "pass --yes")
+        return self.console.confirm("Proceed?")

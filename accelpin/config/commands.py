@@ -78,6 +78,7 @@ _IMAGE_STACK = OptionSpec(
     "",
     "the vendor packages come with the image: record their versions, and lock only the rest",
 )
+_YES = OptionSpec("-y --yes", "", "do not ask for confirmation")
 _INSTALL_LOCATION = ("user", "break-system-packages", "target", "prefix", "root")
 
 COMMANDS = {
@@ -181,6 +182,45 @@ COMMANDS = {
         ),
         pip_groups=_RESOLVING,
     ),
+    "list": Command(
+        summary="list the installed packages, with the source, URL and hash of each",
+        arguments="",
+        examples=("", "--format json", "--format cyclonedx > sbom.json"),
+        options=(
+            OptionSpec(
+                "--format",
+                "FORMAT",
+                "text, json or cyclonedx",
+                choices=("text", "json", "cyclonedx"),
+            ),
+            *(
+                replace(PIP_BY_NAME[name], help="list only what was installed with this option")
+                for name in ("target", "prefix", "root")
+            ),
+        ),
+        shared=("python",),
+    ),
+    "uninstall": Command(
+        summary="remove packages, in a way that `accelpin undo` can revert",
+        arguments="[-r FILE] [NAME ...]",
+        examples=("xformers", "-y -r requirements.txt", "--upgrade-stack torch torch-musa"),
+        options=(
+            replace(PIP_BY_NAME["requirement"], help="remove the packages that this file lists"),
+            _YES,
+            OptionSpec("--dry-run", "", "show what would be removed, and change nothing"),
+            replace(UPGRADE_STACK, help="allow the vendor packages (torch and its family) to go"),
+            NO_UNDO,
+            replace(
+                PIP_BY_NAME["break-system-packages"], help="change an externally managed Python"
+            ),
+            PIP_BY_NAME["require-virtualenv"],
+            PIP_BY_NAME["root-user-action"],
+            *FETCHING,
+        ),
+        pip_groups=(NETWORK,),
+        shared=("accel", "sdk", "python", "rules"),
+        on_failure="Nothing was removed.",
+    ),
     "explain": Command(
         summary="show why a package would be installed or not, and how its file was chosen",
         arguments=f"NAME {_REQUIREMENTS}",
@@ -215,7 +255,7 @@ COMMANDS = {
                 "--explain", "FILE", "only name the cause of the error in this log; - is stdin"
             ),
             OptionSpec("--fix", "", "show a repair, ask for confirmation, and apply it"),
-            OptionSpec("-y --yes", "", "do not ask for confirmation"),
+            _YES,
             _TEXT_OR_JSON,
             UPGRADE_STACK,
             PIP_BY_NAME["user"],
@@ -245,8 +285,21 @@ COMMANDS = {
         options=(_ADAPT, NO_UNDO, *FETCHING),
         pip_groups=(INDEXES, NETWORK),
     ),
+    "configure": Command(
+        summary="write the rules into pyproject.toml, so that plain uv keeps the vendor packages",
+        arguments="uv",
+        examples=("uv --accel musa --sdk 5.2.0", "uv --diff", "uv --check"),
+        options=(
+            OptionSpec("--diff", "", "write nothing; show the changes, and fail if there are any"),
+            OptionSpec("--check", "", "write nothing; fail if the file does not match the rules"),
+            OptionSpec("-U --upgrade", "", "ignore the versions that an earlier run has written"),
+            *FETCHING,
+        ),
+        pip_groups=(INDEXES, NETWORK),
+        actions=("uv",),
+    ),
     "undo": Command(
-        summary="revert the last install; this needs no network",
+        summary="revert the last install or uninstall; this needs no network",
         arguments="",
         examples=("", "--dry-run", "--forget"),
         options=(

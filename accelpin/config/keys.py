@@ -111,6 +111,7 @@ KINDS = {
             "lacks": read.text,
             "advice": read.text,
             "extras": name_patterns,
+            "known-names": name_patterns,
             "instead": read.requirement_text,
             "same-versions": read.flag,
         },

@@ -29,5 +29,5 @@ def foreign_builds(
                 status=ERROR,
                 message=str(package.version),
                 cause=f"it is a {evidence.build.title} build ({evidence.reason})",
-                fix=f"pip uninstall {name}; or, if it works here, pass --allow {name}",
+                fix=f"accelpin uninstall {name}; or, if it works here, pass --allow {name}",
             )

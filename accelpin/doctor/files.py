@@ -92,7 +92,7 @@ def _check_package(
             damaged=(name,),
         )
     reinstall = f"accelpin install --force-reinstall --no-deps {name}"
-    fix = f"keep one: pip uninstall {' '.join(others)}; {reinstall}"
+    fix = f"keep one: accelpin uninstall {' '.join(others)}; {reinstall}"
     return Diagnostic("files", WARNING, message, cause=cause, fix=fix)
 
 

@@ -209,7 +209,8 @@ def _foreign_packages(policy: Policy, environment: Environment, steps: Steps) ->
             yield note(Code.FOREIGN_INSTALLED, message, package=name)
         elif not any(environment.usable(other) for other in policy.conflicting_names(name)):
             message = f"the installed {package.installed} is left alone, but {package.reason}"
-            hint = f"check --accel; or remove it: pip uninstall {name}"
+            option = "" if package.replaceable else "--upgrade-stack "
+            hint = f"check --accel; or remove it: accelpin uninstall {option}{name}"
             yield warning(Code.FOREIGN_INSTALLED, message, package=name, hint=hint)
     if not any_replaced:
         return
@@ -220,7 +221,8 @@ def _foreign_packages(policy: Policy, environment: Environment, steps: Steps) ->
     ]
     if leftovers:
         message = f"packages of another platform are still installed: {join_first(leftovers, 3)}"
-        yield note(Code.FOREIGN_INSTALLED, message, hint=f"pip uninstall {' '.join(leftovers)}")
+        hint = f"accelpin uninstall {' '.join(leftovers)}"
+        yield note(Code.FOREIGN_INSTALLED, message, hint=hint)
 
 
 def _broken_requirements(

@@ -19,6 +19,7 @@ from accelpin.environment.installed import (
 )
 from accelpin.environment.pip_runner import Pip, ProcessGroup
 from accelpin.install import moves, unpack
+from accelpin.install.adaptations import write_adaptations
 from accelpin.install.destination import Destination
 from accelpin.install.journal import Journal
 from accelpin.install.journal_entry import JournalEntry
@@ -127,6 +128,10 @@ class Transaction:
                     self._update_dist_info(wheel, package, bytecode=bytecode, skipped=skipped)
                     records[package.name] = self._install_record(wheel, package)
             self._stage_record(site, staged_site, records)
+        main_site = self._destination.site
+        write_adaptations(
+            self._changes.plan, main_site, staged_sites[main_site], self._changes.secrets
+        )
         return tree, packages
 
     def _find_unpacked(self, staged_sites: Sequence[Path]) -> StagedPackages:

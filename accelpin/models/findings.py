@@ -51,6 +51,7 @@ class Code(Enum):
     STALE_LOCK = "stale-lock"
     CANNOT_UNDO = "cannot-undo"
     UNLOCKABLE = "unlockable"
+    STALE_SETTINGS = "stale-settings"
 
     SOURCE_FAILED = "source-failed"
     HASH_MISMATCH = "hash-mismatch"
@@ -90,6 +91,8 @@ class Code(Enum):
     ADAPTED = "adapted"
     OVERRIDDEN = "overridden"
     BUILD_STACK = "build-stack"
+    NOT_INSTALLED = "not-installed"
+    UV_LIMIT = "uv-limit"
 
     IMPORT_FAILED = "import-failed"
     MISSING_MODULE = "missing-module"

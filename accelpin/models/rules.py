@@ -129,6 +129,7 @@ class DenyRule(NameRule):
     """Packages that must not be installed."""
 
     extras: Patterns = Patterns()
+    known_names: Patterns = Patterns()  # names that match, for a tool that takes no patterns
     instead: str = ""
     same_versions: bool = False
     lacks: str = ""

@@ -13,6 +13,7 @@ from accelpin.config.options import Options
 from accelpin.doctor import device, packages
 from accelpin.doctor.builds import foreign_builds
 from accelpin.doctor.machine import MachineAudit
+from accelpin.doctor.shims import installed_shims
 from accelpin.doctor.stack import StackAudit
 from accelpin.environment.hardware import Machine
 from accelpin.environment.pip_list import list_with_pip
@@ -20,7 +21,7 @@ from accelpin.guard.install import status as guard_status
 from accelpin.inputs.specs import parse_requirement
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Origin
-from accelpin.models.health import ERROR, OK, Diagnostic
+from accelpin.models.health import ERROR, NOTE, OK, Diagnostic
 from accelpin.models.metadata import format_requirement
 from accelpin.models.plan import Plan
 from accelpin.models.requirements import Request
@@ -31,6 +32,7 @@ from accelpin.operations.install import InstallResult, apply_plan, plan_install
 from accelpin.operations.resolve import Resolved, resolve_request
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, open_session
+from accelpin.uv_settings.discovery import CONFIGURE, unconfigured_project
 
 DEVICE_TIMEOUT = 120.0
 
@@ -114,7 +116,9 @@ def _audit(session: Session) -> list[Diagnostic]:
         *packages.settings(policy, session.options.configured_finder),
         *machine.results(),
         *packages.metadata(target, environment, pip_list.result()),
+        *installed_shims(environment),
         *_check_guard(target.site),
+        *_check_uv_project(),
     ]
 
 
@@ -129,6 +133,12 @@ def _check_guard(site: Path) -> Iterator[Diagnostic]:
         yield Diagnostic("guard", ERROR, "`pip install` fails", fault, "accelpin guard on")
     elif guard:
         yield Diagnostic("guard", OK, "it is on")
+
+
+def _check_uv_project() -> Iterator[Diagnostic]:
+    if path := unconfigured_project():
+        cause = "`uv sync`, `uv add` and `uv run` can replace the vendor packages"
+        yield Diagnostic("uv", NOTE, f"the rules are not in {path}", cause, CONFIGURE)
 
 
 def _with_damage_marked(session: Session, errors: Sequence[Diagnostic]) -> Session:

@@ -16,13 +16,14 @@ from accelpin.guard import install as guard_files
 from accelpin.guard.install import Guard
 from accelpin.guard.options import added_to_stored, words_to_store
 from accelpin.models.errors import UsageError, usage_error
-from accelpin.models.findings import Code, error
+from accelpin.models.findings import Code, error, note
 from accelpin.models.health import ERROR, WARNING, Diagnostic
 from accelpin.models.urls import redact
 from accelpin.models.values import entity
 from accelpin.operations.doctor import stack_diagnostics
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, find_interpreter, open_environment, open_session
+from accelpin.uv_settings.discovery import CONFIGURE, unconfigured_project
 
 _GRACE_SECONDS = 2
 
@@ -53,6 +54,7 @@ def guard_on(runtime: Runtime, arguments: Arguments) -> GuardResult:
         # Compile the hook now, for users who cannot write to the environment.
         environ = {k: v for k, v in runtime.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         subprocess.run([session.target.python, "-c", ""], env=environ, capture_output=True)
+        _report_uv_project(runtime)
         return GuardResult(session.target.python, guard_files.status(site))
 
 
@@ -65,6 +67,7 @@ def guard_off(runtime: Runtime, options: Options) -> GuardResult:
 def guard_status(runtime: Runtime, options: Options) -> GuardResult:
     with open_environment(runtime, options, changing=False) as access:
         destination = access.destination
+        _report_uv_project(runtime)
         return GuardResult(destination.target.python, guard_files.status(destination.site))
 
 
@@ -83,6 +86,13 @@ def run_guarded(runtime: Runtime, arguments: Arguments, command: Sequence[str]) 
         if name not in after.environment.installed:
             damage.append(Diagnostic(name, ERROR, "it was removed", fix=f"accelpin install {name}"))
     return RunResult(status, tuple(damage))
+
+
+def _report_uv_project(runtime: Runtime) -> None:
+    if path := unconfigured_project():
+        message = f"{path} is a uv project, and the guard does not stop `uv sync` or `uv add`"
+        hint = f"run `{CONFIGURE}` to write the rules into uv's own settings"
+        runtime.reporter.report(note(Code.ADVICE, message, hint=hint))
 
 
 def with_stored_options(runtime: Runtime, arguments: Arguments) -> Arguments:

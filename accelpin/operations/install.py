@@ -163,7 +163,8 @@ def _run_transaction(
     processes = ProcessGroup(session.environment_lock.descriptor)
     transaction = Transaction(changes, session.policy, session.destination, session.pip, processes)
     try:
-        with reporter.activity(f"Installing {count(len(wheels), 'package')}"):
+        title = f"Installing {count(len(wheels), 'package')}" if wheels else "Removing packages"
+        with reporter.activity(title):
             transaction.run()
     finally:
         if transaction.is_done:

@@ -166,6 +166,17 @@ class Policy:
 
     # The stack
 
+    def companions(self, name: NormalizedName) -> list[Requirement]:
+        """Return the dependencies of a vendor package that no metadata declares."""
+        stack = self.rules.stack
+        texts: list[str] = []
+        if name == stack.anchor:
+            texts += stack.plugins
+        elif name in stack.plugins and stack.anchor:
+            texts.append(stack.anchor)
+        texts += stack.companions.get(name, ())
+        return [Requirement(text) for text in texts]
+
     def is_system(self, name: str) -> bool:
         """Whether the SDK needs a package that no metadata declares."""
         return bool(self.matching(self.rules.system, name))

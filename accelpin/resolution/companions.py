@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
-from packaging.requirements import Requirement
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
@@ -28,18 +26,10 @@ class Companions:
 
     def add(self, result: Dependencies, candidate: Candidate) -> None:
         """Add a candidate's companions to `result`, which has its declared dependencies."""
-        for text in self._requirements(candidate.name):
-            self._add_companion(result, as_line(Requirement(text), candidate), candidate)
+        for requirement in self._policy.companions(candidate.name):
+            self._add_companion(result, as_line(requirement, candidate), candidate)
         if candidate.name == self._stack.anchor and candidate.file:
             self._add_replacements(result, candidate)
-
-    def _requirements(self, name: NormalizedName) -> Iterator[str]:
-        stack = self._stack
-        if name == stack.anchor:
-            yield from stack.plugins
-        elif name in stack.plugins and stack.anchor:
-            yield stack.anchor
-        yield from stack.companions.get(name, ())
 
     def _add_companion(
         self, result: Dependencies, line: RequirementLine, parent: Candidate

@@ -51,7 +51,7 @@ def read_installed_shims(dist_info: Path) -> tuple[ShimRule, ...]:
     except (ValueError, KeyError, TypeError):
         cause = "the file is damaged"
     message = f"cannot read the installed shims from {path}: {cause}"
-    hint = f"run `pip uninstall {PACKAGE}`, then install the shims again"
+    hint = f"run `accelpin uninstall {PACKAGE}`, then install the shims again"
     raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint))
 
 

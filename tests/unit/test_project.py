@@ -35,7 +35,8 @@ MAY_IMPORT = {
     "install": "build cache concurrency environment filesystem index interrupts network"
     " policy wheel",
     "lockfile": "build inputs install network policy resolution",
-    "doctor": "environment policy wheel",
+    "uv_settings": "inputs policy resolution",
+    "doctor": "environment policy shims wheel",
     "verify": "doctor environment inputs policy",
     "guard": "config filesystem inputs install policy",
     "runtime": "environment",
@@ -55,6 +56,7 @@ SOLE_USER = {
     "selectolax": "index/",
     "resolvelib": "resolution/",
     "pip_api": "environment/",
+    "tomlkit": "uv_settings/",
     "elftools": "wheel/elf.py",
 }
 

@@ -8,15 +8,14 @@ from functools import partial
 
 from accelpin import __version__
 from accelpin.cli.commands.install import show_install
-from accelpin.cli.console import IMPORTANT, VERBOSE
+from accelpin.cli.console import VERBOSE
 from accelpin.cli.invocation import Invocation
 from accelpin.inputs.text import read_text
-from accelpin.models.errors import PolicyError, usage_error
+from accelpin.models.errors import PolicyError
 from accelpin.models.health import ERROR, WARNING
-from accelpin.models.plan import Plan
 from accelpin.operations.doctor import DEVICE_TIMEOUT, DoctorOptions, DoctorResult, diagnose, repair
 from accelpin.reporting.doctor import json_text, table_lines
-from accelpin.reporting.text import change_lines, count, platform_line
+from accelpin.reporting.text import count, platform_line
 
 
 def run(invocation: Invocation) -> int:
@@ -30,7 +29,9 @@ def run(invocation: Invocation) -> int:
         device_timeout=arguments.number("device-timeout", minimum=0.1) or DEVICE_TIMEOUT,
     )
     if arguments.has("fix"):
-        repaired = repair(invocation.runtime, invocation.options, partial(_confirm, invocation))
+        repaired = repair(
+            invocation.runtime, invocation.options, partial(invocation.confirm, "The repair:")
+        )
         if repaired.install:
             show_install(console, repaired.install, with_changes=False)
         elif repaired.was_needed:
@@ -48,16 +49,6 @@ def run(invocation: Invocation) -> int:
 
 def _read_log(path: str) -> str:
     return sys.stdin.read() if path == "-" else read_text(path)
-
-
-def _confirm(invocation: Invocation, plan: Plan) -> bool:
-    changes = [f"  {line}" for line in change_lines(plan)]
-    invocation.console.message(["The repair:", *changes], IMPORTANT)
-    if invocation.arguments.has("yes"):
-        return True
-    if not sys.stdin.isatty():
-        raise usage_error("cannot ask for confirmation without a terminal", "pass --yes")
-    return invocation.console.confirm("Proceed?")
 
 
 def _print_report(invocation: Invocation, result: DoctorResult) -> None:

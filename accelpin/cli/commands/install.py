@@ -35,7 +35,12 @@ def show_install(console: Console, result: InstallResult, with_changes: bool = T
         console.info(
             f"  not downloaded, so not yet inspected: {count(result.not_inspected, 'file')}"
         )
+    show_undo_size(console, result)
+    console.report(*result.findings)
+
+
+def show_undo_size(console: Console, result: InstallResult) -> None:
+    """Say how much disk space the old files take, unless it is very little."""
     if result.undo_size >= _NOTABLE_UNDO_SIZE:
         size = format_size(result.undo_size)
         console.info(f"  {size} is kept for `accelpin undo`; `accelpin undo --forget` frees it")
-    console.report(*result.findings)

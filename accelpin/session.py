@@ -24,6 +24,7 @@ from accelpin.environment.installed import InstalledFiles, scan
 from accelpin.environment.interpreter import find_target
 from accelpin.environment.pip_config import pip_settings
 from accelpin.environment.pip_runner import Pip
+from accelpin.environment.remembered import remembered_platforms
 from accelpin.inputs.formats import detect_format
 from accelpin.install.access import EnvironmentAccess, access_environment
 from accelpin.install.destination import Destination
@@ -147,7 +148,7 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
         raise UsageError(error(Code.USAGE, message, hint=hint))
 
     options = with_pip_configuration(runtime, options, interpreter)
-    destination = destination_of(options, interpreter)
+    destination = destination_of(options, interpreter, runtime.environ)
     with ExitStack() as cleanup:
         entered = cleanup.enter_context(
             access_environment(destination, runtime.reporter, changing=access is Access.CHANGE)
@@ -160,7 +161,8 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
             return installed if sees_installed or lock else scan(destination.search_path)
 
         machine = None if options.machine else Machine(runtime.environ)
-        platform = choose_platform(layers, machine, packages_for_detection, lock)
+        remembered = remembered_platforms(destination.search_path)
+        platform = choose_platform(layers, machine, packages_for_detection, lock, remembered)
         session = create_session(
             runtime,
             options,
@@ -173,7 +175,7 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
         if entered.lock and not options.build.no_clean:
             entered.lock.record_holder(session.scratch)
         session = replace(
-            _with_relevant(session, installed),
+            _with_relevant(replace(session, destination=destination), installed),
             sees_installed=sees_installed,
             will_change=access is Access.CHANGE and not options.install.dry_run,
             environment_lock=entered.lock,
@@ -196,8 +198,10 @@ def open_environment(
     if announce:
         runtime.reporter.starting(None, interpreter, is_cross=False)
     options = with_pip_configuration(runtime, options, interpreter)
-    destination = destination_of(options, interpreter)
+    destination = destination_of(options, interpreter, runtime.environ)
     with access_environment(destination, runtime.reporter, changing) as access:
+        if changing:
+            destination.check_writable()
         runtime.reporter.report(*access.findings)
         yield access
 
@@ -232,7 +236,7 @@ def create_session(
         policy=Policy(rules, target.markers),
         interpreter=interpreter,
         target=target,
-        destination=destination_of(options, interpreter),
+        destination=destination_of(options, interpreter, runtime.environ),
         cache=_open_cache(runtime, options, layers, scratch),
         scratch=scratch,
         cleanup=cleanup,
@@ -249,13 +253,16 @@ def with_pip_configuration(runtime: Runtime, options: Options, target: TargetPyt
     return options.with_pip_settings(pip_settings(target.prefix, runtime.environ, options.isolated))
 
 
-def destination_of(options: Options, interpreter: TargetPython) -> Destination:
+def destination_of(
+    options: Options, interpreter: TargetPython, environ: Mapping[str, str]
+) -> Destination:
     install = options.install
     if install.require_virtualenv and not interpreter.is_virtual:
         message = f"a virtual environment is required, and {interpreter.python} is not in one"
         raise UsageError(error(Code.BAD_TARGET, message, hint="activate one, or pass --python"))
     return Destination(
         interpreter,
+        environ,
         user=bool(install.user),
         directory=install.target,
         prefix=install.prefix,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from accelpin.models.errors import PolicyError, UsageError, usage_error
 from accelpin.models.findings import Code, Origin, error, suggest
 from accelpin.models.lock import Lock
 from accelpin.models.rules import Platform, Rules, SdkOrigin
-from accelpin.models.target import InstalledPackage
+from accelpin.models.target import InstalledPackage, RememberedPlatform
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import nearest_sdk, same_sdk
 
@@ -41,28 +41,37 @@ def choose_platform(
     machine: Machine | None,
     installed: Callable[[], Mapping[Any, InstalledPackage]] = dict,
     lock: Lock | None = None,
+    remembered: Sequence[RememberedPlatform] = (),
 ) -> Platform:
-    """Return the given platform, else the machine's, the installed stack's, or the lock's.
+    """Return the platform: the given one, else the remembered one, else a detected one.
 
+    It is detected from the machine, else from the installed stack, else from the lock.
     `machine` is None if the target is another machine.
     """
     given = _given_platforms(layers, expand_prefixes=True)
     metadata = lock.metadata if lock else None
+    locked = metadata.accel if metadata else None
     choice: _Choice | None = None
     if len(given) == 1:
         (choice,) = given.items()
     elif machine:
-        locked = metadata.accel if metadata else None
-        choice = _detect(layers, machine, packages=installed(), given=list(given), locked=locked)
+        choice = _recall(layers, machine, remembered, given=list(given), locked=locked)
+        if choice is None:
+            packages = installed()
+            choice = _detect(layers, machine, packages=packages, given=list(given), locked=locked)
+        if choice is None and locked is None and not given:
+            _check_is_defined(layers, remembered)
 
     if lock and metadata:
         _check_lock_platform(layers, choice, locked=metadata.accel, lock_file=lock.file)
         name, reason = choice or (metadata.accel, lock.file)
-        return with_sdk(
+        platform = with_sdk(
             layers, name, reason, machine=machine, locked=metadata.sdk, lock_file=lock.file
         )
-    name, reason = choice or _fallback(layers, machine, list(given))
-    return with_sdk(layers, name, reason, machine=machine)
+    else:
+        name, reason = choice or _fallback(layers, machine, list(given))
+        platform = with_sdk(layers, name, reason, machine=machine)
+    return _with_remembered_sdk(layers, platform, remembered) if machine else platform
 
 
 def with_sdk(
@@ -81,7 +90,7 @@ def with_sdk(
     if found is None and locked:
         found = locked, lock_file
     sdk, sdk_reason = found or (rules.stack.default_sdk, "the default")
-    if sdk is not None and not re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", sdk):
+    if sdk is not None and not _is_sdk_version(sdk):
         message = f"{sdk_reason}: {sdk!r} is not an SDK version"
         raise usage_error(message, "give a version such as 5.2.0")
     if sdk and rules.stack.nearest_sdk:
@@ -101,7 +110,7 @@ def with_sdk(
 def with_installed_sdk(
     layers: Layers, platform: Platform, packages: Mapping[Any, InstalledPackage]
 ) -> Platform:
-    """If no SDK was given or detected, take it from the label of the installed anchor (torch)."""
+    """If no SDK is known yet, take it from the label of the installed anchor (torch)."""
     if platform.sdk_origin is not SdkOrigin.DEFAULT:
         return platform
     rules = layers.rules(platform.name)
@@ -113,6 +122,24 @@ def with_installed_sdk(
         return platform
     reason = f"the label of the installed {anchor.name}"
     return replace(platform, sdk=sdk, sdk_reason=reason, sdk_origin=SdkOrigin.INSTALLED)
+
+
+def _with_remembered_sdk(
+    layers: Layers, platform: Platform, remembered: Sequence[RememberedPlatform]
+) -> Platform:
+    """If no SDK was given or detected, take the one that the environment remembers."""
+    if platform.sdk_origin is SdkOrigin.FOUND or not _depends_on_sdk(layers.rules(platform.name)):
+        return platform
+    for memory in remembered:
+        if memory.name in layers.same_hardware(platform.name) and _is_sdk_version(memory.sdk or ""):
+            return replace(
+                platform, sdk=memory.sdk, sdk_reason=memory.reason, sdk_origin=SdkOrigin.INSTALLED
+            )
+    return platform
+
+
+def _is_sdk_version(text: str) -> bool:
+    return re.fullmatch(r"[A-Za-z]*\d[\w.+-]*", text) is not None
 
 
 def _given_platforms(layers: Layers, expand_prefixes: bool) -> dict[str, str]:
@@ -145,6 +172,40 @@ def _check_exists(layers: Layers, name: str, where: str) -> None:
         raise usage_error(message, suggest(name, layers.platforms))
 
 
+def _recall(
+    layers: Layers,
+    machine: Machine,
+    remembered: Sequence[RememberedPlatform],
+    *,
+    given: list[str],
+    locked: str | None,
+) -> _Choice | None:
+    """Return the accelerator that the environment remembers, whatever this machine has."""
+    for memory in remembered:
+        if memory.name not in (given or layers.platforms):
+            continue
+        detect = layers.detect_rule(memory.name)
+        if detect.fallback:
+            continue
+        reason = machine.evidence(detect) or memory.reason
+        if locked and not given and locked in layers.same_hardware(memory.name):
+            return locked, reason
+        return memory.name, reason
+    return None
+
+
+def _check_is_defined(layers: Layers, remembered: Sequence[RememberedPlatform]) -> None:
+    """A platform may come from a project's rule file, which a run elsewhere does not read."""
+    for memory in remembered:
+        if memory.name not in layers.platforms:
+            message = (
+                f"this environment is for {memory.name} ({memory.reason}), "
+                "but the rules here have no platform of that name"
+            )
+            hint = "pass --rules with the file that defines it, or pass --accel NAME"
+            raise UsageError(error(Code.AMBIGUOUS_PLATFORM, message, hint=hint))
+
+
 def _detect(
     layers: Layers, machine: Machine, *, packages: _Installed, given: list[str], locked: str | None
 ) -> _Choice | None:
@@ -166,7 +227,10 @@ def _detect(
 
 
 def _recorded_platform(layers: Layers, packages: _Installed) -> str | None:
-    """Return the accelerator for which accelpin installed a row that is still installed."""
+    """Return the accelerator for which accelpin installed a row that is still installed.
+
+    This is for a record without a remembered platform, as accelpin 0.1.0 wrote it.
+    """
     for package in packages.values():
         record = package.record
         if record is None or not record.row or record.accel not in layers.platforms:

@@ -62,6 +62,11 @@ def _check_package(
             missing.append(path)
         if len(owners[site, path]) > 1 and not is_intact(site / path, file_hash):
             overwritten.append(path)
+    conda_package = package.conda_package() if missing or overwritten else None
+    if conda_package and package.is_from_conda:
+        # RECORD is from the build. conda may have left files out, or put them in another package.
+        missing = [path for path in missing if path in conda_package.files]
+        overwritten = [path for path in overwritten if path in conda_package.files]
     others = sorted({owner for path in overwritten for owner in owners[site, path]} - {name})
 
     if missing:
@@ -73,6 +78,9 @@ def _check_package(
     else:
         return None
 
+    if conda_package and package.is_from_conda:
+        fix = f"conda install --force-reinstall {conda_package.name}"
+        return Diagnostic("files", WARNING, message, cause=cause, fix=fix)
     source_is_unknown = (
         vendor_package is not None
         and vendor_package.provenance is not Provenance.VERIFIED

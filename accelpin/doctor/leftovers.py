@@ -8,16 +8,17 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.doctor.fixes import REPAIR
 from accelpin.environment.installed import recorded_files
+from accelpin.environment.owners import owner_of
 from accelpin.models.findings import format_size, join_first
 from accelpin.models.health import ERROR, NOTE, OK, Diagnostic
 from accelpin.models.metadata import requirements_of
-from accelpin.models.target import Environment, InstalledPackage
+from accelpin.models.target import Environment, InstalledPackage, TargetPython
 from accelpin.policy.rules import Policy
 
 Dependents = Mapping[NormalizedName, Sequence[InstalledPackage]]
 
 
-def leftovers(policy: Policy, environment: Environment) -> list[Diagnostic]:
+def leftovers(policy: Policy, environment: Environment, target: TargetPython) -> list[Diagnostic]:
     """Report the denied packages, grouped by the reason why they were installed."""
     denied = [
         package
@@ -27,23 +28,33 @@ def leftovers(policy: Policy, environment: Environment) -> list[Diagnostic]:
     if not denied:
         return [Diagnostic("leftovers", OK, "no packages of another platform")]
     dependents = _dependents(policy, environment)
-    groups: dict[tuple[str, bool], list[InstalledPackage]] = {}
+    groups: dict[tuple[str, bool, str], list[InstalledPackage]] = {}
     for package in denied:
         cause = _why_installed(policy, package, dependents)
         was_allowed = package.record is not None  # accelpin installed it
-        groups.setdefault((cause, was_allowed), []).append(package)
+        groups.setdefault((cause, was_allowed, _fix(package, target)), []).append(package)
     diagnostics = []
-    for (cause, was_allowed), packages in groups.items():
+    for (cause, was_allowed, fix), packages in groups.items():
         names = tuple(package.name for package in packages)
         size = sum(_size_on_disk(package) for package in packages)
         message = f"{join_first(names, 3)}: {format_size(size)}"
         if was_allowed:
             diagnostics.append(Diagnostic("leftovers", NOTE, f"{message}, installed with --allow"))
         else:
+            remove = names if fix == REPAIR else ()
             diagnostics.append(
-                Diagnostic("leftovers", ERROR, message, cause=cause, fix=REPAIR, remove=names)
+                Diagnostic("leftovers", ERROR, message, cause=cause, fix=fix, remove=remove)
             )
     return diagnostics
+
+
+def _fix(package: InstalledPackage, target: TargetPython) -> str:
+    """A repair removes only what is the user's, and is in this environment."""
+    if owner := owner_of(package, target):
+        return f"uninstall with {owner.value}, from {package.location}"
+    if target.is_virtual and not package.location.resolve().is_relative_to(target.prefix.resolve()):
+        return f"uninstall from {package.location}, which is outside this environment"
+    return REPAIR
 
 
 def _dependents(policy: Policy, environment: Environment) -> Dependents:

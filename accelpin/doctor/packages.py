@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.doctor.fixes import REPAIR
+from accelpin.environment.conda import CondaRecords
 from accelpin.environment.installed import scan_directory
+from accelpin.environment.owners import Owner, owner_of
 from accelpin.models.findings import join_first
 from accelpin.models.health import ERROR, NOTE, OK, WARNING, Diagnostic
 from accelpin.models.metadata import format_requirement, requirements_of
@@ -25,7 +26,9 @@ from accelpin.policy.versions import admits
 _STDLIB_MODULES = getattr(sys, "stdlib_module_names", ("getopt", "inspect", "multiprocessing"))
 
 
-def requirements(policy: Policy, environment: Environment) -> Iterator[Diagnostic]:
+def requirements(
+    policy: Policy, environment: Environment, target: TargetPython
+) -> Iterator[Diagnostic]:
     """Find the broken requirements that `pip check` finds, and say which are harmless."""
     diagnostics = []
     for _, package in sorted(environment.installed.items()):
@@ -36,7 +39,9 @@ def requirements(policy: Policy, environment: Environment) -> Iterator[Diagnosti
             found = environment.installed.get(canonicalize_name(dependency.name))
             if not found or not dependency.specifier.contains(found.version, prereleases=True):
                 diagnostics.append(
-                    _broken_requirement(policy, environment, package=package, dependency=dependency)
+                    _broken_requirement(
+                        policy, environment, package=package, dependency=dependency, target=target
+                    )
                 )
     yield from diagnostics or [Diagnostic("requirements", OK, "no broken requirements found")]
 
@@ -52,7 +57,12 @@ def _is_reported_by_stack_audit(
 
 
 def _broken_requirement(
-    policy: Policy, environment: Environment, *, package: InstalledPackage, dependency: Requirement
+    policy: Policy,
+    environment: Environment,
+    *,
+    package: InstalledPackage,
+    dependency: Requirement,
+    target: TargetPython,
 ) -> Diagnostic:
     name = canonicalize_name(dependency.name)
     required = format_requirement(dependency)
@@ -60,7 +70,8 @@ def _broken_requirement(
         message = f"{package} requires {required}, but you have {found}"
     else:
         message = f"{package} requires {required}, which is not installed"
-    if reason := _why_harmless(policy, environment, package=package, dependency=dependency):
+    reason = _why_harmless(policy, environment, package=package, dependency=dependency)
+    if reason := reason or _chosen_by_owner(package, name, found, target=target):
         return Diagnostic("requirements", NOTE, f"{message}; harmless: {reason}")
     if policy.denial(name):
         cause = f"{name} is not for this platform"
@@ -95,6 +106,22 @@ def _why_harmless(
     if vendor_package and found and vendor_package.provenance is Provenance.UNKNOWN:
         return "a vendor's image often works with other versions than its packages declare"
     return None
+
+
+def _chosen_by_owner(
+    package: InstalledPackage,
+    name: NormalizedName,
+    found: InstalledPackage | None,
+    *,
+    target: TargetPython,
+) -> str | None:
+    """conda and the system's package manager go by their own lists of dependencies."""
+    owner = owner_of(package, target)
+    if owner is None or (found and owner_of(found, target) is not owner):
+        return None
+    if not found and owner is Owner.CONDA and CondaRecords(package.location).has_project(name):
+        return None  # conda did install it, and another tool has removed it
+    return f"{owner.value} installed {package.name}, and chose its dependencies"
 
 
 def system_requirements(
@@ -143,9 +170,14 @@ def metadata(
     target: TargetPython, environment: Environment, pips_view: Mapping[str, str] | None
 ) -> Iterator[Diagnostic]:
     """Check the dist-info directories, and compare the installed versions with pip's list."""
-    counts = Counter(package.name for package in scan_directory(target.site))
-    for name, count in counts.items():
-        if count > 1:
+    sites = {site.resolve() for site in (target.scheme.purelib, target.scheme.platlib)}
+    copies: dict[NormalizedName, list[InstalledPackage]] = {}
+    for site in sorted(sites):
+        for package in scan_directory(site):
+            copies.setdefault(package.name, []).append(package)
+    for name, same_name in copies.items():
+        count = len(same_name)
+        if count > 1 and not _is_one_installation(same_name, target):
             yield Diagnostic(
                 check="metadata",
                 status=ERROR,
@@ -164,6 +196,12 @@ def metadata(
             fix=f"remove them from {target.site}",
         )
     yield _compare_with_pip(environment, pips_view)
+
+
+def _is_one_installation(copies: Sequence[InstalledPackage], target: TargetPython) -> bool:
+    """Some packages of conda and of the system have both a dist-info and an egg-info."""
+    has_one_version = len({package.version for package in copies}) == 1
+    return has_one_version and all(owner_of(package, target) for package in copies)
 
 
 def _compare_with_pip(environment: Environment, pips_view: Mapping[str, str] | None) -> Diagnostic:

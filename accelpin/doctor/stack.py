@@ -41,7 +41,7 @@ class StackAudit:
         for _, package in sorted(self._environment.stack.items()):
             yield self._check_package(package)
         yield from self._check_versions()
-        yield from leftovers(self._policy, self._environment)
+        yield from leftovers(self._policy, self._environment, self._target)
         yield from damaged_files(self._policy, self._environment)
 
     def _check_package(self, stack_package: StackPackage) -> Diagnostic:

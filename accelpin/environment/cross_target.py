@@ -14,7 +14,7 @@ from packaging.version import Version
 
 from accelpin.environment.tags import MANYLINUX_ALIASES, linux_platforms, tags_for
 from accelpin.models.errors import usage_error
-from accelpin.models.target import TargetPython
+from accelpin.models.target import Scheme, TargetPython
 
 _DEFAULT_LIBC = "glibc 2.28"  # the oldest that current versions of torch run on
 _IMPLEMENTATIONS = {"cp": ("cpython", "CPython"), "pp": ("pypy", "PyPy")}
@@ -39,9 +39,10 @@ def assumed_target() -> TargetPython:
         markers={},
         tags=(),
         search_path=(),
-        site=Path(),
-        user_site=None,
+        scheme=Scheme.flat(Path()),
+        user_scheme=None,
         prefix=Path(os.devnull),
+        base_prefix=Path(os.devnull),
         is_virtual=False,
     )
     options = {"platform": ["x86_64"], "python-version": [str(version)], "implementation": ["cp"]}

@@ -8,13 +8,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import NormalizedName
+from packaging.utils import NormalizedName, canonicalize_name
 
+from accelpin.environment import eggs
+from accelpin.environment.conda import CondaRecords
 from accelpin.models.errors import InvalidMetadataError, UsageError
 from accelpin.models.files import Contents, CoreMetadata, Library
 from accelpin.models.findings import Code, error
@@ -22,7 +26,8 @@ from accelpin.models.metadata import headers_of, parse_metadata, with_replacemen
 from accelpin.models.target import RECORD_FILE, RECORD_FORMAT, InstalledPackage, InstallRecord
 from accelpin.wheel.contents import contents_of, libraries_in
 
-_METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
+_METADATA_SUFFIXES = (".dist-info", ".egg-info")
+_EGG_SUFFIXES = (eggs.EGG, eggs.EGG_LINK)
 _CHUNK_BYTES = 1 << 20
 
 
@@ -30,31 +35,96 @@ def scan(directories: Iterable[Path]) -> dict[NormalizedName, InstalledPackage]:
     """Read the installed packages. If two have the same name, the first on the path is used."""
     packages: dict[NormalizedName, InstalledPackage] = {}
     for directory in directories:
-        for package in scan_directory(directory):
-            packages.setdefault(package.name, package)
+        for package in scan_site(directory):
+            first = packages.setdefault(package.name, package)
+            if package.egg and package.info == first.info:
+                packages[package.name] = package  # its project came before the egg-link
+    return packages
+
+
+def scan_site(directory: Path) -> list[InstalledPackage]:
+    """Read every package of one entry of sys.path, including its eggs and egg-links."""
+    if directory.suffix == eggs.EGG:
+        return _read_egg(directory, CondaRecords(directory.parent))
+    packages = scan_directory(directory)
+    paths = [directory / name for name in _list(directory) if name.endswith(_EGG_SUFFIXES)]
+    if not paths:
+        return packages
+    conda = CondaRecords(directory)
+    active = eggs.path_entries(directory)
+    for path in paths:
+        if path.suffix == eggs.EGG_LINK:
+            packages += _read_egg_link(path)
+        elif path.resolve() in active:
+            packages += _read_egg(path, conda)
     return packages
 
 
 def scan_directory(directory: Path) -> list[InstalledPackage]:
-    """Read every package in one directory, even if two have the same name."""
+    """Read every dist-info and egg-info in one directory, even if two have the same name."""
+    # An interrupted pip leaves directories whose names start with ~.
+    names = [
+        name
+        for name in _list(directory)
+        if name.endswith(_METADATA_SUFFIXES) and not name.startswith("~")
+    ]
+    records = read_record(directory)
+    conda = CondaRecords(directory)
+    packages = [_read_package(directory / name, records, conda) for name in names]
+    return [package for package in packages if package]
+
+
+def _list(directory: Path) -> list[str]:
     try:
-        names = sorted(os.listdir(directory))
+        return sorted(os.listdir(directory))
     except OSError:
         return []
-    records = read_record(directory)
-    packages = []
-    for name in names:
-        # An interrupted pip leaves directories whose names start with ~.
-        if name.endswith(_METADATA_SUFFIXES) and not name.startswith("~"):
-            package = _read_package(directory / name, records)
-            if package:
-                packages.append(package)
-    return packages
+
+
+def _read_egg(egg: Path, conda: CondaRecords) -> list[InstalledPackage]:
+    with metadata_directory(egg / eggs.EGG_METADATA) as info:
+        data = _read_bytes(info / "PKG-INFO")
+        metadata = _parse_metadata(headers_of(data), egg) if data else None
+        if metadata is None:
+            return []
+        metadata = _with_legacy_requirements(metadata, info)
+    package = InstalledPackage(
+        metadata=metadata,
+        info=egg / eggs.EGG_METADATA,
+        egg=egg,
+        conda_package=partial(conda.owner, egg.name),
+    )
+    return [package]
+
+
+def _read_egg_link(link: Path) -> list[InstalledPackage]:
+    """Several projects can share a directory, so only the one that the link is named for counts."""
+    directory = eggs.linked_directory(link)
+    packages = scan_directory(directory) if directory else []
+    name = canonicalize_name(link.stem)
+    return [replace(package, egg=link) for package in packages if package.name == name][:1]
+
+
+@contextmanager
+def metadata_directory(info: Path) -> Iterator[Any]:
+    """Yield a package's metadata directory, which is a `zipfile.Path` if it is in a zipped egg."""
+    if not info.parent.is_file():
+        yield info
+        return
+    import zipfile  # slow to import, and rarely needed
+
+    try:
+        archive = zipfile.ZipFile(info.parent)
+    except (OSError, zipfile.BadZipFile):
+        yield info
+        return
+    with archive:
+        yield zipfile.Path(archive, f"{info.name}/")
 
 
 def read_record(site: Path) -> dict[str, Any]:
     """Return the unparsed entries of accelpin's record. A damaged record counts as empty."""
-    record = _read_json(site / RECORD_FILE) or {}
+    record = read_json(site / RECORD_FILE) or {}
     version = record.get("format", RECORD_FORMAT)
     if isinstance(version, int) and version > RECORD_FORMAT:
         message = f"{site / RECORD_FILE} has format {version}; this accelpin reads {RECORD_FORMAT}"
@@ -110,7 +180,7 @@ def wheel_tags(package: InstalledPackage) -> list[str]:
 def _read_bytes(path: Path) -> bytes:
     try:
         return path.read_bytes()
-    except OSError:
+    except (OSError, KeyError):  # a zip archive raises KeyError
         return b""
 
 
@@ -118,7 +188,8 @@ def _read_text(path: Path) -> str:
     return _read_bytes(path).decode(errors="replace")
 
 
-def _read_json(path: Path) -> dict[str, Any] | None:
+def read_json(path: Path) -> dict[str, Any] | None:
+    """Return the object in a JSON file, or None if the file is missing or damaged."""
     try:
         data = json.loads(_read_bytes(path))
     except ValueError:
@@ -126,19 +197,18 @@ def _read_json(path: Path) -> dict[str, Any] | None:
     return data if isinstance(data, dict) else None
 
 
-def _read_package(info: Path, records: Mapping[str, Any]) -> InstalledPackage | None:
+def _read_package(
+    info: Path, records: Mapping[str, Any], conda: CondaRecords
+) -> InstalledPackage | None:
     data = _read_bytes(info / "METADATA") or _read_bytes(info / "PKG-INFO") or _read_bytes(info)
     metadata = _parse_metadata(headers_of(data), info)
     if metadata is None:
         return None
     if not data and not (info / "RECORD").exists():
         return None  # an uninstall has left this directory behind
-    if not metadata.requires and (info / "requires.txt").is_file():
-        from importlib.metadata import PathDistribution  # slow to import, and rarely needed
-
-        metadata = replace(metadata, requires=tuple(PathDistribution(info).requires or ()))
+    metadata = _with_legacy_requirements(metadata, info)
     installer = _read_text(info / "INSTALLER").strip()
-    direct_url = _read_json(info / "direct_url.json")
+    direct_url = read_json(info / "direct_url.json")
     record = _parse_record(records.get(metadata.name))
     previous_record = None
     if record and record.record_sha256 != record_digest(info):
@@ -154,7 +224,17 @@ def _read_package(info: Path, records: Mapping[str, Any]) -> InstalledPackage | 
         direct_url=direct_url,
         record=record,
         previous_record=previous_record,
+        conda_package=partial(conda.owner, info.name),
     )
+
+
+def _with_legacy_requirements(metadata: CoreMetadata, info: Path) -> CoreMetadata:
+    """An egg or egg-info may list its dependencies only in requires.txt."""
+    if metadata.requires or not (info / "requires.txt").exists():
+        return metadata
+    from importlib.metadata import PathDistribution  # slow to import, and rarely needed
+
+    return replace(metadata, requires=tuple(PathDistribution(info).requires or ()))
 
 
 def _parse_metadata(headers: str, info: Path) -> CoreMetadata | None:
@@ -172,6 +252,7 @@ def _parse_metadata(headers: str, info: Path) -> CoreMetadata | None:
 def _parse_record(entry: Any) -> InstallRecord | None:
     if not isinstance(entry, dict):
         return None
+    entry = {"downloaded_from": None, **entry}
     adapted = entry.get("adapted")
     if not isinstance(adapted, dict) or not all(isinstance(use, str) for use in adapted.values()):
         entry = {**entry, "adapted": {}}

@@ -8,7 +8,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from accelpin.environment import probe
 from accelpin.environment.tags import tags_of
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, error
-from accelpin.models.target import TargetPython
+from accelpin.models.target import Scheme, TargetPython
 
 _OLDEST_PYTHON = (3, 8)
 _PROBE_TIMEOUT = 120  # seconds
@@ -137,21 +137,31 @@ def _target_from(facts: Mapping[str, Any], chosen_by: str) -> TargetPython:
     def optional_path(key: str) -> Path | None:
         return Path(facts[key]) if facts[key] else None
 
+    scheme = Scheme.from_dict(facts["scheme"])
     return TargetPython(
         python=facts["executable"],
         chosen_by=chosen_by,
         version=Version(_dotted(facts["version"])),
         markers=facts["markers"],
         tags=tags_of(facts),
-        search_path=tuple(Path(entry).absolute() for entry in facts["path"] if entry),
-        site=Path(facts["site"]),
-        user_site=optional_path("user_site"),
+        search_path=_search_path(facts["path"], scheme),
+        scheme=scheme,
+        user_scheme=Scheme.from_dict(facts["user_scheme"]) if facts["user_scheme"] else None,
         prefix=Path(facts["prefix"]),
+        base_prefix=Path(facts["base_prefix"]),
         is_virtual=facts["is_virtual"],
         managed_notice=None if facts["is_virtual"] else _managed_notice(Path(facts["stdlib"])),
         pip_home=optional_path("pip_home"),
         bundled_pip=optional_path("bundled_pip"),
     )
+
+
+def _search_path(entries: Iterable[str], scheme: Scheme) -> tuple[Path, ...]:
+    """Return sys.path. If lib64 is a link to lib, site-packages is listed once, under lib."""
+    directories = [Path(entry).absolute() for entry in entries if entry]
+    if scheme.platlib.resolve() == scheme.purelib.resolve():
+        directories = [scheme.purelib if path == scheme.platlib else path for path in directories]
+    return tuple(dict.fromkeys(directories))
 
 
 def _managed_notice(stdlib: Path) -> str | None:

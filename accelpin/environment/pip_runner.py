@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
+import json
+import os
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -16,12 +19,12 @@ from accelpin.environment.installed import scan
 from accelpin.environment.pip_config import without_pip_settings
 from accelpin.models.errors import OperationError, UsageError
 from accelpin.models.findings import Code, error
-from accelpin.models.target import TargetPython
+from accelpin.models.target import Scheme, TargetPython
 from accelpin.network.download import Download
 
 # Imports pip from a given directory or wheel, without adding that to sys.path.
-_LAUNCHER = """\
-import runpy, sys
+_FIND_PIP = """\
+import sys
 from importlib.machinery import PathFinder
 home = sys.argv.pop(1)
 class Finder:
@@ -30,7 +33,17 @@ class Finder:
         return PathFinder.find_spec(name, [home], target) if name == "pip" else None
 sys.meta_path.insert(0, Finder)
 sys.path[:] = filter(None, sys.path)
+"""
+_LAUNCHER = f"""{_FIND_PIP}\
+import runpy
 runpy.run_module("pip", run_name="__main__", alter_sys=True)
+"""
+_PRINT_SCHEME = f"""{_FIND_PIP}\
+import json
+from pip._internal.locations import get_scheme
+scheme = get_scheme("any", prefix=sys.argv[1])
+keys = "purelib", "platlib", "scripts", "headers", "data"
+print(json.dumps({{key: getattr(scheme, key) for key in keys}}))
 """
 _INSTALL_OPTIONS = (
     "--no-deps",
@@ -95,10 +108,9 @@ class Pip:
 
     def home(self) -> Path:
         """Return the directory or wheel from which pip is imported."""
-        target = self._target
-        home = target.pip_home or _own_pip(target) or target.bundled_pip
+        home = _find_pip(self._target)
         if home is None:
-            message = f"{target.python} has no pip, and accelpin's own pip cannot run on it"
+            message = f"{self._target.python} has no pip, and accelpin's own pip cannot run on it"
             raise UsageError(error(Code.BAD_TARGET, message, hint="install pip into the target"))
         return home
 
@@ -148,6 +160,23 @@ class Pip:
             hint = "fix the error above and retry"
             raise OperationError(error(Code.INSTALL_FAILED, message, *details, hint=hint))
         return output
+
+
+def scheme_for_prefix(target: TargetPython, prefix: Path, environ: Mapping[str, str]) -> Scheme:
+    """Return the scheme of --prefix. On Debian it depends on pip's version, so pip is asked."""
+    home = _find_pip(target)
+    if home:
+        command = [target.python, "-c", _PRINT_SCHEME, str(home), str(prefix)]
+        result = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode == 0:
+            scheme = Scheme.from_dict(json.loads(result.stdout.splitlines()[-1]))
+            return replace(scheme, headers=scheme.headers.parent)
+    # That function is internal to pip, and a later pip may not have it.
+    return target.scheme.map(lambda path: prefix / os.path.relpath(path, target.scheme.data))
+
+
+def _find_pip(target: TargetPython) -> Path | None:
+    return target.pip_home or _own_pip(target) or target.bundled_pip
 
 
 def _own_pip(target: TargetPython) -> Path | None:

@@ -57,6 +57,52 @@ def _bundled_pip(stdlib: str) -> "str | None":
     return None
 
 
+def _is_virtual() -> bool:
+    return sys.prefix != sys.base_prefix or hasattr(sys, "real_prefix")
+
+
+def _scheme() -> "dict[str, str]":
+    """Return the directories into which pip installs."""
+    paths = sysconfig.get_paths()
+    scheme = {key: paths[key] for key in ("purelib", "platlib", "scripts", "data")}
+    if _is_virtual():
+        return {**scheme, "headers": os.path.join(sys.prefix, "include")}
+    scheme["headers"] = paths["include"]
+    # Before Python 3.10, pip asks distutils. Debian and Red Hat patch only that to use /usr/local.
+    if not getattr(sysconfig, "_PIP_USE_SYSCONFIG", sys.version_info >= (3, 10)):
+        scheme.update(_distutils_scheme())
+    return scheme
+
+
+def _distutils_scheme() -> "dict[str, str]":
+    if "_distutils_hack" in sys.modules:  # as in pip, the real one is used, not setuptools' copy
+        getattr(sys.modules["_distutils_hack"], "remove_shim", lambda: None)()
+    try:
+        distribution = importlib.import_module("distutils.dist").Distribution({"name": "any"})
+        command = distribution.get_command_obj("install")
+        command.finalize_options()
+    except Exception:  # it is missing or broken; pip cannot install then, but `doctor` still works
+        return {}
+    keys = ("purelib", "platlib", "scripts", "data")
+    scheme = {key: getattr(command, f"install_{key}") for key in keys}
+    return {**scheme, "headers": os.path.dirname(command.install_headers)}
+
+
+def _user_scheme() -> "dict[str, str] | None":
+    if not site.ENABLE_USER_SITE:
+        return None
+    base = site.getuserbase()
+    purelib = site.getusersitepackages()
+    paths = sysconfig.get_paths(f"{os.name}_user")
+    return {
+        "purelib": purelib,
+        "platlib": paths["platlib"] if paths["purelib"] == purelib else purelib,
+        "scripts": os.path.join(base, "bin"),
+        "headers": os.path.join(base, "include"),
+        "data": base,
+    }
+
+
 def _describe() -> "dict[str, object]":
     pip = importlib.util.find_spec("pip")
     stdlib = sysconfig.get_path("stdlib")
@@ -71,10 +117,11 @@ def _describe() -> "dict[str, object]":
         "macos": platform.mac_ver()[0],
         "is_32bit": sys.maxsize < 2**32,
         "path": sys.path,
-        "site": sysconfig.get_path("purelib"),
-        "user_site": site.getusersitepackages() if site.ENABLE_USER_SITE else None,
+        "scheme": _scheme(),
+        "user_scheme": _user_scheme(),
         "prefix": sys.prefix,
-        "is_virtual": sys.prefix != sys.base_prefix or hasattr(sys, "real_prefix"),
+        "base_prefix": getattr(sys, "real_prefix", sys.base_prefix),
+        "is_virtual": _is_virtual(),
         "stdlib": stdlib,
         "pip_home": os.path.dirname(os.path.dirname(pip.origin)) if pip and pip.origin else None,
         "bundled_pip": _bundled_pip(stdlib),

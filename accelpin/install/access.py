@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,12 +27,18 @@ class EnvironmentAccess:
 def access_environment(
     destination: Destination, reporter: Reporter, changing: bool
 ) -> Iterator[EnvironmentAccess]:
-    """A run that only reads takes the lock only if there is something to recover."""
+    """A run that only reads takes the lock only if there is something to recover.
+
+    A read-only environment gives no lock. That is an error only once something has to change, so
+    the caller must call `Destination.check_writable` first.
+    """
     site = destination.site
     journal = Journal(site)
     if changing:
         destination.check()
-    elif not (journal.is_pending and os.access(site, os.W_OK)):
+        if journal.is_pending:
+            destination.check_writable()
+    if not ((changing or journal.is_pending) and destination.is_writable):
         yield EnvironmentAccess(destination)
         return
     with lock_environment(site, lambda holder: reporter.waiting_for_lock(holder, site)) as lock:

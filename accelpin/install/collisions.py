@@ -81,13 +81,16 @@ def _check_old_copy(
     directory = old.info.parent
     site = destination.site
     search_path = destination.search_path
-    if site not in search_path or search_path.index(directory) > search_path.index(site):
+    earlier = search_path[: search_path.index(site)] if site in search_path else []
+    if directory not in earlier:
         message = (
             f"{old} stays in {directory}, outside the environment; {package} is imported instead"
         )
         return note(Code.SHADOWED, message, package=package.name)
     reason = f"{old} in {directory} comes earlier on sys.path, and would still be imported"
     hint = "remove that directory from PYTHONPATH"
+    if old.egg:
+        hint = f"remove it from PYTHONPATH, or from the .pth file in {old.location} that lists it"
     if policy.binding(package.name):
         return _stack_protected(policy, package, reason=reason, hint=hint)
     return warning(Code.SHADOWED, reason, package=package.name, hint=hint)

@@ -1,26 +1,28 @@
-"""The install location, and the files there that belong to an installed package."""
+"""The install location: the directories that the target's scheme and pip's options give."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 
-from accelpin.environment.installed import recorded_files
-from accelpin.install import moves
-from accelpin.models.errors import OperationError, UsageError, usage_error
+from accelpin.environment.pip_runner import scheme_for_prefix
+from accelpin.models.errors import UsageError, usage_error
 from accelpin.models.findings import Code, error
-from accelpin.models.target import InstalledPackage, TargetPython
-from accelpin.models.values import frozen
+from accelpin.models.target import InstalledPackage, Scheme, TargetPython
+from accelpin.models.values import entity
 
 _NOTICE_LINES = 4
 
 
-@frozen
+@entity
 class Destination:
     """The target interpreter, and the options of pip that change the install location."""
 
     target: TargetPython
+    environ: Mapping[str, str] = field(repr=False)  # with which to run the target
     user: bool = False
     directory: Path | None = None  # --target
     prefix: Path | None = None
@@ -36,19 +38,24 @@ class Destination:
     def uses_user_site(self) -> bool:
         """As in pip, the user site is also used if the environment is not writable."""
         falls_back = not self.is_elsewhere and not _is_writable(self.target.site)
-        return self.target.user_site is not None and (self.user or falls_back)
+        return self.target.user_scheme is not None and (self.user or falls_back)
 
     @cached_property
-    def site(self) -> Path:
-        """The directory into which packages are installed."""
+    def scheme(self) -> Scheme:
+        """The directories into which the parts of a wheel are installed."""
         if self.directory:
-            return self.directory
-        site = self.target.site
-        if self.uses_user_site and self.target.user_site:
-            site = self.target.user_site
+            return Scheme.flat(self.directory)
+        scheme = self.target.scheme
         if self.prefix:
-            site = self.prefix / os.path.relpath(site, self.target.prefix)
-        return self.base / site.relative_to(site.anchor)
+            scheme = scheme_for_prefix(self.target, self.prefix, self.environ)
+        elif self.uses_user_site and self.target.user_scheme:
+            scheme = self.target.user_scheme
+        return scheme.map(lambda path: self.base / path.relative_to(path.anchor))
+
+    @property
+    def site(self) -> Path:
+        """The main site directory, which has the lock and the journal."""
+        return self.scheme.purelib
 
     @property
     def base(self) -> Path:
@@ -56,14 +63,33 @@ class Destination:
         return self.directory or self.root or Path("/")
 
     @cached_property
+    def alias(self) -> Path | None:
+        """The scheme's other name for `site`, if lib64 is a link to lib."""
+        platlib = self.scheme.platlib
+        is_alias = platlib != self.site and platlib.resolve() == self.site.resolve()
+        return platlib if is_alias else None
+
+    @cached_property
+    def schemes(self) -> list[Scheme]:
+        """The schemes from which an old version is removed."""
+        user_scheme = self.target.user_scheme
+        # A package in the user site would hide the new one. A virtual environment comes before it.
+        if user_scheme and not (self.is_elsewhere or self.uses_user_site or self.target.is_virtual):
+            return [user_scheme, self.scheme]
+        return [self.scheme]
+
+    @cached_property
     def sites(self) -> list[Path]:
-        """The directories from which an old version is removed."""
-        sites = [Path(str(self.site).replace("/lib/", "/lib64/"))]
-        if not self.is_elsewhere and not self.uses_user_site and self.target.user_site:
-            sites.append(self.target.user_site)
-        sites.append(self.site)
-        # lib64 may be a link to lib. Of two names for one directory, the later one is kept.
+        """The site directories of those schemes."""
+        sites = [site for scheme in self.schemes for site in (scheme.platlib, scheme.purelib)]
+        # Of two names for one directory, the later one is kept.
         return list({site.resolve(): site for site in sites}.values())
+
+    def without_alias(self, path: str) -> str:
+        """Return a path below `alias` as the path of the same file below `site`."""
+        if self.alias and path.startswith(f"{self.alias}/"):
+            return str(self.site) + path.removeprefix(str(self.alias))
+        return path
 
     @property
     def search_path(self) -> list[Path]:
@@ -96,54 +122,24 @@ class Destination:
             notice = [line for line in target.managed_notice.splitlines()[:_NOTICE_LINES] if line]
             hint = "use a virtual environment, or pass --break-system-packages"
             raise UsageError(error(Code.BAD_TARGET, message, *notice, hint=hint))
-        if self.user and target.user_site is None:
+        if self.user and target.user_scheme is None:
             message = f"{target.python} cannot see packages installed with --user"
             raise UsageError(error(Code.BAD_TARGET, message, hint="remove --user"))
-        if not _is_writable(self.site):
+
+    @property
+    def is_writable(self) -> bool:
+        return _is_writable(self.site)
+
+    def check_writable(self) -> None:
+        """Refuse to change an install location that cannot be written to."""
+        if not self.is_writable:
             hint = "use a virtual environment that you can write to"
             raise UsageError(error(Code.BAD_TARGET, f"{self.site} is not writable", hint=hint))
 
     def contains(self, package: InstalledPackage) -> bool:
         """Whether an install may remove a package. One in another directory is only shadowed."""
-        directory = package.info.parent.resolve()
+        directory = package.location.resolve()
         return any(site.resolve() == directory for site in self.sites)
-
-    def files_of(self, package: InstalledPackage) -> set[str]:
-        """Return the files to remove with a package, ignoring any outside the environment."""
-        info = package.info
-        site = info.parent
-        paths = {os.path.normpath(os.path.join(site, path)) for path in _listed_files(package)}
-        metadata_files = {os.path.join(info, path) for path in moves.files_below(info)}
-        paths |= metadata_files or {str(info)}  # an egg-info can be a single file
-        top = site
-        if not self.directory:
-            # Above lib/python3.X/site-packages, or lib/python3.X/dist-packages on Debian.
-            top = site.parents[min(2, len(site.parents) - 1)]
-        prefix = str(top).rstrip("/") + "/"
-        return {path for path in paths if path.startswith(prefix)}
-
-
-def _listed_files(package: InstalledPackage) -> list[str]:
-    """Return the files that a package's metadata lists, relative to its site directory."""
-    info = package.info
-    if recorded := recorded_files(package):
-        return list(recorded)
-    if (info / "installed-files.txt").is_file():
-        return [f"{info.name}/{line}" for line in _read_lines(info / "installed-files.txt")]
-    if (info / "top_level.txt").is_file() and not (info / "namespace_packages.txt").exists():
-        paths = []
-        for name in _read_lines(info / "top_level.txt"):
-            if name.isidentifier():
-                paths.append(f"{name}.py")
-                paths += [f"{name}/{path}" for path in moves.files_below(info.parent / name)]
-        return paths
-    message = f"{package} cannot be replaced or removed: its metadata does not list its files"
-    hint = f"remove it with {package.installer or 'the tool that installed it'} first"
-    raise OperationError(error(Code.INSTALL_FAILED, message, package=package.name, hint=hint))
-
-
-def _read_lines(path: Path) -> list[str]:
-    return path.read_text("utf-8", "surrogateescape").splitlines()
 
 
 def _is_writable(directory: Path) -> bool:

@@ -6,10 +6,14 @@ import filecmp
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 
-from accelpin.environment.installed import is_intact, recorded_paths, scan_directory
+from accelpin.environment import eggs
+from accelpin.environment.installed import is_intact, recorded_paths, scan_site
 from accelpin.install.destination import Destination
+from accelpin.install.removal import files_of, has_file_list, missing_file_list
 from accelpin.install.reserved import ReservedPaths
+from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, Finding, join_first, warning
 from accelpin.models.plan import Plan
 from accelpin.models.target import Environment, InstalledPackage
@@ -18,16 +22,30 @@ from accelpin.models.target import Environment, InstalledPackage
 class Ownership:
     """Reads the environment once, on first use. The first use must come before the swap."""
 
-    def __init__(self, plan: Plan, environment: Environment, destination: Destination) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        environment: Environment,
+        destination: Destination,
+        ignore_installed: bool = False,
+    ) -> None:
+        self._ignore_installed = ignore_installed
         self._environment = environment
         self._destination = destination
         self._reserved = ReservedPaths(destination)
         self._changing = {step.name for step in plan.steps if step.is_change}
+        self._incoming = {package.name: package for package, _ in plan.incoming}
 
     @cached_property
     def _installed(self) -> list[InstalledPackage]:
         """Every copy: two concurrent runs of pip can leave two dist-infos with one name."""
-        return [package for site in self._destination.sites for package in scan_directory(site)]
+        packages = [package for site in self._destination.sites for package in scan_site(site)]
+        # An egg that no .pth file lists may still be on sys.path, through PYTHONPATH.
+        names = {package.name for package in packages}
+        for package in self._environment.installed.values():
+            if package.egg and package.name not in names and self._destination.contains(package):
+                packages.append(package)
+        return packages
 
     @property
     def leaving(self) -> list[InstalledPackage]:
@@ -41,17 +59,51 @@ class Ownership:
         for package in self._installed:
             if package.name not in self._changing:
                 for path, file_hash in recorded_paths(package).items():
-                    owners.setdefault(path, []).append((package, file_hash))
+                    location = self._destination.without_alias(path)
+                    owners.setdefault(location, []).append((package, file_hash))
         return owners
 
     @cached_property
     def _leaving_files(self) -> dict[str, set[str]]:
         files: dict[str, set[str]] = {}
         for package in self.leaving:
-            paths = self._destination.files_of(package)
+            paths = files_of(package, self._destination)
             removable = [path for path in paths if not self._reserved.owner(path)]
             files.setdefault(package.name, set()).update(removable)
         return files
+
+    def check_file_lists(self) -> list[Finding]:
+        """Report the leaving packages whose files are unknown, and refuse those that pip does."""
+        # A second copy without a list is what `pip install --ignore-installed` leaves behind.
+        listed = {package.name for package in self.leaving if has_file_list(package)}
+        findings = [
+            missing_file_list(package, self._incoming.get(package.name), self._ignore_installed)
+            for package in self.leaving
+            if package.name not in listed
+        ]
+        if errors := [finding for finding in findings if finding.is_error]:
+            raise OperationError(*errors)
+        return findings
+
+    def edited_pth_files(self) -> dict[Path, bytes]:
+        """Return the new contents of each .pth file that puts a leaving egg on sys.path."""
+        entries = set()
+        staying = set()
+        for package in self._installed:
+            if package.egg and package.name in self._changing:
+                entries.add(package.info.parent)
+            elif package.egg:
+                staying.add(package.info.parent)  # two egg-links can name one directory
+        if not entries:
+            return {}
+        edited = {}
+        leaving_files = {path for paths in self.outgoing().values() for path in paths}
+        for site in self._destination.sites:
+            for pth in site.glob("*.pth"):
+                contents = eggs.without_entries(pth, entries - staying)
+                if contents is not None and str(pth) not in leaving_files:
+                    edited[pth] = contents
+        return edited
 
     def outgoing(self) -> dict[str, set[str]]:
         """Return the files to remove for each package, except those that another package keeps."""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
+from accelpin.environment.owners import owner_of
+from accelpin.install.destination import Destination
+from accelpin.install.removal import can_be_removed, not_removed
 from accelpin.models.errors import PolicyError
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.findings import Code, Finding, Origin, error, join_first, note, warning
@@ -71,33 +74,42 @@ def with_reinstalls(plan: Plan, overwritten: Iterable[InstalledPackage]) -> Plan
 
 
 def extraneous_packages(
-    policy: Policy,
-    resolution: Resolution,
-    environment: Environment,
-    is_ours: Callable[[InstalledPackage], bool],
-) -> list[InstalledPackage]:
-    """Return what `sync` removes: each removable package that is neither resolved nor essential."""
-    keep = {
-        *resolution.packages,
-        *environment.stack,
-        *_essential_packages(policy, resolution, environment),
-    }
-    installed = environment.installed
-    return [package for name, package in installed.items() if name not in keep and is_ours(package)]
+    policy: Policy, resolution: Resolution, environment: Environment, destination: Destination
+) -> tuple[list[InstalledPackage], list[Finding]]:
+    """Return what `sync` removes, and a warning for each package that it cannot remove."""
+    needed = {*resolution.packages, *environment.stack}
+    removable = []
+    not_ours = set()
+    findings = []
+    for name, package in environment.installed.items():
+        if not destination.contains(package):
+            continue
+        if owner_of(package, destination.target):
+            not_ours.add(name)
+        elif name not in needed and can_be_removed(package):
+            removable.append(package)
+        elif name not in needed:
+            not_ours.add(name)
+            findings.append(not_removed(package))
+    essential = _essential_packages(policy, resolution, environment, not_ours)
+    return [package for package in removable if package.name not in essential], findings
 
 
 def _essential_packages(
-    policy: Policy, resolution: Resolution, environment: Environment
+    policy: Policy,
+    resolution: Resolution,
+    environment: Environment,
+    not_ours: Collection[NormalizedName],
 ) -> set[NormalizedName]:
-    """Return the installers, the system's, conda's and the vendor's packages, with dependencies."""
+    """Return the installers, the vendor's packages and `not_ours`, with their dependencies."""
     installed = environment.installed
     pending = []  # names, each with an extra or ""
-    for name, package in installed.items():
+    for name in installed:
         stack_package = environment.stack.get(name)
         if (
             name in _INSTALLERS
+            or name in not_ours
             or policy.is_system(name)
-            or package.installer == "conda"
             or (stack_package and not stack_package.replaceable)
         ):
             pending.append((name, ""))

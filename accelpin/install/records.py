@@ -18,7 +18,7 @@ from accelpin.build.source_tree import split_revision
 from accelpin.filesystem import write
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.secrets import Secrets
-from accelpin.models.target import RECORD_FILE, RECORD_FORMAT, InstallRecord
+from accelpin.models.target import RECORD_FILE, RECORD_FORMAT, InstallRecord, RememberedPlatform
 from accelpin.models.urls import SafeUrl
 
 
@@ -88,12 +88,18 @@ def _record_hash(data: bytes) -> str:
 
 
 def write_records(
-    site: Path, existing: Mapping[str, Any], records: Mapping[str, InstallRecord]
+    site: Path,
+    existing: Mapping[str, Any],
+    records: Mapping[str, InstallRecord],
+    platform: RememberedPlatform | None,
 ) -> None:
     """Write accelpin's record for a site directory: the existing entries and the new ones."""
     packages = dict(existing)
     for name, record in records.items():
         packages[name] = asdict(record)
-    document = {"format": RECORD_FORMAT, "packages": dict(sorted(packages.items()))}
+    document: dict[str, Any] = {"format": RECORD_FORMAT}
+    if platform:
+        document["platform"] = {"accel": platform.name, "sdk": platform.sdk}
+    document["packages"] = dict(sorted(packages.items()))
     (site / RECORD_FILE).parent.mkdir(parents=True, exist_ok=True)
     write(site / RECORD_FILE, json.dumps(document, indent=1).encode() + b"\n")

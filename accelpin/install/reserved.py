@@ -36,9 +36,8 @@ class ReservedPaths:
         """The root of each environment that is affected, and whether it is a virtual one."""
         destination = self._destination
         prefixes = [destination.target.prefix]
-        if not destination.directory and len(destination.site.parents) > 2:
-            # With --prefix, PREFIX/lib/python3.X/site-packages may be in another environment.
-            prefixes.append(destination.site.parents[2])
+        if not destination.directory:
+            prefixes.append(destination.scheme.data)  # --prefix may name another environment
         return {os.path.realpath(prefix): (prefix / "pyvenv.cfg").is_file() for prefix in prefixes}
 
     def owner(self, location: str) -> str | None:

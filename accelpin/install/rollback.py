@@ -12,7 +12,13 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from accelpin.environment.installed import is_intact, recorded_files, recorded_paths, scan_directory
+from accelpin.environment.installed import (
+    is_intact,
+    recorded_files,
+    recorded_paths,
+    scan_directory,
+    scan_site,
+)
 from accelpin.install import moves
 from accelpin.install.journal_entry import JournalEntry, file_stamp, installation_id, stamp_time
 from accelpin.models.target import InstalledPackage
@@ -40,7 +46,7 @@ class Rollback:
 
     def restored_packages(self) -> list[InstalledPackage]:
         """Return the old packages that the rollback restores."""
-        saved = [package for site in self.saved_sites for package in scan_directory(site)]
+        saved = [package for site in self.saved_sites for package in scan_site(site)]
         return [package for package in saved if package.name in self.entry.removed]
 
     def obstacles(self) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -16,13 +17,16 @@ from accelpin.environment.installed import (
     record_digest,
     recorded_files,
     scan_directory,
+    scan_site,
 )
 from accelpin.environment.pip_runner import Pip, ProcessGroup
+from accelpin.environment.remembered import recorded_platform
 from accelpin.install import moves, unpack
 from accelpin.install.adaptations import write_adaptations
 from accelpin.install.destination import Destination
 from accelpin.install.journal import Journal
 from accelpin.install.journal_entry import JournalEntry
+from accelpin.install.overlaps import StagedFile, find_overlaps, overlap_warnings, wrong_files
 from accelpin.install.ownership import Ownership
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import update_dist_info, write_records
@@ -31,7 +35,7 @@ from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, Finding, error
 from accelpin.models.plan import Plan
 from accelpin.models.secrets import Secrets
-from accelpin.models.target import InstalledPackage, InstallRecord
+from accelpin.models.target import InstalledPackage, InstallRecord, RememberedPlatform
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 
@@ -46,6 +50,8 @@ class TransactionInput:
     staged: Sequence[PreparedWheel]
     origins: Mapping[str, Mapping[str, Any]]  # direct_url.json of each package that needs one
     ownership: Ownership
+    order: Callable[[], Sequence[NormalizedName]]  # in which pip would install the packages
+    platform: RememberedPlatform | None  # for the environment to remember
     bytecode: bool
     keep_for_undo: bool
     secrets: Secrets
@@ -98,9 +104,10 @@ class Transaction:
         """Build the complete tree of new files in `directory`. Return it, and its packages."""
         wheels = self._changes.staged
         base = self._destination.base
+        preferred = [wheel for wheel in wheels if self._policy.binding(wheel.package.name)]
         tree, self.output = unpack.unpack_wheels(
             wheels,
-            preferred=[wheel for wheel in wheels if self._policy.binding(wheel.package.name)],
+            preferred=preferred,
             pip=self._pip,
             destination=self._destination,
             directory=directory,
@@ -108,31 +115,91 @@ class Transaction:
         )
         staged_sites = {site: tree / site.relative_to(base) for site in self._destination.sites}
         packages = self._find_unpacked(list(staged_sites.values()))
+        files = {name: self._staged_files(package, tree) for name, package in packages.items()}
+        self._settle_overlaps(tree, files, preferred)
 
         locations = {
             os.path.join(tree, path): os.path.join(base, path) for path in moves.files_below(tree)
         }
-        skipped, self.findings = self._changes.ownership.conflicts(locations)
+        skipped, findings = self._changes.ownership.conflicts(locations)
+        self.findings += findings
         for path in skipped:
             os.unlink(path)
             del locations[path]
             with contextlib.suppress(OSError):  # an empty directory would be installed too
                 os.removedirs(os.path.dirname(path))
-        bytecode = self._compile(locations, list(staged_sites.values()))
+        bytecode = self._compile(locations)
 
         for site, staged_site in staged_sites.items():
             records: dict[str, InstallRecord] = {}
             for wheel in wheels:
                 package = packages[wheel.package.name]
                 if package.info.parent == staged_site:
-                    self._update_dist_info(wheel, package, bytecode=bytecode, skipped=skipped)
+                    self._update_dist_info(
+                        wheel,
+                        package,
+                        files=files[package.name],
+                        bytecode=bytecode,
+                        skipped=skipped,
+                    )
                     records[package.name] = self._install_record(wheel, package)
             self._stage_record(site, staged_site, records)
         main_site = self._destination.site
         write_adaptations(
             self._changes.plan, main_site, staged_sites[main_site], self._changes.secrets
         )
+        self._stage_pth_files(tree)
         return tree, packages
+
+    def _staged_files(self, package: InstalledPackage, tree: Path) -> list[StagedFile]:
+        """Return the files in an unpacked package's RECORD."""
+        base = str(self._destination.base).rstrip("/")
+        files = []
+        for name, file_hash in recorded_files(package).items():
+            path = os.path.normpath(os.path.join(package.info.parent, name))
+            if self._destination.alias and name.startswith("../"):
+                location = self._destination.without_alias(base + path.removeprefix(str(tree)))
+                path = str(tree) + location.removeprefix(base)
+            elif self._destination.directory and name.startswith("../../"):
+                # With --target, the paths that pip records for scripts start two levels too high.
+                path = os.path.join(tree, name.removeprefix("../../"))
+            files.append(StagedFile(name, path, file_hash))
+        return files
+
+    def _settle_overlaps(
+        self,
+        tree: Path,
+        files: Mapping[NormalizedName, Sequence[StagedFile]],
+        preferred: Sequence[PreparedWheel],
+    ) -> None:
+        """Make sure that each file that several wheels have is the copy of the right wheel."""
+        wheels = {wheel.package.name: wheel for wheel in self._changes.staged}
+        vendor_names = {wheel.package.name for wheel in preferred}
+        overlaps = find_overlaps(files, self._changes.order, vendor_names)
+        self.findings += overlap_warnings(overlaps, wheels, vendor_names)
+        for name, paths in wrong_files(overlaps).items():
+            own_tree = tree.with_name(f"only-{name}")
+            unpack.run_pip(
+                [wheels[name]],
+                own_tree,
+                pip=self._pip,
+                destination=self._destination,
+                processes=self._processes,
+            )
+            for path in paths:
+                own_copy = own_tree / os.path.relpath(path, tree)
+                if own_copy.is_file():  # a RECORD can list a file that its wheel lacks
+                    os.replace(own_copy, path)
+            shutil.rmtree(own_tree)
+
+    def _stage_pth_files(self, tree: Path) -> None:
+        """An edited .pth file is one of the new files, so a rollback restores the old one."""
+        for path, contents in self._changes.ownership.edited_pth_files().items():
+            staged = tree / path.relative_to(self._destination.base)
+            if not staged.exists():
+                staged.parent.mkdir(parents=True, exist_ok=True)
+                staged.write_bytes(contents)
+                shutil.copymode(path, staged)
 
     def _find_unpacked(self, staged_sites: Sequence[Path]) -> StagedPackages:
         packages = {
@@ -148,17 +215,11 @@ class Transaction:
                 raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
         return packages
 
-    def _compile(
-        self, locations: Mapping[str, str], staged_sites: Sequence[Path]
-    ) -> Mapping[str, str]:
+    def _compile(self, locations: Mapping[str, str]) -> Mapping[str, str]:
+        """As in pip, scripts and data files whose names end in .py are compiled too."""
         if not self._changes.bytecode:
             return {}
-        prefixes = tuple(f"{site}/" for site in staged_sites)
-        modules = [
-            (staged, location)
-            for staged, location in locations.items()
-            if staged.endswith(".py") and staged.startswith(prefixes)
-        ]
+        modules = [(staged, path) for staged, path in locations.items() if staged.endswith(".py")]
         return unpack.compile_all(self._destination.target.python, modules, self._processes)
 
     def _update_dist_info(
@@ -166,18 +227,18 @@ class Transaction:
         wheel: PreparedWheel,
         package: InstalledPackage,
         *,
+        files: Sequence[StagedFile],
         bytecode: Mapping[str, str],
         skipped: Sequence[str],
     ) -> None:
-        site = package.info.parent
         added_files = []
         removed_files = set()
-        for name in recorded_files(package):
-            path = os.path.normpath(os.path.join(site, name))
-            if path in bytecode:
-                added_files.append(os.path.relpath(bytecode[path], site))
-            if path in skipped:
-                removed_files.add(name)
+        for file in files:
+            if file.path in bytecode:
+                cache = os.path.relpath(bytecode[file.path], os.path.dirname(file.path))
+                added_files.append(os.path.join(os.path.dirname(file.name), cache))
+            if file.path in skipped:
+                removed_files.add(file.name)
         update_dist_info(
             package.info,
             origin=self._changes.origins.get(package.name),
@@ -193,6 +254,7 @@ class Transaction:
             version=str(wheel.package.version),
             source=wheel.file.source,
             url=self._changes.secrets.mask(str(wheel.file.url)),
+            downloaded_from=wheel.package.downloaded_from,
             sha256=wheel.origin_sha256,
             accel=self._policy.platform,
             row=row.id if row and package.name in row.members else None,
@@ -204,11 +266,14 @@ class Transaction:
         self, site: Path, staged_site: Path, records: Mapping[str, InstallRecord]
     ) -> None:
         """accelpin's record is one of the new files, so it changes only if the others do."""
-        if records or (site == self._destination.site and read_record(site)):
-            installed = {package.name for package in scan_directory(site)}
-            staying = installed - set(self._changes.plan.removals)
-            existing = {name: entry for name, entry in read_record(site).items() if name in staying}
-            write_records(staged_site, existing, records)
+        is_main = site == self._destination.site
+        platform = self._changes.platform if is_main else recorded_platform(site)
+        old_entries = read_record(site)
+        leaving = {old.name for old in self._changes.ownership.leaving if old.location == site}
+        if records or (is_main and (platform or old_entries)) or leaving.intersection(old_entries):
+            staying = {package.name for package in scan_directory(site)} - leaving
+            existing = {name: entry for name, entry in old_entries.items() if name in staying}
+            write_records(staged_site, existing, records, platform)
 
     def _journal_entry(
         self, packages: StagedPackages, top: str, files: list[str], directories: list[str]
@@ -228,7 +293,7 @@ class Transaction:
     def _verify(self, packages: StagedPackages, raise_if_interrupted: Callable[[], None]) -> None:
         """The last moment at which the swap can be rolled back."""
         sites = self._destination.sites
-        installed = [package.name for site in sites for package in scan_directory(site)]
+        installed = [package.name for site in sites for package in scan_site(site)]
         leaving = [package.name for package in self._changes.ownership.leaving]
         for name in {*packages, *leaving}:
             expected = 1 if name in packages else 0

@@ -15,6 +15,7 @@ from accelpin.environment.installed import (
     recorded_paths,
     scan,
     scan_directory,
+    scan_site,
 )
 from accelpin.install.destination import Destination
 from accelpin.install.rollback import Rollback
@@ -80,7 +81,7 @@ def broken_by_undo(rollback: Rollback, destination: Destination) -> Iterator[Fin
     """Warn about the requirements that an undo would break, before it is done."""
     packages = rollback.restored_packages()
     for directory in destination.search_path:
-        for package in scan_directory(directory):
+        for package in scan_site(directory):
             is_removed = package.name in rollback.entry.added and destination.contains(package)
             if not is_removed:
                 packages.append(package)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -52,19 +53,13 @@ def unpack_wheels(
 ) -> tuple[Path, str]:
     """Return the tree of unpacked files, and pip's output.
 
-    If two wheels contain the same path, the file of a `preferred` wheel is used.
+    If two wheels contain the same path, the file of a `preferred` wheel is used. Between other
+    wheels, it depends on how they were divided; `overlaps.py` corrects that.
     """
     groups = _group_wheels([wheel for wheel in wheels if wheel not in preferred], preferred)
     trees = [directory / str(number) for number in range(max(1, len(groups)))]
 
-    def install(group: Sequence[PreparedWheel], tree: Path) -> str:
-        return pip.install(
-            destination.target.python,
-            wheels=[prepared.wheel for prepared in group],
-            options=[*_PIP_OPTIONS, *destination.pip_options(tree)],
-            processes=processes,
-        )
-
+    install = partial(run_pip, pip=pip, destination=destination, processes=processes)
     trees[0].mkdir()
     try:
         with ThreadPoolExecutor() as pool, processes.kill_on_error():
@@ -75,6 +70,41 @@ def unpack_wheels(
     for tree in trees[1:]:
         moves.merge(str(tree), str(trees[0]))
     return trees[0], output
+
+
+def run_pip(
+    wheels: Sequence[PreparedWheel],
+    tree: Path,
+    *,
+    pip: Pip,
+    destination: Destination,
+    processes: ProcessGroup,
+) -> str:
+    """Unpack wheels into `tree` with one run of pip, and return its output."""
+    with _linked_alias(tree, destination):
+        return pip.install(
+            destination.target.python,
+            wheels=[prepared.wheel for prepared in wheels],
+            options=[*_PIP_OPTIONS, *destination.pip_options(tree)],
+            processes=processes,
+        )
+
+
+@contextmanager
+def _linked_alias(tree: Path, destination: Destination) -> Iterator[None]:
+    """If lib64 is a link to lib in the environment, link them in the tree too while pip runs."""
+    if destination.alias is None:
+        yield
+        return
+    site = tree / destination.site.relative_to(destination.base)
+    link = tree / destination.alias.relative_to(destination.base)
+    site.mkdir(parents=True, exist_ok=True)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(site)
+    yield
+    link.unlink()
+    if not os.listdir(link.parent):
+        os.removedirs(link.parent)
 
 
 def _group_wheels(

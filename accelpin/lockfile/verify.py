@@ -161,7 +161,7 @@ class _LockVerifier:
         if kept:
             is_verified = self._environment.stack[entry.name].provenance is Provenance.VERIFIED
             return is_verified or not _is_replaceable(kept)
-        return installed.record is not None or installed.installer == "conda"
+        return installed.record is not None or installed.is_from_conda
 
     def _resolve_entry(self, entry: LockedPackage) -> ResolvedPackage | Rejection:
         name = entry.name
@@ -285,6 +285,7 @@ def _resolved_package(
         origin=entry.origin,
         requested=entry.requested,
         hashes=entry.hashes,
+        downloaded_from=entry.downloaded_from,
         build_settings=entry.build_settings,
         needed_by=entry.needed_by,
     )

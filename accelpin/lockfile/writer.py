@@ -110,6 +110,7 @@ def _package_table(package: LockedPackage, locations: UrlFormatter) -> _Table:
         "requested": package.requested,
         "needed-by": list(package.needed_by),
         "signed": package.signed,
+        "downloaded-from": package.downloaded_from,
         "config-settings": [list(setting) for setting in package.build_settings],
     }
     return _without_empty(

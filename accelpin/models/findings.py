@@ -88,6 +88,7 @@ class Code(Enum):
     CREDENTIALS = "credentials"
     RESTORED = "restored"
     SHARED_FILES = "shared-files"
+    UNKNOWN_FILES = "unknown-files"
     ADAPTED = "adapted"
     OVERRIDDEN = "overridden"
     BUILD_STACK = "build-stack"

@@ -46,6 +46,7 @@ class LockedPackage:
     requested: bool = True
     needed_by: tuple[str, ...] = ()
     build_settings: BuildSettings = ()
+    downloaded_from: str | None = None  # where `download` got the file; only for display
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name

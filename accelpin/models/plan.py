@@ -30,6 +30,7 @@ class ResolvedPackage:
     extras: frozenset[str] = frozenset()
     hashes: frozenset[Hash] = frozenset()  # the user's; the file must have one of them
     build_settings: BuildSettings = ()
+    downloaded_from: str | None = None  # where `download` got the file
     needed_by: tuple[str, ...] = ()
     adapted: tuple[tuple[str, str], ...] = ()  # each dependency that --adapt replaced, and by what
 

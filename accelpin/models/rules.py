@@ -357,7 +357,7 @@ class SdkOrigin(Enum):
     """Where the SDK version of a run came from."""
 
     FOUND = "found"  # in the settings, on the machine or in a lock
-    INSTALLED = "installed"  # in the label of the installed stack
+    INSTALLED = "installed"  # in the label of the installed stack, or remembered
     DEFAULT = "default"
 
 

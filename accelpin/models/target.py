@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field
 from enum import Enum
 from pathlib import Path
@@ -20,6 +20,30 @@ RECORD_FORMAT = 1
 
 
 @frozen
+class Scheme:
+    """The directories into which pip installs the parts of a wheel."""
+
+    purelib: Path
+    platlib: Path  # for a wheel with compiled code
+    scripts: Path
+    headers: Path
+    data: Path
+
+    @classmethod
+    def flat(cls, directory: Path) -> Scheme:
+        """Return the scheme of pip's --target."""
+        return cls(directory, directory, directory / "bin", directory / "include", directory)
+
+    @classmethod
+    def from_dict(cls, paths: Mapping[str, str]) -> Scheme:
+        return cls(**{key: Path(path) for key, path in paths.items()})
+
+    def map(self, move: Callable[[Path], Path]) -> Scheme:
+        """Return this scheme with a function applied to each directory."""
+        return Scheme(**{key: move(path) for key, path in vars(self).items()})
+
+
+@frozen
 class TargetPython:
     """An interpreter, as it describes itself."""
 
@@ -29,13 +53,19 @@ class TargetPython:
     markers: Mapping[str, str]
     tags: tuple[str, ...]  # best first
     search_path: tuple[Path, ...]
-    site: Path
-    user_site: Path | None
+    scheme: Scheme
+    user_scheme: Scheme | None  # None if the user site is disabled
     prefix: Path
+    base_prefix: Path  # of the Python from which a virtual environment was made
     is_virtual: bool
     managed_notice: str | None = None  # PEP 668
     pip_home: Path | None = None  # the directory from which it imports pip
     bundled_pip: Path | None = None  # ensurepip's wheel
+
+    @property
+    def site(self) -> Path:
+        """Its own site-packages directory."""
+        return self.scheme.purelib
 
     @property
     def title(self) -> str:
@@ -56,8 +86,26 @@ class InstallRecord:
     accel: str
     row: str | None
     record_sha256: str
+    downloaded_from: str | None = None  # where `download` got the file at `url`
     # What --adapt replaced each dependency with. An empty text means that it was dropped.
     adapted: Mapping[str, str] = field(default_factory=dict)
+
+
+@frozen
+class RememberedPlatform:
+    """The platform that an environment is for, and how that is known."""
+
+    name: str
+    sdk: str | None
+    reason: str = ""
+
+
+@entity
+class CondaPackage:
+    """conda's record of one of its packages."""
+
+    name: str  # conda's name for it, such as pytorch
+    files: frozenset[str]  # those in site-packages, relative to it
 
 
 @entity
@@ -69,9 +117,20 @@ class InstalledPackage:
     installer: str = ""
     direct_url: Mapping[str, Any] | None = None
     record: InstallRecord | None = None
-    previous_record: InstallRecord | None = (
-        None  # of an earlier install that another tool has replaced
-    )
+    previous_record: InstallRecord | None = None  # of an install that another tool has replaced
+    egg: Path | None = None  # the egg that contains `info`, or the egg-link that leads to it
+    conda_package: Callable[[], CondaPackage | None] = lambda: None  # slow on the first call
+
+    @property
+    def location(self) -> Path:
+        """The site directory in which it is installed."""
+        return (self.egg or self.info).parent
+
+    @property
+    def is_from_conda(self) -> bool:
+        if self.record:
+            return False
+        return self.installer == "conda" or self.conda_package() is not None
 
     @property
     def name(self) -> NormalizedName:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import NormalizedName, canonicalize_name
+from packaging.utils import NormalizedName
 
 from accelpin.concurrency import in_background
 from accelpin.config.options import Options
@@ -22,7 +22,6 @@ from accelpin.inputs.specs import parse_requirement
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Origin
 from accelpin.models.health import ERROR, NOTE, OK, Diagnostic
-from accelpin.models.metadata import format_requirement
 from accelpin.models.plan import Plan
 from accelpin.models.requirements import Request
 from accelpin.models.rules import Platform
@@ -30,6 +29,7 @@ from accelpin.models.target import Provenance, StackPackage, TargetPython
 from accelpin.models.values import entity, frozen
 from accelpin.operations.install import InstallResult, apply_plan, plan_install
 from accelpin.operations.resolve import Resolved, resolve_request
+from accelpin.operations.stack import broken_limits
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, open_session
 from accelpin.uv_settings.discovery import CONFIGURE, unconfigured_project
@@ -90,6 +90,7 @@ def repair(runtime: Runtime, options: Options, confirm: Callable[[Plan], bool]) 
         plan = _plan_repair(session, resolved, errors)
         if not any(step.is_change for step in plan.steps):
             return RepairResult(was_needed=False)
+        session.destination.check_writable()  # before the question
         if not confirm(plan):
             return RepairResult(was_needed=True)
         return RepairResult(True, apply_plan(session, resolved.repository, plan))
@@ -109,7 +110,7 @@ def _audit(session: Session) -> list[Diagnostic]:
     return [
         *stack_diagnostics(session),
         *foreign_builds(policy, environment, session.platform.sdk),
-        *packages.requirements(policy, environment),
+        *packages.requirements(policy, environment, target),
         *packages.system_requirements(
             policy, environment, lambda name: bool(machine.find_library(name))
         ),
@@ -157,16 +158,8 @@ def _with_damage_marked(session: Session, errors: Sequence[Diagnostic]) -> Sessi
 def _resolve_repair(session: Session, errors: Sequence[Diagnostic]) -> Resolved:
     requirements = [text for diagnostic in errors for text in diagnostic.install]
     resolved = resolve_request(session, _request(requirements))
-    resolution = resolved.resolution
-    if resolution.row is None:
-        return resolved
     # The audit could not know the row's limits while torch was another platform's build.
-    others = set(session.environment.installed) - set(resolution.packages)
-    limits = [
-        format_requirement(limit)
-        for limit in session.policy.limits(resolution.row)
-        if canonicalize_name(limit.name) in others
-    ]
+    limits = broken_limits(session, resolved.resolution)
     return resolve_request(session, _request([*requirements, *limits])) if limits else resolved
 
 

@@ -52,7 +52,8 @@ def download(
             )
         metadata = replace(metadata, sources={}, source_files={})
         directory.mkdir(parents=True, exist_ok=True)
-        lock = Lock(str(lock_path), metadata, tuple(_save(wheel, directory) for wheel in wheels))
+        packages = [_save(wheel, directory, _first_origin(session, wheel)) for wheel in wheels]
+        lock = Lock(str(lock_path), metadata, tuple(packages))
     top = Path(os.path.abspath(directory))
     write(lock_path, pylock_text(lock, UrlFormatter(top, top, {})).encode())
     findings = (*resolution.findings, *(finding for wheel in wheels for finding in wheel.findings))
@@ -85,7 +86,15 @@ def _check_directory(runtime: Runtime, directory: Path, lock_path: Path) -> None
             raise usage_error(message, "name another directory with -d")
 
 
-def _save(wheel: PreparedWheel, directory: Path) -> LockedPackage:
+def _first_origin(session: Session, wheel: PreparedWheel) -> str:
+    """Return a wheel's URL or path, without secrets. A copy of a download keeps the first one."""
+    for entry in session.lock.packages if session.lock else ():
+        if entry.name == wheel.package.name and entry.downloaded_from:
+            return entry.downloaded_from
+    return session.runtime.secrets.mask(wheel.file.url.bare.display)
+
+
+def _save(wheel: PreparedWheel, directory: Path, downloaded_from: str) -> LockedPackage:
     path = directory / wheel.wheel.path.name
     with replacing(path) as draft:
         shutil.copyfile(wheel.wheel.path, draft)
@@ -95,6 +104,7 @@ def _save(wheel: PreparedWheel, directory: Path) -> LockedPackage:
         kind=FileKind.WHEEL,
         url=SafeUrl.from_path(path),
         source=wheel.file.source,
+        downloaded_from=downloaded_from,
         hashes=frozenset([("sha256", wheel.wheel.sha256)]),
         size=path.stat().st_size,
         requested=wheel.package.requested,

@@ -44,6 +44,7 @@ def guard_on(runtime: Runtime, arguments: Arguments) -> GuardResult:
     arguments = with_stored_options(runtime, arguments)
     # With a session, a wrong option is an error now, and not at the next `pip install`.
     with open_session(runtime, read_options("guard", arguments), Access.CHANGE) as session:
+        session.destination.check_writable()
         words = words_to_store(arguments, session.layers, session.platform)
         for word in words:
             if redact(word) != word:

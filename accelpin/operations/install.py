@@ -9,9 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import NormalizedName
+
 from accelpin.config.options import Options
+from accelpin.environment.remembered import recorded_platform
 from accelpin.install.collisions import check_overlaps, check_search_path
 from accelpin.install.journal import Journal
+from accelpin.install.order import installation_order
 from accelpin.install.ownership import Ownership
 from accelpin.install.planner import extraneous_packages, make_plan, with_reinstalls
 from accelpin.install.prepare import PreparedWheel
@@ -21,10 +25,13 @@ from accelpin.models.files import PUBLIC, FileKind, IndexFile
 from accelpin.models.findings import Code, Finding
 from accelpin.models.plan import Plan
 from accelpin.models.reporter import Milestone
-from accelpin.models.rules import Platform
-from accelpin.models.target import Environment, InstalledPackage
+from accelpin.models.rules import Platform, SdkOrigin
+from accelpin.models.target import Environment, InstalledPackage, Provenance, RememberedPlatform
 from accelpin.models.values import entity
 from accelpin.operations.resolve import Resolved, resolve_inputs
+from accelpin.operations.stack import resolve_installed_stack
+from accelpin.policy.versions import same_sdk
+from accelpin.reporting.bundle import describe_local_files
 from accelpin.reporting.text import count
 from accelpin.repository import IndexRepository
 from accelpin.runtime import Runtime
@@ -46,13 +53,20 @@ class InstallResult:
     is_reported_on_stdout: bool  # --report -
 
 
+def _resolve_inputs_or_stack(session: Session) -> Resolved:
+    """With --upgrade-stack and no requirement, the installed stack is the request."""
+    if session.options.settings.get("upgrade-stack") and not session.options.inputs.count:
+        return resolve_installed_stack(session)
+    return resolve_inputs(session)
+
+
 def install(
     runtime: Runtime,
     options: Options,
     *,
     exact: bool = False,
     ignore_environment: bool = False,
-    resolve: Callable[[Session], Resolved] = resolve_inputs,
+    resolve: Callable[[Session], Resolved] = _resolve_inputs_or_stack,
 ) -> InstallResult:
     """Install the requirements or the lock.
 
@@ -65,14 +79,12 @@ def install(
     with open_session(runtime, options, access) as session:
         _check_report_path(session.options.install.report)
         resolved = resolve(session)
-        remove = []
+        remove: list[InstalledPackage] = []
         if exact:
-            remove = extraneous_packages(
-                session.policy,
-                resolved.resolution,
-                session.environment,
-                session.destination.contains,
+            remove, findings = extraneous_packages(
+                session.policy, resolved.resolution, session.environment, session.destination
             )
+            session.reporter.report(*findings)
         plan = plan_install(session, resolved, remove)
         return apply_plan(session, resolved.repository, plan)
 
@@ -85,9 +97,9 @@ def plan_install(
     is_unchanged = partial(_is_unchanged, session, resolved.repository)
     plan = make_plan(session.policy, resolved.resolution, environment, is_unchanged, remove)
     if any(step.old and step.is_change for step in plan.steps):
-        plan = with_reinstalls(
-            plan, Ownership(plan, environment, session.destination).overwritten()
-        )
+        ownership = _ownership(session, plan)
+        plan = replace(plan, findings=(*plan.findings, *ownership.check_file_lists()))
+        plan = with_reinstalls(plan, ownership.overwritten())
     if session.sees_installed:
         shadowing = check_search_path(session.policy, plan, environment, session.destination)
         plan = replace(plan, findings=(*plan.findings, *shadowing))
@@ -97,6 +109,9 @@ def plan_install(
 def apply_plan(session: Session, repository: IndexRepository, plan: Plan) -> InstallResult:
     """Prepare a plan's wheels and, unless this is a dry run, change the environment."""
     options = session.options.install
+    will_change = not options.dry_run and any(step.is_change for step in plan.steps)
+    if will_change:
+        session.destination.check_writable()
     try:
         wheels = _prepare_wheels(session, repository, plan)
     except AccelpinError:
@@ -111,14 +126,14 @@ def apply_plan(session: Session, repository: IndexRepository, plan: Plan) -> Ins
     if options.report is not None:
         _write_report(session, plan, findings, origins, wheels)
     undo_size = 0
-    if not options.dry_run and any(step.is_change for step in plan.steps):
+    if will_change:
         findings += _run_transaction(session, plan, wheels, origins)
         undo_size = sum(Journal(session.destination.site).undo_sizes().values())
     return InstallResult(
         plan=plan,
         platform=session.platform,
         environment=session.environment,
-        sources=_describe_sources(session, repository, plan.resolution.sdk),
+        sources=_describe_sources(session, repository, plan),
         findings=tuple(dict.fromkeys(findings)),
         is_dry_run=options.dry_run,
         not_inspected=len(plan.incoming) - len(wheels),
@@ -155,7 +170,9 @@ def _run_transaction(
         plan=plan,
         staged=wheels,
         origins={package.name: origins[package.name] for package, f in plan.incoming if f.direct},
-        ownership=Ownership(plan, session.environment, session.destination),
+        ownership=_ownership(session, plan),
+        order=partial(_installation_order, session, plan, wheels),
+        platform=_platform_to_remember(session, plan),
         bytecode=session.options.install.compile is not False,
         keep_for_undo=not session.layers.settings.no_undo,
         secrets=session.runtime.secrets,
@@ -173,6 +190,45 @@ def _run_transaction(
             reporter.reached(Milestone.ROLLBACK_PENDING)
     reporter.tool_output(transaction.output)
     return transaction.findings
+
+
+def _ownership(session: Session, plan: Plan) -> Ownership:
+    ignore_installed = session.options.has("ignore-installed")
+    return Ownership(plan, session.environment, session.destination, ignore_installed)
+
+
+def _installation_order(
+    session: Session, plan: Plan, wheels: Sequence[PreparedWheel]
+) -> list[NormalizedName]:
+    return installation_order(
+        session.policy,
+        plan.resolution,
+        {wheel.package.name: wheel.metadata for wheel in wheels},
+        no_deps=session.options.has("no-deps"),
+        ignore_requires_python=session.options.has("ignore-requires-python"),
+    )
+
+
+def _platform_to_remember(session: Session, plan: Plan) -> RememberedPlatform | None:
+    """A run for another platform or SDK than the stack's is remembered only if it changes that."""
+    platform = session.platform
+    sdk = None if platform.sdk_origin is SdkOrigin.DEFAULT else platform.sdk
+    new = None
+    if not session.layers.detect_rule(platform.name).fallback:
+        new = RememberedPlatform(platform.name, sdk)
+    if any(session.policy.binding(package.name) for package, _ in plan.incoming):
+        return new
+    old = recorded_platform(session.destination.site)
+    changed = {step.name for step in plan.steps if step.is_change}
+    for name, member in session.environment.stack.items():
+        if name in changed:
+            continue
+        if member.provenance is Provenance.FOREIGN and not member.replaceable:
+            return old
+        built_for = session.policy.sdk_of(name, member.installed.version)
+        if new and sdk and built_for and not same_sdk(built_for, sdk):
+            return old or replace(new, sdk=None)
+    return new or old
 
 
 def _is_unchanged(
@@ -202,14 +258,15 @@ def _origins(
     return origins
 
 
-def _describe_sources(
-    session: Session, repository: IndexRepository, sdk: str | None
-) -> dict[str, str]:
+def _describe_sources(session: Session, repository: IndexRepository, plan: Plan) -> dict[str, str]:
+    sdk = plan.resolution.sdk
     descriptions = {}
     for binding in session.policy.rules.pinned:
         source = session.policy.source(binding, sdk, repository.sources.primary)
         descriptions[source.name] = str(source)
     descriptions[PUBLIC] = str(repository.sources.public)
+    if session.lock:
+        descriptions.update(describe_local_files(session.lock, plan))
     return descriptions
 
 

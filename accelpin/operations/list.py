@@ -82,8 +82,8 @@ def _describe(
     return ListedPackage(
         name=package.name,
         version=package.version,
-        location=str(package.info.parent),
-        installer="accelpin" if record else package.installer or None,
+        location=str(package.location),
+        installer=_installer(package),
         origin=_origin(package, secrets),
         requested=(package.info / "REQUESTED").exists(),
         dependencies=tuple(sorted(dependencies)),
@@ -94,19 +94,31 @@ def _describe(
     )
 
 
+def _installer(package: InstalledPackage) -> str | None:
+    """INSTALLER says pip after accelpin's install, and often in a conda package too."""
+    if package.record:
+        return "accelpin"
+    return "conda" if package.is_from_conda else package.installer or None
+
+
 def _origin(package: InstalledPackage, secrets: Secrets) -> PackageOrigin:
     """pip and uv record no origin for a package from an index, and none is guessed."""
     record = package.record
+    downloaded_from = _text(record.downloaded_from) if record else None
+    if downloaded_from and not is_url(downloaded_from):
+        downloaded_from = str(SafeUrl.from_path(downloaded_from))
+    downloaded_from = _safe_url(downloaded_from, secrets)
     if record and not package.direct_url:
         sha256 = _text(record.sha256)
         return PackageOrigin(
             source=_text(record.source),
             url=_safe_url(record.url, secrets),
             hashes=(("sha256", sha256),) if sha256 else (),
+            downloaded_from=downloaded_from,
         )
     # In a conda package, direct_url.json names a directory of the machine that built it.
-    if package.direct_url and package.installer != "conda":
-        return _direct_origin(package.direct_url, secrets)
+    if package.direct_url and not package.is_from_conda:
+        return replace(_direct_origin(package.direct_url, secrets), downloaded_from=downloaded_from)
     return PackageOrigin()
 
 

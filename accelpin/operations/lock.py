@@ -14,6 +14,7 @@ from accelpin.config.platforms import choose_platform, each_platform, with_sdk
 from accelpin.config.settings import load_layers
 from accelpin.environment.hardware import Machine
 from accelpin.environment.installed import scan
+from accelpin.environment.remembered import remembered_platforms
 from accelpin.filesystem import write
 from accelpin.lockfile import output
 from accelpin.lockfile.compare import differences, keep_reasons, kept_packages
@@ -134,7 +135,11 @@ def _open_session(
     elif target.accel:
         (platform,) = (p for p in each_platform(layers, machine) if p.name == target.accel)
     else:
-        platform = choose_platform(layers, machine, lambda: scan(interpreter.search_path))
+        search_path = interpreter.search_path
+        remembered = remembered_platforms(search_path)
+        platform = choose_platform(
+            layers, machine, lambda: scan(search_path), remembered=remembered
+        )
     return create_session(
         runtime,
         with_pip_configuration(runtime, options, interpreter),

@@ -11,6 +11,7 @@ from accelpin.config.settings import load_layers
 from accelpin.environment.hardware import Machine
 from accelpin.environment.installed import scan
 from accelpin.environment.interpreter import find_target
+from accelpin.environment.remembered import remembered_platforms
 from accelpin.models.findings import Finding
 from accelpin.models.plan import AvailableRow
 from accelpin.models.requirements import Request
@@ -70,8 +71,10 @@ def available_rows(runtime: Runtime, options: Options) -> AvailableRowsResult:
 
 def detect_platform(runtime: Runtime, layers: Layers) -> Platform:
     """Choose the platform. The interpreter is run only if the settings do not name one."""
-    return choose_platform(
-        layers,
-        Machine(runtime.environ),
-        lambda: scan(find_target(layers.settings.python, runtime.environ).search_path),
-    )
+    machine = Machine(runtime.environ)
+    names = layers.value("accel") or []
+    if len(names) == 1 and names[0] in layers.platforms:
+        return choose_platform(layers, machine)
+    search_path = find_target(layers.settings.python, runtime.environ).search_path
+    remembered = remembered_platforms(search_path)
+    return choose_platform(layers, machine, lambda: scan(search_path), remembered=remembered)

@@ -91,9 +91,7 @@ def _removable(session: Session, names: Sequence[NormalizedName]) -> list[Instal
         if package is None:
             session.reporter.report(_not_installed(session, name))
         elif not session.destination.contains(package):
-            message = (
-                f"{package} is skipped: it is in {package.info.parent}, outside the environment"
-            )
+            message = f"{package} is skipped: it is in {package.location}, outside the environment"
             hint = "pass --python with the interpreter that it was installed for"
             session.reporter.report(warning(Code.NOT_INSTALLED, message, package=name, hint=hint))
         elif environment.kept(name) or environment.blocker(name):

@@ -146,12 +146,13 @@ def _foreign_build(package: InstalledPackage, evidence: Evidence) -> StackPackag
 
 
 def _is_from_index(package: InstalledPackage) -> bool:
-    """Whether a package is not from conda, a local file, a repository or a development build."""
+    """Whether a package is not from conda, a local file, a repository or the user's own build."""
     url = str(package.direct_url.get("url", "")) if package.direct_url else ""
     return (
-        package.installer != "conda"
+        package.egg is None
         and not url.startswith(("file:", "git"))
         and not package.version.is_prerelease
+        and not package.is_from_conda
     )
 
 

@@ -61,7 +61,10 @@ class Companions:
     def _add_replacements(self, result: Dependencies, anchor: Candidate) -> None:
         """With a new anchor, resolve again the installed packages that were built for the old."""
         policy = self._policy
+        declared = {dependency.name for dependency in result.accepted}
         for name in sorted(self._environment.stack):
+            if name not in declared and policy.conflicting_names(name) & declared:
+                continue  # the new anchor depends on another distribution of the same module
             is_row_member = not policy.row_members.isdisjoint((name, *policy.providers(name)))
             is_added_already = name == anchor.name or name in self._stack.plugins
             if is_row_member and not is_added_already and not self._environment.kept(name):

@@ -80,7 +80,7 @@ class Wheel:
         """Refuse an entry point for a script that pip cannot install safely."""
         for path in self._members:
             if path.endswith(".dist-info/entry_points.txt"):
-                for line in _script_lines(self._read(path, MAX_METADATA).decode()):
+                for line in script_lines(self._read(path, MAX_METADATA).decode()):
                     _check_script(line)
 
     def test(self) -> None:
@@ -113,7 +113,8 @@ class Wheel:
             return member.read(limit)
 
 
-def _script_lines(entry_points: str) -> Iterator[str]:
+def script_lines(entry_points: str) -> Iterator[str]:
+    """Yield the lines of an entry_points.txt that define scripts."""
     section = ""
     for line in map(str.strip, entry_points.splitlines()):
         if line.startswith("["):

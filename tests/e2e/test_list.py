@@ -134,6 +134,10 @@ def test_an_install_from_a_download_directory(musa):
         {"sha256": musa.vendor.files[TORCH_FILE].sha256},
     )
     assert torch["url"] == f"file://TMP/bundle/{TORCH_FILE.replace('+', '%2B')}"
+    first_url = f"VENDOR/files/{TORCH_FILE.replace('+', '%2B')}"
+    assert torch["downloaded_from"] == first_url
+    assert f"(downloaded from {first_url})" in musa.run("list").out
+    assert len(sbom(musa)["components"][0]["externalReferences"]) == 2
 
 
 def test_a_target_directory(world):

@@ -362,7 +362,7 @@ def test_a_record_cannot_lead_out_of_the_environment(world):
 def test_a_package_without_a_list_of_its_files(world):
     write_tree(world.site, {"old-1.egg-info/PKG-INFO": "Name: old\nVersion: 1", "old/gone.py": ""})
     world.public.add("old 2")
-    assert "does not list its files" in world.install("-U old", 3).err
+    assert "so only the metadata is removed" in world.plan("-U old").err
 
     (world.site / "old-1.egg-info/top_level.txt").write_text("old")
     world.install("-U old")

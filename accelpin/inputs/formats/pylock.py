@@ -139,6 +139,7 @@ class PylockDocument(LockDocument):
             hashes=frozenset([file_hash] if file_hash else []),
             origin=origin,
             signed=bool(table.get("signed")),
+            downloaded_from=as_string(table.get("downloaded-from", "")) or None,
             index=SafeUrl.from_location(self.location(package.index)) if package.index else None,
             size=getattr(file, "size", None),
             requires_python=str(package.requires_python or "") or None,

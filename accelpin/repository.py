@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from packaging.utils import NormalizedName, parse_wheel_filename
 
-from accelpin.build.source_tree import SourceTrees, kind_of, split_revision
+from accelpin.build.failures import naming_nearest_wheel
+from accelpin.build.source_tree import SourceTrees, check_hashes, kind_of, split_revision
 from accelpin.concurrency import Workers
 from accelpin.config.indexes import PublicSources, public_sources, with_index_urls
 from accelpin.index.links import hash_in
@@ -33,13 +34,14 @@ from accelpin.models.files import (
 from accelpin.models.findings import Code, error
 from accelpin.models.lock import LockedPackage
 from accelpin.models.plan import Resolution, ResolvedPackage
-from accelpin.models.requirements import Option, Request, RequirementLine, SelectionPreferences
+from accelpin.models.requirements import Option, Request, RequirementLine
 from accelpin.models.urls import SafeUrl
 from accelpin.network.client import NetworkClient
 from accelpin.network.download import Download, Downloads
 from accelpin.network.settings import NetworkSettings
 from accelpin.policy.indexes import INDEX_OPTIONS
-from accelpin.resolution.problem import Preference, Problem
+from accelpin.problem import installs_adapted_lock, new_problem, solve_for_build
+from accelpin.resolution.problem import Adaptation, Problem
 from accelpin.session import Session
 
 if TYPE_CHECKING:
@@ -50,11 +52,17 @@ PREFETCH_THREADS = 32
 
 
 def open_repository(
-    session: Session, request: Request, locked: Sequence[LockedPackage] = (), may_build: bool = True
+    session: Session,
+    request: Request,
+    locked: Sequence[LockedPackage] = (),
+    may_build: bool = True,
+    *,
+    adapting: bool = False,
 ) -> IndexRepository:
     """Return the repository for a request, whose files may add indexes to the session's.
 
     Its `problem` prefers the `locked` versions. Without `may_build`, no project code is run.
+    With `adapting`, builds and their requirements are adapted too.
     """
     sources = public_sources(
         session.policy,
@@ -71,6 +79,7 @@ def open_repository(
         client=open_client(session, request.options),
         locked=locked,
         may_build=may_build,
+        adapting=adapting,
     )
     session.cleanup.callback(repository.close)
     return repository
@@ -128,11 +137,14 @@ class IndexRepository:
         client: NetworkClient,
         locked: Sequence[LockedPackage],
         may_build: bool,
+        adapting: bool,
     ) -> None:
         self._session = session
         self._request = request
         self._locked = locked
         self._may_build = may_build
+        self._adapting = adapting or installs_adapted_lock(session)
+        self._built_with: dict[IndexFile, str] = {}
         self._parser = PageParser(session.target.tags)
         self._listings = Listings(client, self._parser, public=sources.primary.locations)
         self._located: dict[SafeUrl, IndexFile] = {}
@@ -143,23 +155,17 @@ class IndexRepository:
         self._workers = Workers(0)
         # While the cache answers, prefetching has no waiting time to fill.
         client.on_connect(partial(self._workers.grow, PREFETCH_THREADS))
-        finder = (*session.options.configured_finder, *session.options.finder, *request.options)
-        self.problem = Problem(
-            policy=session.policy,
-            repository=self,
-            environment=session.environment,
-            python=session.target.version,
-            sdk=session.platform.sdk,
-            public=sources.public,
-            primary=sources.primary,
-            requirements=request.requirements,
-            constraints=request.constraints,
-            selection=SelectionPreferences.of(replace(request, options=finder)),
-            preferred={
-                package.name: Preference(package.version, package.hashes)
-                for package in locked
-                if package.version
-            },
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The request as the resolver takes it. `--as-of auto` may have to ask the indexes."""
+        problem = new_problem(
+            self._session, self._request, repository=self, sources=self.sources, locked=self._locked
+        )
+        return replace(
+            problem,
+            adaptation=Adaptation() if self._adapting else None,
+            trial_build=self._trial_build if self._session.will_change else None,
         )
 
     def close(self) -> None:
@@ -182,7 +188,8 @@ class IndexRepository:
     def metadata(self, file: IndexFile) -> CoreMetadata:
         if file.kind is FileKind.WHEEL:
             return self._wheels.metadata(file)
-        return self.source_preparer.metadata(file)
+        with naming_nearest_wheel(self.problem, file):
+            return self.source_preparer.metadata(file)
 
     def locate(self, line: RequirementLine) -> IndexFile:
         url = line.url
@@ -217,7 +224,14 @@ class IndexRepository:
             scratch=self._session.scratch,
             reporter=self._session.reporter,
         )
-        return preparer.prepare(packages)
+        return [self._with_built_with(wheel) for wheel in preparer.prepare(packages)]
+
+    def _with_built_with(self, wheel: PreparedWheel) -> PreparedWheel:
+        if wheel.file not in self._built_with:
+            return wheel
+        return replace(
+            wheel, package=replace(wheel.package, built_with=self._built_with[wheel.file])
+        )
 
     @cached_property
     def source_preparer(self) -> SourcePreparer:
@@ -250,7 +264,9 @@ class IndexRepository:
         )
         native = self
         if session.is_cross and self._may_build:
-            native = open_repository(session.for_this_machine(), self._request)
+            native = open_repository(
+                session.for_this_machine(), self._request, adapting=self._adapting
+            )
         return SourcePreparer(
             problem=self.problem,
             trees=trees,
@@ -271,6 +287,7 @@ class IndexRepository:
         return BuildRequirementResolver(
             problem=self.problem,
             preferences=self._build_preferences,
+            solve=partial(solve_for_build, self._session.reporter),
             fetch_wheels=fetch_wheels,
             reporter=self._session.reporter,
         )
@@ -301,10 +318,22 @@ class IndexRepository:
         default = session.target.prefix / "src" if session.target.is_virtual else Path("src")
         return Path(session.options.build.source_directory or default).absolute()
 
+    def _trial_build(self, package: ResolvedPackage, resolution: Resolution) -> None:
+        file = package.file
+        assert file
+        download = self.downloads.get(file.url, file.hash)
+        check_hashes(file.url, download, package.hashes, str(package.origin))
+        self._build(resolution, package, file)
+
     def _build(
         self, resolution: Resolution, package: ResolvedPackage, file: IndexFile
     ) -> BuiltWheel:
-        built = self.source_preparer.build(package, file, resolution)
+        with naming_nearest_wheel(self.problem, file):
+            built, used_stack = self.source_preparer.build(package, file, resolution)
+        name = self._session.policy.anchor
+        if used_stack and name:
+            anchor = resolution.packages.get(name) or self._session.environment.usable(name)
+            self._built_with[file] = str(anchor.version) if anchor else ""
         if self._tag_priority(built.wheel.name) is None:
             message = (
                 f"{package} has no wheel for the target; this machine builds {built.wheel.name}"
@@ -326,9 +355,7 @@ class IndexRepository:
             raise damaged(url, exc) from None
         tag_priority = self._tag_priority(url.filename)
         if tag_priority is None:
-            markers = self._session.target.markers
-            target = f"Python {markers['python_version']} on {markers['platform_machine']}"
-            message = f"{url.filename} is not a wheel for {target}"
+            message = f"{url.filename} is not a wheel for {self.problem.target}"
             hint = "use a wheel with compatible tags"
             raise PolicyError(error(Code.NO_SOLUTION, message, origin=line.origin, hint=hint))
         return IndexFile(

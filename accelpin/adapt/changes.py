@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Optional
 
 from accelpin.models.findings import Origin
@@ -33,6 +34,13 @@ class Changes:
     def add(self, change: Change) -> None:
         """Add a change that does not continue an earlier one."""
         self._store(change, (change.why,))
+
+    def add_for_dependency(self, change: Change, parent: str) -> None:
+        """Add a change to a dependency of `parent`, or continue an earlier one."""
+        key = (Origin(parent), "", change.package)
+        if earlier := self._changes.get(key):
+            change = replace(earlier, new=change.new, lacks=change.lacks)
+        self._changes[key] = change
 
     def record(
         self, old: RequirementLine, new: RequirementLine | None, why: str, lacks: str = ""

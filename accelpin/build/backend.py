@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 import subprocess
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyproject_hooks
 
+from accelpin.build.failures import diagnose
 from accelpin.build.project import Project
 from accelpin.cache.store import Cache
 from accelpin.environment.interpreter import interpreter_in
@@ -29,26 +28,17 @@ from accelpin.models.findings import Code, error
 from accelpin.models.metadata import headers_of
 from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import BuildSettings
-from accelpin.models.rules import BuildKind
+from accelpin.models.rules import BuildFailureRule, BuildKind
 from accelpin.models.secrets import Secrets
 from accelpin.models.target import TargetPython
 from accelpin.models.urls import redact
 from accelpin.models.values import frozen
 from accelpin.network.download import Download, hash_file
 
+_CACHE_FORMAT = 2  # part of each key. Increase it when the content of an entry changes.
 _LOG_LINES = 25  # shown from the end of a failed build's log
 _VENV_ERROR_LINES = 5
-_LONGEST_LINE = 500  # characters of a log line that are matched against patterns
 _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS")
-
-
-class MissingModule(OperationError):
-    """A build has failed because it could not import a module."""
-
-    @property
-    def module(self) -> str:
-        """The top-level name of that module."""
-        return self.findings[0].package or ""
 
 
 @frozen
@@ -57,6 +47,7 @@ class BuildEnvironment:
 
     wheels: tuple[Download, ...]  # already evaluated
     borrows_stack: bool  # whether it also sees the target's packages, for the vendor's torch
+    has_stack: bool  # whether a vendor's package is among the build requirements
 
 
 @frozen
@@ -70,6 +61,16 @@ class BuildRequest:
     editable: bool
     key: str | None  # everything that the result depends on; None if it may not be cached
     foreign: Sequence[BuildKind]  # the kinds of build that this platform cannot make
+    known_failures: Sequence[BuildFailureRule]
+    retries: bool  # whether it is run again with the build requirements that those name
+
+
+@frozen
+class BuildResult:
+    """A wheel, and whether the vendor's packages were among its build requirements."""
+
+    wheel: Path
+    used_stack: bool
 
 
 class Builder:
@@ -105,7 +106,7 @@ class Builder:
             return headers
         output = self._temporary_directory()
         with self._step(f"Reading {job.label}"):
-            dist_info = self._build(job, "prepare_metadata_for_build", output)
+            dist_info, _ = self._build(job, "prepare_metadata_for_build", output)
         try:
             headers = headers_of((output / dist_info / "METADATA").read_bytes())
         except OSError:
@@ -115,48 +116,54 @@ class Builder:
             self._cache.store("projects", key, headers)
         return headers
 
-    def wheel(self, job: BuildRequest) -> Path:
+    def wheel(self, job: BuildRequest) -> BuildResult:
         """Return the project's wheel, from the cache or from its backend."""
         key = self._cache_key(job)
         entry = self._cache.load("built", key) if key else None
         if entry:
-            sha256, filename = entry
+            sha256, filename, used_stack = entry
             cached = self._cache.file(sha256, filename)
             if cached.is_file() and hash_file(cached) == sha256:
-                return cached
+                return BuildResult(cached, used_stack)
         output = self._temporary_directory()
         with self._step(f"Building {job.label}"):
-            wheel: Path = output / self._build(job, "build", output)
-        if not wheel.is_file():
+            filename, environment = self._build(job, "build", output)
+        result = BuildResult(output / filename, environment.has_stack)
+        if not result.wheel.is_file():
             raise self._failure(job, "its build backend wrote no wheel")
         if key and not self._secrets.occur_in(key):
-            self._store_wheel(key, wheel)
-        return wheel
+            self._store_wheel(key, result)
+        return result
 
-    def _store_wheel(self, key: str, wheel: Path) -> None:
+    def _store_wheel(self, key: str, result: BuildResult) -> None:
+        wheel = result.wheel
         with contextlib.suppress(OSError):  # if the disk is full, the next run builds again
             sha256 = hash_file(wheel)
             draft = self._cache.draft()
             shutil.copyfile(wheel, draft)
             self._cache.publish(draft, self._cache.file(sha256, wheel.name))
-            self._cache.store("built", key, [sha256, wheel.name])
+            self._cache.store("built", key, [sha256, wheel.name, result.used_stack])
 
     def _cache_key(self, request: BuildRequest) -> str | None:
         """Without isolation a build sees a whole environment, which no key could describe."""
         if not request.key or not self._isolated:
             return None
         compiler_settings = [self._environ.get(name) for name in _COMPILER_VARIABLES]
-        return f"{request.key} {self._target.tags[:2]} {compiler_settings}"
+        return f"{_CACHE_FORMAT} {request.key} {self._target.tags[:2]} {compiler_settings}"
 
-    def _build(self, request: BuildRequest, hook: str, output: Path) -> Any:
-        """Install the build requirements, and call a hook that writes to `output`."""
+    def _build(
+        self, request: BuildRequest, hook: str, output: Path
+    ) -> tuple[str, BuildEnvironment]:
+        """Install the build requirements, and call a hook that writes a file to `output`."""
         requires = request.project.requires
-        python = self._interpreter(request.provide(requires))
+        environment = request.provide(requires)
         if self._isolated:
+            python = self._interpreter(environment)
             dynamic_requires = self._call_hook(request, python, "get_requires_for_build")
             if dynamic_requires:
-                python = self._interpreter(request.provide([*requires, *dynamic_requires]))
-        return self._call_hook(request, python, hook, str(output))
+                environment = request.provide([*requires, *dynamic_requires])
+        filename = self._call_hook(request, self._interpreter(environment), hook, str(output))
+        return filename, environment
 
     def _call_hook(self, request: BuildRequest, python: str, hook: str, *arguments: str) -> Any:
         """`hook` is the name of a PEP 517 hook without its ending, _wheel or _editable."""
@@ -242,14 +249,14 @@ class Builder:
     def _failure(self, request: BuildRequest, cause: str, log: str = "") -> OperationError:
         message = f"cannot build {request.label}: {cause}"
         finding = error(Code.BUILD_FAILED, message, *self._log_excerpt(log))
-        missing_modules = re.findall(r"No module named '(\w+)", log)
-        if not missing_modules:
-            return OperationError(replace(finding, hint=_failure_hint(request, log)))
-        module = missing_modules[-1]
-        hint = f"the build imports {module} without declaring it: add it to your requirements"
-        if self._isolated:
-            hint += ", and pass --no-build-isolation"
-        return MissingModule(replace(finding, hint=hint, package=module))
+        return diagnose(
+            finding,
+            log=f"{log}\n{cause}",
+            foreign=request.foreign,
+            known=request.known_failures,
+            isolated=self._isolated,
+            retries=request.retries,
+        )
 
     def _log_excerpt(self, log: str) -> list[str]:
         """Return the lines to show. A long log is also saved to a file."""
@@ -296,18 +303,6 @@ class Builder:
 
     def _temporary_directory(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
-
-
-def _failure_hint(request: BuildRequest, log: str) -> str:
-    lines = log.splitlines()
-    for build in request.foreign:
-        if any(line[:_LONGEST_LINE] in build.build_errors for line in lines):
-            return (
-                f"this is a {build.title} extension, which does not build for this platform: "
-                "remove the requirement, or use the project's option "
-                f"for a build without {build.title}"
-            )
-    return "the output above is from the project's own build; try a version that has a wheel"
 
 
 def _config_settings(settings: BuildSettings) -> dict[str, str | list[str]]:

@@ -11,7 +11,8 @@ from typing import TypeVar
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
-from accelpin.build.backend import Builder, BuildRequest, MissingModule
+from accelpin.build.backend import Builder, BuildRequest, BuildResult
+from accelpin.build.failures import BuildError, known_failures
 from accelpin.build.requirements import BuildPreferences, BuildRequirementResolver, BuildSubject
 from accelpin.build.source_tree import SourceTree, SourceTrees, kind_of
 from accelpin.environment.installed import record_digest
@@ -22,7 +23,7 @@ from accelpin.models.errors import InvalidMetadataError, OperationError, PolicyE
 from accelpin.models.filenames import split_filename
 from accelpin.models.files import DIRECT, CoreMetadata, IndexFile
 from accelpin.models.findings import Code, Origin, error, note, warning
-from accelpin.models.metadata import parse_metadata
+from accelpin.models.metadata import format_requirement, parse_metadata
 from accelpin.models.plan import Resolution, ResolvedPackage
 from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import Hash, RequirementLine
@@ -61,21 +62,30 @@ class SourcePreparer:
         self._editable_directory = editable_directory
         self._is_cross = is_cross
         self._reporter = reporter
+        self._retries = bool(problem.adaptation or problem.as_of)
         self._metadata: dict[SafeUrl, CoreMetadata] = {}
         self._building: list[str] = []
-        self._undeclared: dict[Path, list[NormalizedName]] = {}
+        # What each source tree has needed in an earlier hook, by its directory:
+        self._undeclared: dict[Path, list[str]] = {}
+        self._undated: set[Path] = set()  # these get today's build requirements
+        self._results: dict[tuple[IndexFile, tuple[str, ...]], BuildResult] = {}
 
     def metadata(self, file: IndexFile) -> CoreMetadata:
         """Return the metadata of an sdist, or of a source tree that was located before."""
         named = (line for line in self._problem.requirements if line.name == file.name)
         line = file.direct or next(named, None)
-        return self._read_metadata(file.url, file.hash, f"{file.name} {file.version}", line)
+        title = f"{file.name} {file.version}"
+        return self._read_metadata(
+            file.url, file.hash, title=title, line=line, as_of=self._as_of(file)
+        )
 
     def locate(self, line: RequirementLine, url: SafeUrl) -> IndexFile:
         """Fetch the source tree at a URL, to learn its name and version."""
         expected_hash = hash_in(url.fragment)
         try:
-            metadata = self._read_metadata(url, expected_hash, url.display, line)
+            metadata = self._read_metadata(
+                url, expected_hash, title=url.display, line=line, as_of=self._problem.as_of
+            )
         except InvalidMetadataError as exc:
             raise damaged(url, exc) from None
         return IndexFile(
@@ -95,8 +105,8 @@ class SourcePreparer:
 
     def build(
         self, package: ResolvedPackage, file: IndexFile, resolution: Resolution
-    ) -> BuiltWheel:
-        """Build a wheel against the stack that it will run with."""
+    ) -> tuple[BuiltWheel, bool]:
+        """Build a wheel against the stack that it will run with, and say if it has used that."""
         assert self._builder
         runs_with = [
             _as_pin(other, other_file)
@@ -106,10 +116,22 @@ class SourcePreparer:
         line = file.direct or RequirementLine(
             package.name, "", package.origin or Origin(""), build_settings=package.build_settings
         )
-        subject = BuildSubject(self.source_tree(file), str(package), line, runs_with)
+        tree = self.source_tree(file)
+        subject = BuildSubject(tree, str(package), line, runs_with, as_of=self._as_of(file))
         self._evaluate(subject)
-        wheel = self._run(self._builder.wheel, subject)
-        return BuiltWheel(wheel, subject.tree.project.directory if line.editable else None)
+        key = (file, tuple(other.text for other in runs_with))
+        if key not in self._results:
+            self._results[key] = self._run(self._builder.wheel, subject)
+        result = self._results[key]
+        editable_directory = tree.project.directory if line.editable else None
+        return BuiltWheel(result.wheel, editable_directory), result.used_stack
+
+    def _as_of(self, file: IndexFile) -> str | None:
+        """An sdist that is newer than the date gets the build requirements of its own time."""
+        as_of = self._problem.as_of
+        if as_of and file.uploaded:
+            return max(as_of, file.uploaded[:10])
+        return as_of
 
     def _tree(
         self, url: SafeUrl, expected: Hash | None, line: RequirementLine | None
@@ -118,7 +140,13 @@ class SourcePreparer:
         return self._trees.get(url, expected, line.hashes if line else frozenset(), keep_in)
 
     def _read_metadata(
-        self, url: SafeUrl, expected: Hash | None, title: str, line: RequirementLine | None
+        self,
+        url: SafeUrl,
+        expected: Hash | None,
+        *,
+        title: str,
+        line: RequirementLine | None,
+        as_of: str | None,
     ) -> CoreMetadata:
         if url in self._metadata:
             return self._metadata[url]
@@ -128,7 +156,7 @@ class SourcePreparer:
             for other in self._problem.requirements
             if other.name and other.url != url and other is not line
         ]
-        subject = BuildSubject(self._tree(url, expected, line), title, line, runs_with)
+        subject = BuildSubject(self._tree(url, expected, line), title, line, runs_with, as_of=as_of)
         self._evaluate(subject)
         if subject.tree.project.is_static:
             headers = subject.tree.project.headers
@@ -204,16 +232,55 @@ class SourcePreparer:
                 undeclared.append(name)
         self._building.append(subject.title)
         try:
-            while True:
-                try:
-                    return hook(self._request(subject, tuple(undeclared)))
-                except MissingModule as exc:
-                    name = canonicalize_name(exc.module)
-                    if name in undeclared or not self._may_add(subject, name):
-                        raise
-                    undeclared.append(name)
+            return self._run_until_built(hook, subject, undeclared)
         finally:
             self._building.pop()
+
+    def _run_until_built(
+        self, hook: Callable[[BuildRequest], T], subject: BuildSubject, undeclared: list[str]
+    ) -> T:
+        """After a failure, change the build requirements if that may help, and run it again."""
+        failure = None
+        while True:
+            try:
+                return hook(self._request(subject, tuple(undeclared)))
+            except BuildError as exc:
+                failure = exc
+                if not self._change_requirements(subject, exc, undeclared):
+                    raise
+            except PolicyError:
+                if failure is None:
+                    raise
+                raise failure from None  # the added requirement conflicts with the declared ones
+
+    def _change_requirements(
+        self, subject: BuildSubject, failure: BuildError, undeclared: list[str]
+    ) -> bool:
+        """Prepare another attempt at a build. False if nothing is left to try."""
+        module = canonicalize_name(failure.module)
+        if module and module not in undeclared and self._may_add(subject, module):
+            undeclared.append(module)
+            return True
+        if not self._preferences.isolated or not self._retries:
+            return False
+
+        if rule := failure.rule:
+            added = [text for text in map(format_requirement, rule.retry) if text not in undeclared]
+            if added:
+                undeclared += added
+                message = f"{subject.title} is built with {' and '.join(added)}: {rule.cause}"
+                self._reporter.report(warning(Code.ADAPTED, message, package=subject.name))
+                return True
+        directory = subject.tree.project.directory
+        if subject.as_of and directory not in self._undated and not failure.is_final:
+            self._undated.add(directory)
+            message = (
+                f"{subject.title} does not build with the build requirements of {subject.as_of}, "
+                "so the newest are tried"
+            )
+            self._reporter.report(note(Code.AS_OF, message, package=subject.name))
+            return True
+        return False
 
     def _may_add(self, subject: BuildSubject, name: NormalizedName) -> bool:
         """Whether a build may get a package that it has not declared."""
@@ -236,6 +303,8 @@ class SourcePreparer:
             key = json.dumps([source, tree.subdirectory, settings, self._cache_inputs(subject)])
         # The packages for another machine cannot be used on this one.
         here = replace(subject, runs_with=()) if self._is_cross else subject
+        if tree.project.directory in self._undated:
+            here = replace(here, as_of=None)
         return BuildRequest(
             project=tree.project,
             label=subject.title,
@@ -244,6 +313,8 @@ class SourcePreparer:
             editable=editable,
             key=key,
             foreign=self._policy.foreign_builds,
+            known_failures=known_failures(self._problem),
+            retries=self._retries,
         )
 
     def _cache_inputs(self, subject: BuildSubject) -> list[object]:
@@ -261,6 +332,9 @@ class SourcePreparer:
             sorted(planned_stack),
             [line.text for line in self._preferences.constraints],
             [(rule.id, rule.use) for rule in self._policy.rules.overrides],
+            subject.as_of,
+            self._problem.adaptation is not None,
+            self._build_requirements.interface_versions(subject),
         ]
 
 

@@ -13,6 +13,7 @@ from accelpin.build.backend import BuildEnvironment
 from accelpin.build.source_tree import SourceTree
 from accelpin.inputs.specs import parse_requirement
 from accelpin.models.errors import OperationError, PolicyError
+from accelpin.models.filenames import parse_version
 from accelpin.models.findings import Code, Origin, error, note
 from accelpin.models.metadata import marker_applies
 from accelpin.models.plan import Resolution
@@ -21,9 +22,9 @@ from accelpin.models.requirements import BuildSettings, RequirementLine, Selecti
 from accelpin.models.values import frozen
 from accelpin.network.download import Download
 from accelpin.policy import rejections
-from accelpin.policy.versions import admits, relaxed, with_specifier
-from accelpin.resolution.problem import Problem
-from accelpin.resolution.resolver import resolve
+from accelpin.policy.versions import admits, is_exact, named_version, relaxed, with_specifier
+from accelpin.resolution.known_bounds import compiled_against
+from accelpin.resolution.problem import Preference, Problem
 
 # Downloads or builds, and inspects, the wheels of a solved problem.
 FetchWheels = Callable[[Problem, Resolution], Sequence[Download]]
@@ -47,6 +48,7 @@ class BuildSubject:
     title: str
     line: RequirementLine | None
     runs_with: Sequence[RequirementLine]
+    as_of: str | None = None  # the date whose build requirements are preferred
 
     @property
     def name(self) -> NormalizedName:
@@ -66,12 +68,14 @@ class BuildRequirementResolver:
         *,
         problem: Problem,
         preferences: BuildPreferences,
+        solve: Callable[[Problem], Resolution],
         fetch_wheels: FetchWheels,
         reporter: Reporter,
     ) -> None:
         self._problem = problem
         self._policy = problem.policy
         self._preferences = preferences
+        self._solve = solve
         self._fetch_wheels = fetch_wheels
         self._reporter = reporter
 
@@ -100,7 +104,7 @@ class BuildRequirementResolver:
         """Resolve and fetch these build requirements."""
         problem = self._build_problem(subject, texts)
         try:
-            resolution = resolve(problem)
+            resolution = self._solve(problem)
             wheels = self._fetch_wheels(problem, resolution)
         except PolicyError as exc:
             hint = (
@@ -110,7 +114,12 @@ class BuildRequirementResolver:
             findings = [replace(f, hint=hint, fix=None) if f.is_error else f for f in exc.findings]
             raise PolicyError(*findings) from None
         uses_installed = any(package.file is None for package in resolution.packages.values())
-        return BuildEnvironment(tuple(wheels), uses_installed or not self._preferences.isolated)
+        declared = [line.name for line in self.declared(subject, texts) if line.name]
+        return BuildEnvironment(
+            wheels=tuple(wheels),
+            borrows_stack=uses_installed or not self._preferences.isolated,
+            has_stack=any(map(problem.is_vendor_package, (*resolution.packages, *declared))),
+        )
 
     def _build_problem(self, subject: BuildSubject, texts: Sequence[str]) -> Problem:
         problem = self._problem
@@ -142,12 +151,36 @@ class BuildRequirementResolver:
                 uploaded_before=problem.selection.uploaded_before,
             ),
             for_build=True,
-            preferred={
-                name: preference
-                for name, preference in problem.preferred.items()
-                if self._policy.binding(name)
-            },
+            preferred=self._preferred(subject),
+            as_of=subject.as_of,
+            repairs=(),
+            trial_build=None,
         )
+
+    def interface_versions(self, subject: BuildSubject) -> dict[NormalizedName, str]:
+        """With a date, return the version that a package such as NumPy will have at run time.
+
+        An extension that is compiled against the date's version may not load beside a newer one.
+        """
+        versions = {}
+        for name in sorted(compiled_against(self._problem)) if subject.as_of else ():
+            if installed := self._problem.environment.usable(name):
+                versions[name] = str(installed.version)
+            for line in subject.runs_with:
+                if line.name == name and is_exact(line.specifier):
+                    versions[name] = str(named_version(line.specifier))
+        return versions
+
+    def _preferred(self, subject: BuildSubject) -> dict[NormalizedName, Preference]:
+        preferred = {
+            name: preference
+            for name, preference in self._problem.preferred.items()
+            if self._policy.binding(name)
+        }
+        for name, text in self.interface_versions(subject).items():
+            if version := parse_version(text):
+                preferred[name] = Preference(version)
+        return preferred
 
     def _in_isolation(
         self, line: RequirementLine, planned: set[NormalizedName | None]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from accelpin.config.option_table import (
+    AS_OF,
     BUILDING,
     CACHE_DIR,
     FETCHING,
@@ -92,7 +93,7 @@ COMMANDS = {
             "--accel cpu --source torch-cpu=./wheels torch transformers",
             "-r pylock.toml",
         ),
-        options=(_ADAPT, _EXTRA, UPGRADE_STACK, NO_UNDO, *FETCHING),
+        options=(_ADAPT, AS_OF, _EXTRA, UPGRADE_STACK, NO_UNDO, *FETCHING),
         pip_groups=tuple(PIP),
         on_failure="Nothing was installed.",
     ),
@@ -148,6 +149,7 @@ COMMANDS = {
                 many=True,
             ),
             _ADAPT,
+            AS_OF,
             _EXTRA,
             _IMAGE_STACK,
             *FETCHING,
@@ -176,6 +178,7 @@ COMMANDS = {
                 "where to write the wheels and pylock.toml",
             ),
             _ADAPT,
+            AS_OF,
             _EXTRA,
             _IMAGE_STACK,
             *FETCHING,

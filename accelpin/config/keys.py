@@ -213,6 +213,33 @@ KINDS = {
         },
         required=("members",),
     ),
+    "bounds": RuleKind(
+        model.BoundRule,
+        {
+            **_NAMED,
+            "versions": read.specifier,
+            "limits": read.many(read.requirement),
+            "requires": read.many(read.requirement),
+            "requires-python": read.specifier,
+            "compiled-before": read.date,
+        },
+        required=("names", "reason"),
+    ),
+    "alternatives": RuleKind(
+        model.AlternativeRule,
+        {**_NAMED, "instead": read.requirement_text, "lacks": read.text},
+        required=("names", "instead"),
+    ),
+    "build-failures": RuleKind(
+        model.BuildFailureRule,
+        {
+            "text": read.patterns,
+            "cause": read.text,
+            "fix": read.text,
+            "retry": read.many(read.requirement),
+        },
+        required=("text", "cause"),
+    ),
 }
 
 SWITCHES = ("upgrade-stack", "no-cache-dir", "offline", "excuses", "adapt", "no-undo")
@@ -222,6 +249,7 @@ SETTINGS: dict[str, Reader] = {
     "python": read.text,
     "cache-dir": read.text,
     "rules": read.text,
+    "as-of": read.as_of,
     **dict.fromkeys(SWITCHES, read.flag),
     "accel": read.many(read.platform),
     "sdk": read.sdks,

@@ -68,6 +68,11 @@ UPGRADE_STACK = OptionSpec(
     "",
     "allow the installed vendor packages (torch and its family) to be replaced",
 )
+AS_OF = OptionSpec(
+    "--as-of",
+    "DATE",
+    "prefer the public versions of this date; `auto` is the project's own date, `now` the newest",
+)
 NO_UNDO = OptionSpec("--no-undo", "", "do not keep the old files for `accelpin undo`")
 CACHE_DIR = OptionSpec(
     "--cache-dir", "DIR", "where to cache index pages, downloads and built wheels"

@@ -15,6 +15,7 @@ from accelpin.config.settings import command_line_settings
 from accelpin.inputs.options import parse_setting
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Origin, error
+from accelpin.models.plan import Repair
 from accelpin.models.requirements import BuildSettings, Option
 from accelpin.models.values import frozen
 
@@ -104,6 +105,10 @@ class Options:
     configured_finder: tuple[Option, ...] = ()  # the same, from pip's settings
     isolated: bool = False
     accepted: frozenset[str] = frozenset()  # the keys of pip's settings that apply
+    # These have no option of their own. An operation sets them.
+    default_as_of: str | None = None  # used if no layer of settings has `as-of`
+    project_directory: Path | None = None  # whose date `--as-of auto` is
+    repairs: tuple[Repair, ...] = ()
 
     def has(self, finder_option: str) -> bool:
         """Whether a switch such as no-deps was given, or is in pip's settings."""

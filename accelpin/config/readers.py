@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -18,6 +19,11 @@ from accelpin.models.rules import Patterns
 
 Reader = Callable[[Any], Any]
 
+# The values of --as-of that are not dates.
+AUTO = "auto"
+NOW = "now"
+
+_DAY = re.compile(r"(\d{4}-\d\d-\d\d)(?:[t ]\d\d:\d\d[\d:.+z-]*)?", re.ASCII)
 _NAME_PATTERN = re.compile(r"(?:[\w.*?-]|\[[\w!-]+\])+", re.ASCII)
 _SEPARATORS = re.compile(r"[-_.]+(?![^\[]*\])")  # those outside a [...] range
 _OVERRIDE = re.compile(
@@ -110,6 +116,11 @@ def requirement(value: Any) -> Requirement:
     return Requirement(text(value))
 
 
+def specifier(value: Any) -> SpecifierSet:
+    """Read a version specifier, such as >=1.2,<2."""
+    return SpecifierSet(text(value))
+
+
 def requirement_text(value: Any) -> str:
     """Read a requirement, or an empty string that stands for none."""
     return "" if value == "" else str(requirement(value))
@@ -137,6 +148,20 @@ def override(value: Any) -> model.OverrideRule:
 def date(value: Any) -> str:
     """Read a date, and return it as YYYY-MM-DD."""
     return str(datetime.date.fromisoformat(str(value)))
+
+
+def as_of(value: Any) -> str:
+    """Read a date, `auto` or `now`. Of a time, only the day counts."""
+    word = str(value).strip().lower()
+    if word in (AUTO, NOW):
+        return word
+    match = _DAY.fullmatch(word)
+    if match is None:
+        raise ValueError(f"{str(value)!r} is not {AUTO}, {NOW} or a date such as 2024-03-31")
+    try:
+        return date(match[1])
+    except ValueError:
+        raise ValueError(f"there is no day {match[1]}; write it as YEAR-MONTH-DAY") from None
 
 
 def number(value: Any) -> str:

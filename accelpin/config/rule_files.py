@@ -13,6 +13,7 @@ from accelpin.models.text import decode
 from accelpin.models.values import frozen
 
 NAME = "accelpin.toml"
+LIBRARY_FILES = ("bounds.toml", "build-failures.toml")  # long, and most commands need neither
 _PACKAGE = Path(__file__).resolve().parent.parent
 _PYPROJECT_TABLE = ("tool", "accelpin")
 _NAMES_THE_TABLE = re.compile(r"^[^#\n]*tool\.accelpin", re.MULTILINE)
@@ -27,14 +28,16 @@ class RuleFile:
     table: tuple[str, ...] = ()  # the keys of the table that holds the rules
 
 
-def built_in() -> list[RuleFile]:
+def built_in(libraries: bool = False) -> list[RuleFile]:
     """Read the packaged rules or, in a checkout, the `rules` directory beside the package.
+
+    With `libraries`, read the files about public libraries instead of the others.
 
     The packaged ones come first: beside an installed package, `rules` could be another project's.
     """
     packaged = _PACKAGE / "_rules"
     directory = packaged if packaged.is_dir() else _PACKAGE.parent / "rules"
-    paths = sorted(directory.glob("*.toml"))
+    paths = sorted(p for p in directory.glob("*.toml") if (p.name in LIBRARY_FILES) == libraries)
     return [RuleFile(path.name, path.read_text(encoding="utf-8")) for path in paths]
 
 

@@ -13,6 +13,7 @@ from accelpin.config import rule_files
 from accelpin.config.arguments import Arguments, parse_boolean
 from accelpin.config.keys import SETTINGS, SWITCHES
 from accelpin.config.layers import Layers, variable_for
+from accelpin.config.library_rules import with_amended_library_rules
 from accelpin.config.schema import Document, read_document
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import COMMAND_LINE, Code, Origin, error
@@ -36,9 +37,11 @@ def load_layers(command_line: Mapping[str, Any], environ: Mapping[str, str]) -> 
         *_read_files(rule_files.built_in(), Layer.BUILT_IN),
         *_read_files(rule_files.of_host(environ), Layer.HOST),
     ]
+    below = with_amended_library_rules(below)
     named = Layers([*below, *above]).settings.rules_file
     project = [rule_files.read(named)] if named else rule_files.of_project(Path.cwd())
-    return Layers([*below, *_read_files(project, Layer.PROJECT), *above])
+    below = with_amended_library_rules([*below, *_read_files(project, Layer.PROJECT)])
+    return Layers([*below, *above])
 
 
 def command_line_settings(arguments: Arguments) -> dict[str, Any]:

@@ -256,6 +256,8 @@ def _parse_record(entry: Any) -> InstallRecord | None:
     adapted = entry.get("adapted")
     if not isinstance(adapted, dict) or not all(isinstance(use, str) for use in adapted.values()):
         entry = {**entry, "adapted": {}}
+    if not isinstance(entry.get("built_with"), str):
+        entry = {**entry, "built_with": None}
     try:
         return InstallRecord(**{field.name: entry[field.name] for field in fields(InstallRecord)})
     except KeyError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -88,6 +89,7 @@ class LockDocument(ABC):
             image={canonicalize_name(name): Version(version) for name, version in image.items()},
             rewrites=tuple(map(_parse_rewrite, table.get("rewrites", ()))),
             needs_no_deps=bool(table.get("needs-no-deps")),
+            as_of=str(date.fromisoformat(str(table["as-of"]))) if "as-of" in table else None,
         )
 
 

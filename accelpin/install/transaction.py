@@ -260,6 +260,7 @@ class Transaction:
             row=row.id if row and package.name in row.members else None,
             record_sha256=record_digest(package.info),
             adapted=dict(wheel.package.adapted),
+            built_with=wheel.package.built_with,
         )
 
     def _stage_record(

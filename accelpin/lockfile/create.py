@@ -40,8 +40,10 @@ _RULE_FILE = re.compile(r", [^,()]*/([^/()]+\.toml)\)")
 class FileSource(Protocol):
     """The repository that a resolution came from."""
 
-    problem: Problem
     downloads: Downloads
+
+    @property
+    def problem(self) -> Problem: ...
 
     def prepare(
         self, packages: Sequence[tuple[ResolvedPackage, IndexFile]], resolution: Resolution
@@ -108,6 +110,7 @@ def lock_metadata(
         image=image,
         rewrites=sorted_rewrites(_rewrite(f, secrets) for f in findings),
         needs_no_deps=has_changed_dependencies or bool(image),
+        as_of=problem.as_of,
     )
 
 

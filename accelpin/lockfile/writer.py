@@ -89,6 +89,7 @@ def _metadata_table(metadata: LockMetadata, locations: UrlFormatter) -> _Table:
             "sdk": metadata.sdk,
             "row": metadata.row,
             "environment": metadata.environment,
+            "as-of": metadata.as_of,
             "needs-no-deps": metadata.needs_no_deps,
             "allow": list(metadata.allow),
             "target": {name: list(values) for name, values in sorted(metadata.target.items())},

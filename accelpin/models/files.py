@@ -95,7 +95,7 @@ class Listing:
     versions: Sequence[str]  # newest first, each once
     each_version: Callable[[], Iterator[Version]]
     release: Callable[[int], Sequence[IndexFile]]  # the files of the version at that position
-    # Versions that have only wheels for other machines, and the tags of those wheels:
+    # Versions that have a wheel for another machine, and the tags of those wheels:
     incompatible_versions: tuple[str, ...] = ()
     incompatible_tags: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()  # the names of some files that have a wrong name or other tags

@@ -94,6 +94,8 @@ class Code(Enum):
     BUILD_STACK = "build-stack"
     NOT_INSTALLED = "not-installed"
     UV_LIMIT = "uv-limit"
+    KNOWN_BOUND = "known-bound"
+    AS_OF = "as-of"
 
     IMPORT_FAILED = "import-failed"
     MISSING_MODULE = "missing-module"
@@ -125,7 +127,11 @@ class FixKind(Enum):
     RELAX = "loosen"  # relax the user's version specifiers for a package
     SKIP = "skip"  # skip the user's requirements for a package
     HOLD = "hold"  # hold a package at an older version
-    OVERRIDE = "override"  # override a dependency of the user's own project
+    OVERRIDE = "override"  # override a package's dependency
+    REPLACE = "replace"  # replace the user's requirements for a package by another package
+    ENFORCE = "enforce"  # apply the known bounds of one package on another
+    USE_WHEEL = "use-wheel"  # avoid the sdists of a package whose build has failed
+    ACCEPT = "accept"  # accept a version that does not fit the target, since no other will do
     NONE = "none"  # --adapt cannot help
 
 
@@ -139,6 +145,7 @@ class Fix:
     why: str = ""
     value: str = ""  # the version to hold, the override, or how to keep what is skipped
     dependency: str = ""  # the dependency that is overridden, as it is declared
+    is_for_target: bool = False  # the cause is the target's Python or architecture
 
 
 @frozen

@@ -107,6 +107,7 @@ class LockMetadata:
     image: Mapping[NormalizedName, Version] = field(default_factory=dict)  # must be preinstalled
     rewrites: tuple[Rewrite, ...] = ()
     needs_no_deps: bool = False  # pip and uv can install the lock only with --no-deps
+    as_of: str | None = None  # the date of --as-of
 
 
 @frozen

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from enum import Enum
 
+from packaging.requirements import Requirement
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
@@ -33,9 +34,31 @@ class ResolvedPackage:
     downloaded_from: str | None = None  # where `download` got the file
     needed_by: tuple[str, ...] = ()
     adapted: tuple[tuple[str, str], ...] = ()  # each dependency that --adapt replaced, and by what
+    built_with: str = ""  # the anchor's version, once it was built from source with the stack
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
+
+
+@frozen
+class Repair:
+    """A requirement that accelpin adds to the user's. With --adapt, their pins give way to it."""
+
+    requirement: Requirement
+    reason: str
+    is_constraint: bool = True  # if so, it does not cause the package to be installed
+    is_reported: bool = True  # in the table of changes
+
+
+@frozen
+class Release:
+    """What an index says about one version of a project."""
+
+    version: Version
+    date: str | None  # of its first upload, as YYYY-MM-DD; None if the index does not give it
+    has_wheel: bool  # one that the target can use
+    has_other_wheels: bool  # for other Pythons, architectures or systems
+    is_yanked: bool
 
 
 @frozen

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 
 from accelpin.models.values import frozen
@@ -324,6 +325,41 @@ class ShimRule(Rule):
 
 
 @frozen
+class BoundRule(NameRule):
+    """What some versions of a library require, although their metadata does not say so."""
+
+    versions: SpecifierSet = field(default_factory=SpecifierSet)
+    limits: tuple[Requirement, ...] = ()  # on packages that are installed for another reason
+    requires: tuple[Requirement, ...] = ()
+    requires_python: SpecifierSet | None = None
+    compiled_before: str = ""  # a date; the rule is then only for compiled wheels that are older
+
+
+@frozen
+class AlternativeRule(NameRule):
+    """The package to use on a target for which these have no version."""
+
+    instead: str = ""
+    lacks: str = ""
+
+
+@frozen
+class BuildFailureRule(FailureRule):
+    """A known line in the log of a failed build."""
+
+    retry: tuple[Requirement, ...] = ()  # build requirements that avoid the failure
+
+
+@frozen
+class LibraryRules:
+    """The rules about public libraries. Only a run that resolves or builds reads them."""
+
+    bounds: tuple[BoundRule, ...] = ()
+    alternatives: tuple[AlternativeRule, ...] = ()
+    build_failures: tuple[BuildFailureRule, ...] = ()
+
+
+@frozen
 class Rules:
     """All layers merged, for one platform. Each tuple is sorted by rank, lowest first."""
 
@@ -351,6 +387,10 @@ class Rules:
     shims: tuple[ShimRule, ...]
     builds: tuple[BuildKind, ...]
     rows: tuple[Row, ...]
+    # Most built-in rules of these kinds are not here: see config/library_rules.py.
+    bounds: tuple[BoundRule, ...]
+    alternatives: tuple[AlternativeRule, ...]
+    build_failures: tuple[BuildFailureRule, ...]
 
 
 class SdkOrigin(Enum):

@@ -89,6 +89,8 @@ class InstallRecord:
     downloaded_from: str | None = None  # where `download` got the file at `url`
     # What --adapt replaced each dependency with. An empty text means that it was dropped.
     adapted: Mapping[str, str] = field(default_factory=dict)
+    # The anchor's version if it was built from source with the stack, else "". None if unknown.
+    built_with: str | None = None
 
 
 @frozen

@@ -126,6 +126,7 @@ def _open_session(
         metadata = None
     if metadata:
         options = replace(options, machine={**metadata.target, **options.machine})
+        options = replace(options, default_as_of=metadata.as_of)
     interpreter = find_interpreter(runtime, layers)
     machine = None if options.machine else Machine(runtime.environ)
     if metadata and metadata.accel in layers.platforms:

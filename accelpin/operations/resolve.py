@@ -105,7 +105,7 @@ def _resolve(
     session: Session, request: Request, locked: Sequence[LockedPackage], changes: Changes | None
 ) -> Resolved:
     """Resolve even after an index was refused, so that one run reports everything."""
-    repository = open_repository(session, request, locked)
+    repository = open_repository(session, request, locked, adapting=changes is not None)
     findings = [*request.findings, *repository.sources.findings]
     if changes is not None:  # they already say that such an index is ignored
         findings = [finding for finding in findings if finding.code is not Code.FOREIGN_INDEX]

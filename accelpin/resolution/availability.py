@@ -105,9 +105,7 @@ def describe_unsupported_wheels(
         versions = [version for version in versions if _fits_row(candidates, name, version)]
     if not versions:
         return
-    markers = problem.policy.markers
-    target = f"Python {markers['python_version']} on {markers['platform_machine']}"
-    yield f"{name} {describe_versions(versions)} has no wheel for {target}"
+    yield f"{name} {describe_versions(versions)} has no wheel for {problem.target}"
 
     tags = [
         tag.split("-") for tag in reversed(listing.incompatible_tags)

@@ -27,6 +27,7 @@ class BoundKind(Enum):
     USER = "user"  # a requirement or a constraint
     LIMIT = "limit"  # a row's limit, such as numpy<2
     KEPT = "kept"  # a dependency of an installed stack package
+    REPAIR = "repair"  # accelpin has added it to the user's requirements
 
 
 @frozen
@@ -51,6 +52,10 @@ class Bounds:
         self.overridden_limits: dict[NormalizedName, Finding] = {}
         self._add_lines(problem.requirements, "asks for")
         self._add_lines(problem.constraints, "allows only")
+        for repair in problem.repairs:
+            description = f"{format_requirement(repair.requirement)} is required: {repair.reason}"
+            bound = Bound(repair.requirement.specifier, BoundKind.REPAIR, description)
+            self._add(canonicalize_name(repair.requirement.name), bound)
         if row:
             self._add_limits(row)
         if not problem.for_build:
@@ -65,7 +70,7 @@ class Bounds:
         return [bound for bound in self.of(name) if bound.kind is BoundKind.USER]
 
     def from_stack(self, name: NormalizedName) -> list[Bound]:
-        """Return the bounds from the row's limits and from installed stack packages."""
+        """Return the bounds from the row's limits, installed stack packages and repairs."""
         return [bound for bound in self.of(name) if bound.kind is not BoundKind.USER]
 
     def first_against(self, name: NormalizedName, version: Version) -> Bound | None:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
-from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
 from packaging.version import Version
 
@@ -22,8 +21,10 @@ from accelpin.policy.evidence import is_labelled
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import SelectedStack
 from accelpin.policy.versions import nearest_first
+from accelpin.resolution.history import supports_python as supports_python
 from accelpin.resolution.messages import describe_row, join_hints
 from accelpin.resolution.problem import Problem
+from accelpin.resolution.version_order import VersionOrder
 
 VersionFilter = Callable[[Version], bool]
 
@@ -37,6 +38,9 @@ class CandidateEvaluator:
         self.evaluator = Evaluator(selected, problem.environment, problem.requirements)
         # Each reason completes a sentence that begins with the file's name.
         self.rejected: dict[IndexFile, Rejection] = {}
+        # Of the rejected files, those that do not fit the target. True if only --adapt says so.
+        self.unfit: dict[IndexFile, bool] = {}
+        self._order = VersionOrder(problem)
         self.required_hashes: dict[NormalizedName, frozenset[Hash]] = {}
         self._pinned_versions: dict[NormalizedName, set[str]] = {}
         self._listings: dict[NormalizedName, Listing] = {}
@@ -84,6 +88,9 @@ class CandidateEvaluator:
     def matching_files(self, name: NormalizedName, matches: VersionFilter) -> Iterator[IndexFile]:
         """Like `files`, but only for some versions, and decoding as few of them as possible."""
         listing = self.listing(name)
+        if self._order.applies_to(name):
+            yield from self._in_version_order(name, listing, matches)
+            return
         if not self._sorts_by_version(name, listing):
             yield from (f for f in self._allowed(name, listing, None) if matches(f.version))
             return
@@ -95,6 +102,24 @@ class CandidateEvaluator:
         for position, version in versions:
             if matches(version):
                 yield from self._allowed(name, listing, position)
+
+    def _in_version_order(
+        self, name: NormalizedName, listing: Listing, matches: VersionFilter
+    ) -> Iterator[IndexFile]:
+        """Yield the files of the versions that --as-of and --adapt allow, in their order."""
+        positions = self._order.positions(name, matches)
+        if self._sorts_by_version(name, listing):
+            for position in positions:
+                yield from self._allowed(name, listing, position)
+            return
+        versions = self.problem.history(name).versions
+        rank = {versions[position]: number for number, position in enumerate(positions)}
+        files = [file for file in self._allowed(name, listing, None) if file.version in rank]
+        if self.problem.as_of:
+            # A vendor's build on an extra index stays first, whatever its date.
+            policy = self.problem.policy
+            files.sort(key=lambda f: (not is_labelled(policy, name, f.version), rank[f.version]))
+        yield from files
 
     def newer_files(
         self, name: NormalizedName, than: Version, matches: VersionFilter
@@ -127,15 +152,33 @@ class CandidateEvaluator:
 
     def is_usable(self, file: IndexFile) -> bool:
         """Read and check a file's metadata, and say whether the file may be installed."""
+        if file not in self._metadata_checked and (inherited := self._invalid_wheel(file)):
+            self.unfit[file] = True
+            self.rejected[file] = inherited
+            self._metadata_checked.add(file)
         if file not in self._metadata_checked:
             try:
                 rejection = self._check_metadata(file, self.problem.repository.metadata(file))
             except InvalidMetadataError as exc:
                 rejection = Rejection(Code.BAD_METADATA, f"cannot be used: {exc}")
+                self.unfit[file] = False
             if rejection:
                 self.rejected[file] = rejection
             self._metadata_checked.add(file)
         return file not in self.rejected
+
+    def _invalid_wheel(self, file: IndexFile) -> Rejection | None:
+        """--adapt does not build an sdist to get the invalid metadata of its wheel again."""
+        adaptation = self.problem.adaptation
+        if adaptation is None or file.name in adaptation.accepted:
+            return None
+        if file.kind is not FileKind.SDIST or file.direct:
+            return None
+        for other, rejection in list(self.rejected.items()):
+            is_same_version = other.name == file.name and other.version == file.version
+            if is_same_version and rejection.code is Code.BAD_METADATA:
+                return rejection
+        return None
 
     def _sorts_by_version(self, name: NormalizedName, listing: Listing) -> bool:
         """Whether `_sort_key` keeps the listing's order of versions, apart from a locked one."""
@@ -228,7 +271,12 @@ class CandidateEvaluator:
             return Rejection(Code.NO_SOLUTION, "is excluded by --uploaded-prior-to")
         if self._has_required_hash(file) is False:
             return Rejection(Code.HASH_MISMATCH, "has none of the hashes that were given")
-        return self._check_python(file.requires_python)
+        if rejection := self._check_python(file, file.requires_python):
+            return rejection
+        if reason := self._order.why_avoided(file.name, file.version):
+            self.unfit[file] = True
+            return Rejection(Code.NO_SOLUTION, reason)
+        return None
 
     def _outside_row(self, file: IndexFile) -> Rejection:
         sdk = self.selected.other_sdk(file.name, file.version)
@@ -248,12 +296,13 @@ class CandidateEvaluator:
             return None
         return False
 
-    def _check_python(self, requires_python: str | None) -> Rejection | None:
+    def _check_python(self, file: IndexFile, requires_python: str | None) -> Rejection | None:
         if not requires_python or self.problem.selection.ignore_requires_python:
             return None
         python = self.problem.python
         if supports_python(requires_python, python):
             return None
+        self.unfit[file] = False
         return Rejection(Code.NO_SOLUTION, f"requires Python {requires_python}, not {python}")
 
     def _check_metadata(self, file: IndexFile, metadata: CoreMetadata) -> Rejection | None:
@@ -276,7 +325,7 @@ class CandidateEvaluator:
         if evidence:
             reason = f"is a {evidence.build.title} build: {evidence.reason}"
             return Rejection(Code.FOREIGN_BUILD, reason)
-        return self._check_python(metadata.requires_python)
+        return self._check_python(file, metadata.requires_python)
 
     def _distribution(self, file: IndexFile, metadata: CoreMetadata) -> Distribution:
         """Reading a wheel's paths may cost a request, so only unlabelled stack wheels get that."""
@@ -299,12 +348,3 @@ def _preferred_first(listing: Listing, preferred: Version) -> Iterator[tuple[int
     for position, version in enumerate(listing.each_version()):
         if version != preferred:
             yield position, version
-
-
-@cache
-def supports_python(requires_python: str, python: Version) -> bool:
-    """Whether a Python version matches a Requires-Python field."""
-    try:
-        return SpecifierSet(requires_python).contains(python, prereleases=True)
-    except ValueError:
-        return True  # pip also ignores an invalid field

@@ -13,7 +13,16 @@ from accelpin.models.target import InstalledPackage, Provenance
 from accelpin.policy.rejections import Rejection, overridden
 from accelpin.resolution.companions import Companions
 from accelpin.resolution.factory import DependencyFactory, as_line
-from accelpin.resolution.graph import Candidate, Dependencies, Dependency
+from accelpin.resolution.graph import (
+    Candidate,
+    Dependencies,
+    Dependency,
+    DependencyKind,
+    RejectedDependency,
+)
+from accelpin.resolution.known_bounds import known_bounds
+from accelpin.resolution.problem import Adaptation
+from accelpin.resolution.unfit import describe_unavailable, is_unavailable
 
 
 class DependencyGraph:
@@ -33,10 +42,11 @@ class DependencyGraph:
         A vendor's package can be included once the row is known, which decides its version.
         """
         factory = self._factory
-        has_url = {line.name for line in self._problem.constraints if line.url}
+        if any(line.url for line in self._problem.requirements):
+            return  # their dependencies may have URLs too, and `roots` has to read them first
         for line in self._problem.requirements:
             name = line.name
-            if not name or line.url or name in has_url:
+            if not name:
                 continue
             extras = frozenset(map(canonicalize_name, line.extras))
             if not self._policy.binding(name):
@@ -52,8 +62,7 @@ class DependencyGraph:
         """Return the user's requirements as edges."""
         requirements = self._problem.requirements
         has_row = not self._factory.stop_at_anchor and bool(self._candidates.selected.row.members)
-        has_urls = any(line.url for line in requirements)
-        self.prefetch_roots(with_vendor_packages=has_row and not has_urls)
+        self.prefetch_roots(with_vendor_packages=has_row)
 
         # URLs come first, because their files are then used for all other lines on those names.
         result = Dependencies()
@@ -67,7 +76,17 @@ class DependencyGraph:
             distinct.setdefault((line.name, str(line.specifier), line.extras, line.url), line)
         for line in sorted(distinct.values(), key=lambda line: line.url is None):
             self._factory.add(result, line, None)
+            if line.url:
+                self._note_urls_below(line)
         return result
+
+    def _note_urls_below(self, line: RequirementLine) -> None:
+        file = self._factory.finder.user_files.get(line.name) if line.name else None
+        if file is None:
+            return
+        metadata = self._problem.repository.metadata(file)
+        for extra in ("", *map(canonicalize_name, line.extras)):
+            self._factory.prefetcher.note_urls(self._policy.dependencies(metadata, extra))
 
     def dependencies_of(self, candidate: Candidate) -> Dependencies | None:
         """Return a candidate's dependencies, or None if its metadata shows it to be unusable."""
@@ -110,6 +129,7 @@ class DependencyGraph:
         for text in invalid:
             message = f"{candidate} has the invalid requirement {text!r}, which is ignored"
             result.findings.append(warning(Code.BAD_METADATA, message, package=name))
+        self._factory.prefetcher.note_urls(requirements)
         for declared in requirements:
             requirement, rule = self._policy.overridden(name, declared)
             if rule and rule.id != ADAPT:  # --adapt reports its own changes
@@ -125,7 +145,37 @@ class DependencyGraph:
                 self._factory.add(result, line, candidate)
         if not candidate.extra:
             self._companions.add(result, candidate)
+        if self._problem.adaptation and not is_kept:
+            self._add_known_bounds(result, candidate, self._problem.adaptation)
+            self._reject_unavailable(result)
         return result
+
+    def _add_known_bounds(
+        self, result: Dependencies, candidate: Candidate, adaptation: Adaptation
+    ) -> None:
+        names = {name for parent, name in adaptation.enforced if parent == candidate.name}
+        if candidate.extra or not names:
+            return
+        for bound in known_bounds(self._problem, candidate, self.metadata(candidate)):
+            if bound.name in names:
+                line = as_line(bound.requirement, candidate)
+                self._factory.add(result, line, candidate, kind=DependencyKind.KNOWN)
+
+    def _reject_unavailable(self, result: Dependencies) -> None:
+        """Set aside each dependency that has no version at all for the target.
+
+        In the search it would lead to an old parent, from before the dependency was added.
+        """
+        for dependency in list(result.accepted):
+            if dependency.name in self._factory.prefetcher.direct_names:
+                continue
+            if is_unavailable(self._factory.finder, dependency):
+                result.accepted.remove(dependency)
+                reason = describe_unavailable(self._problem, dependency.name)
+                rejection = Rejection(Code.NO_SOLUTION, reason)
+                result.rejected.append(
+                    RejectedDependency(dependency, rejection, is_unavailable=True)
+                )
 
     def _add_for_kept(self, result: Dependencies, line: RequirementLine, parent: Candidate) -> None:
         """A vendor's image often works with other versions than its packages declare: keep them."""

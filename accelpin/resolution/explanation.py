@@ -11,6 +11,7 @@ from packaging.utils import NormalizedName
 from accelpin.models.files import IndexFile
 from accelpin.models.plan import Explanation
 from accelpin.models.target import InstalledPackage
+from accelpin.resolution.dates import is_after_date
 from accelpin.resolution.graph import Candidate, Dependencies, Dependency, describe_chain
 from accelpin.resolution.messages import describe_row, describe_yanked
 from accelpin.resolution.resolver import Search
@@ -126,6 +127,8 @@ class _Explainer:
             return describe_yanked(file)
         if file.version.is_prerelease:
             return "is a pre-release"
+        if is_after_date(solver.problem, file):
+            return f"is newer than the date of --as-of, {solver.problem.as_of}"
         if conflict := self._describe_conflict(file):
             return conflict
         if chosen is None:

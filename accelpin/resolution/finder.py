@@ -102,7 +102,9 @@ class CandidateFinder:
         if installed and not matches(installed):
             installed = None
         seen_versions = {installed.version} if installed else set()
-        if installed and not self.should_upgrade(name):
+        preference = self.problem.preferred.get(name)
+        is_moved = preference is not None and preference.is_unfit
+        if installed and not self.should_upgrade(name) and not is_moved:
             yield installed
             installed = None
 
@@ -110,7 +112,7 @@ class CandidateFinder:
         if only_eligible:
             files = self._eligible(name, dependencies, files)
         for file in files:
-            if installed and installed.version >= file.version:
+            if installed and _comes_before(installed, file, only_if_equal=is_moved):
                 yield installed
                 installed = None
             if file.version in seen_versions or self._is_rejected(file):
@@ -185,3 +187,9 @@ class CandidateFinder:
         # PEP 592: a yanked file is used only if it is pinned and nothing else matches.
         if any(map(is_exact, specifiers)):
             yield from yanked
+
+
+def _comes_before(installed: InstalledPackage, file: IndexFile, *, only_if_equal: bool) -> bool:
+    if only_if_equal:
+        return installed.version == file.version
+    return installed.version >= file.version

@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from packaging.utils import NormalizedName
 
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.findings import Code, Fix, FixKind
 from accelpin.models.requirements import RequirementLine
-from accelpin.policy.versions import is_exact, named_version, pinned_label, relaxed
+from accelpin.policy.versions import is_exact, named_version, pinned_label
 from accelpin.resolution import availability
-from accelpin.resolution.graph import Candidate, Dependency, RejectedDependency
+from accelpin.resolution.bounds import BoundKind
+from accelpin.resolution.graph import Candidate, Dependency, DependencyKind, RejectedDependency
 from accelpin.resolution.messages import describe_platform
+from accelpin.resolution.overrides import (
+    can_loosen,
+    loosened,
+    override_argument,
+    override_fix,
+    was_loosened,
+)
 from accelpin.resolution.problem import Problem
 from accelpin.resolution.solver import Solver
+from accelpin.resolution.target_fixes import find_unfit, for_unavailable, last_resort
+from accelpin.resolution.unfit import is_unavailable
 
 # The values of `RequirementLine.relaxed` after --adapt has loosened a line.
 RELAXED_UPWARD = 1  # `==2.1` has become `>=2.1`
@@ -41,6 +52,8 @@ def for_rejection(
     if rejected.row_specific:
         return for_conflict(solver, chain)
     dependency = rejected.dependency
+    if rejected.is_unavailable:
+        return for_unavailable(solver, dependency)
     parent = dependency.parent
     if parent is None or rejected.rejection.code not in _AVOIDABLE:
         return None  # adapt/offline.py handles the user's own lines
@@ -52,7 +65,7 @@ def for_rejection(
             text = f"--adapt replaces that dependency with {replacement}"
         else:
             text = "--adapt leaves out that dependency"
-        return _override_fix(dependency, replacement, text=text, why=why)
+        return override_fix(dependency, replacement, text=text, why=why)
     if older and _can_use_older(solver, older, chain[-2]):
         text = f"--adapt uses {older}"
         return Fix(FixKind.HOLD, text, package=older.name, why=why, value=str(older.version))
@@ -60,8 +73,8 @@ def for_rejection(
     # Leave out the nearest thing that the user controls: a project's dependency, or a line.
     root, below_root = chain[:2]
     if below_root.parent and _is_user_project(solver, below_root.parent):
-        return _override_fix(below_root, "", text=f"--adapt leaves out {below_root.name}", why=why)
-    override = _override_argument(dependency, replacement)
+        return override_fix(below_root, "", text=f"--adapt leaves out {below_root.name}", why=why)
+    override = override_argument(dependency, replacement)
     how_to_keep = f"to keep it, pass --override '{override}' if it works without {dependency.name}"
     if _is_user_archive(parent):
         how_to_keep += f"; {_unpack_hint(parent)}"
@@ -70,38 +83,60 @@ def for_rejection(
 
 
 def for_conflict(solver: Solver, chain: Sequence[Dependency]) -> Fix | None:
-    """Return a way to loosen a requirement, if the stack or --adapt has a part in the conflict."""
+    """Return a way to loosen a requirement, if the target, the stack or --adapt is a cause."""
     problem = solver.problem
     dependencies = _with_causes(solver, chain)
     lines: dict[NormalizedName | None, list[RequirementLine]] = {}
     for line in (*problem.requirements, *problem.constraints):
         lines.setdefault(line.name, []).append(line)
 
-    culprit = _find_culprit(solver, dependencies, lines)
+    for dependency in dependencies:
+        if is_unavailable(solver.finder, dependency):
+            return for_unavailable(solver, dependency)
+    unfit = find_unfit(solver, dependencies, chain)
+    culprit = unfit.dependency if unfit else _find_culprit(solver, dependencies, lines)
     if culprit is None:
         return None  # an ordinary conflict, which pip would report too
 
-    def priority(dependency: Dependency) -> tuple[bool, int]:
-        """The anchor comes first, because it decides the row. Then the least loosened line."""
+    def priority(dependency: Dependency) -> tuple[bool, bool, int]:
+        """The anchor comes first, because it decides the row.
+
+        Next is the package that a known bound limits, and then the least loosened line.
+        """
         is_anchor = dependency.name == problem.policy.anchor and dependency.parent is None
-        return not is_anchor, max(line.relaxed for line in lines[dependency.name])
+        is_limited = culprit.kind is DependencyKind.KNOWN and dependency.name == culprit.name
+        return not is_anchor, not is_limited, max(line.relaxed for line in lines[dependency.name])
 
     relaxable = [d for d in dependencies if any(map(can_relax, lines.get(d.name, ())))]
     if relaxable:
         chosen = min(reversed(relaxable), key=priority)  # of equal ones, the deepest
         text = f"--adapt loosens your requirement on {chosen.name}"
-        why = _why_relaxed(solver, chosen, culprit)
-        return Fix(FixKind.RELAX, text, package=chosen.name, why=why)
+        why = unfit.describe(chosen) if unfit else _why_relaxed(solver, chosen, culprit)
+        return Fix(FixKind.RELAX, text, package=chosen.name, why=why, is_for_target=bool(unfit))
 
     for dependency in dependencies:
         parent = dependency.parent
-        if parent and _is_user_project(solver, parent) and named_version(dependency.specifier):
-            return _override_fix(
+        if parent and _is_user_project(solver, parent) and can_loosen(problem, dependency):
+            fix = override_fix(
                 dependency,
-                f"{dependency.name}{relaxed(dependency.specifier)}",
+                loosened(problem, dependency),
                 text=f"--adapt loosens that project's {dependency.text}",
-                why=_conflicts_with_stack(dependency),
+                why=unfit.describe(dependency)
+                if unfit
+                else _why_overridden(solver, dependency, culprit),
             )
+            return replace(fix, is_for_target=bool(unfit))
+
+    if unfit:
+        return last_resort(solver, unfit)
+    if _needs_other_anchor(solver, culprit) and any(
+        map(can_relax, lines.get(problem.policy.anchor, ()))
+    ):
+        anchor = str(problem.policy.anchor)
+        why = f"{culprit}, which is for another version of {anchor}"
+        return Fix(
+            FixKind.RELAX, f"--adapt loosens your requirement on {anchor}", package=anchor, why=why
+        )
 
     # A name that --adapt took from conda or from a path may not be on the index at all.
     root = chain[0]
@@ -115,6 +150,31 @@ def for_conflict(solver: Solver, chain: Sequence[Dependency]) -> Fix | None:
         why = f"the index has no {root.name} for this target"
         return Fix(FixKind.SKIP, f"--adapt skips {root.name}", package=root.name, why=why)
     return None
+
+
+def _needs_other_anchor(solver: Solver, dependency: Dependency) -> bool:
+    """Whether the source has a matching version of a stack package, but only for another row."""
+    problem = solver.problem
+    name = dependency.name
+    anchor = problem.policy.anchor
+    if not anchor or name == anchor or not problem.policy.binding(name):
+        return False
+    if problem.environment.kept(anchor) or problem.environment.kept(name):
+        return False
+    if name in solver.finder.user_files or solver.finder.has_match(dependency):
+        return False
+    return _source_has(solver, dependency)
+
+
+def _source_has(solver: Solver, dependency: Dependency) -> bool:
+    """Whether the vendor's source has a matching version for this SDK, in any row."""
+    problem = solver.problem
+    name = dependency.name
+    for version in availability.available_versions(solver.candidates, name):
+        is_for_other_sdk = problem.sdk and solver.selected.other_sdk(name, version)
+        if problem.admits(name, dependency.specifier, version) and not is_for_other_sdk:
+            return True
+    return False
 
 
 def unpack_hint(solver: Solver, chain: Sequence[Dependency]) -> str | None:
@@ -155,12 +215,17 @@ def _find_culprit(
     dependencies: Sequence[Dependency],
     lines: Mapping[NormalizedName | None, Sequence[RequirementLine]],
 ) -> Dependency | None:
-    """Return the first dependency that involves the stack, or else one that --adapt has changed."""
+    """Return a known bound, a dependency that involves the stack, or one that --adapt changed."""
+    for dependency in dependencies:
+        if dependency.kind is DependencyKind.KNOWN:
+            return dependency
     for dependency in dependencies:
         if _involves_stack(solver, dependency):
             return dependency
     for dependency in dependencies:
         if any(line.relaxed or line.guessed for line in lines.get(dependency.name, ())):
+            return dependency
+        if was_loosened(solver.problem, dependency):
             return dependency
     return None
 
@@ -181,6 +246,8 @@ def _why_relaxed(solver: Solver, dependency: Dependency, culprit: Dependency) ->
     name = dependency.name
     if kept := solver.problem.environment.kept(name):
         return f"the installed {kept} is kept"
+    if culprit.kind is DependencyKind.KNOWN:
+        return str(culprit)
     if dependency.parent:
         return str(dependency)
     if solver.problem.policy.binding(name):
@@ -188,8 +255,26 @@ def _why_relaxed(solver: Solver, dependency: Dependency, culprit: Dependency) ->
     if bounds := solver.bounds.from_stack(name):
         return bounds[0].description
     if culprit.parent:
-        return _conflicts_with_stack(culprit)
+        return _describe_culprit(solver, culprit)
     return "that version cannot be installed"
+
+
+def _why_overridden(solver: Solver, dependency: Dependency, culprit: Dependency) -> str:
+    """Give the reason for loosening a dependency of the user's project."""
+    if _involves_stack(solver, dependency) and culprit.kind is not DependencyKind.KNOWN:
+        culprit = dependency
+    return _describe_culprit(solver, culprit)
+
+
+def _describe_culprit(solver: Solver, culprit: Dependency) -> str:
+    if culprit.kind is DependencyKind.KNOWN:
+        return str(culprit)
+    for bound in solver.bounds.of(culprit.name):
+        if bound.kind is BoundKind.REPAIR:
+            return f"{culprit}, but {bound.description}"
+    if _involves_stack(solver, culprit):
+        return f"{culprit}, which conflicts with the vendor's packages"
+    return f"{culprit}, which conflicts with a version that has moved"
 
 
 def _why_vendor_version_fails(solver: Solver, dependency: Dependency) -> str:
@@ -199,19 +284,11 @@ def _why_vendor_version_fails(solver: Solver, dependency: Dependency) -> str:
     platform = describe_platform(problem.policy, problem.sdk)
     wanted = f"{name} {named_version(specifier)}" if is_exact(specifier) else f"{name}{specifier}"
     conflict = f"{wanted} conflicts with the other packages for {platform}"
-    if name in solver.finder.user_files:
+    if name in solver.finder.user_files or _source_has(solver, dependency):
         return conflict
-    for version in availability.available_versions(solver.candidates, name):
-        is_for_other_sdk = problem.sdk and solver.selected.other_sdk(name, version)
-        if problem.admits(name, specifier, version) and not is_for_other_sdk:
-            return conflict
     if label := pinned_label(specifier):
         wanted += f"+{label}"
     return f"{platform} has no {wanted}"
-
-
-def _conflicts_with_stack(dependency: Dependency) -> str:
-    return f"{dependency}, which conflicts with the vendor's packages"
 
 
 def _replacement_for(problem: Problem, dependency: Dependency) -> str:
@@ -245,22 +322,3 @@ def _can_use_older(solver: Solver, older: Candidate, dependency: Dependency) -> 
         return False
     satisfies = solver.finder.satisfies(dependency, older.distribution)
     return satisfies and solver.finder.within_bounds(older.name, older.version)
-
-
-def _override_fix(dependency: Dependency, replacement: str, *, text: str, why: str) -> Fix:
-    return Fix(
-        FixKind.OVERRIDE,
-        text,
-        package=dependency.name,
-        why=why,
-        value=_override_argument(dependency, replacement),
-        dependency=dependency.text,
-    )
-
-
-def _override_argument(dependency: Dependency, replacement: str) -> str:
-    """Return the value for --override that replaces a dependency, or with "", drops it."""
-    assert dependency.parent
-    if replacement:
-        return f"{dependency.parent.name}:{dependency.name}=>{replacement}"
-    return f"{dependency.parent.name}:-{dependency.name}"

@@ -51,6 +51,7 @@ class DependencyKind(Enum):
     DECLARED = "declared"  # by the user, or in the parent's metadata
     COMPANION = "companion"  # by the platform's rules, such as torch-musa for torch
     REPLACEMENT = "replacement"  # it is installed, and was built for an anchor that is replaced
+    KNOWN = "known"  # by a known bound, which the parent's metadata does not have
 
     def describe(self, parent: Candidate, text: str) -> str:
         """Say that `parent` has the requirement `text`."""
@@ -58,6 +59,8 @@ class DependencyKind(Enum):
             return f"{parent} requires {text} on this platform"
         if self is DependencyKind.REPLACEMENT:
             return f"{parent} requires a matching build of {text}"
+        if self is DependencyKind.KNOWN:
+            return f"{parent} works only with {text}"
         return f"{parent} requires {text}"
 
 
@@ -107,6 +110,7 @@ class RejectedDependency:
     rejection: Rejection
     details: tuple[str, ...] = ()
     row_specific: bool = False  # another row might accept it
+    is_unavailable: bool = False  # no version of the package is for the target
 
 
 @dataclass

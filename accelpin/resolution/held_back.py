@@ -10,9 +10,11 @@ from packaging.version import Version
 from accelpin.models.files import IndexFile
 from accelpin.models.findings import Code, Finding, note, warning
 from accelpin.policy.versions import base_of
-from accelpin.resolution.graph import Candidate, Dependency
+from accelpin.resolution.dates import is_after_date
+from accelpin.resolution.graph import Candidate, Dependency, DependencyKind
 from accelpin.resolution.messages import describe_row
 from accelpin.resolution.solver import Solver
+from accelpin.resolution.unfit import why_unfit
 
 
 def held_back(
@@ -77,7 +79,9 @@ def _newer_files(
     for file in solver.candidates.newer_files(name, candidate.version, matches):
         rejection = solver.candidates.rejected.get(file)
         # NOT_AT_SOURCE means that the only reason against the file is the row.
-        if file.yanked is None and (rejection is None or rejection.code is Code.NOT_AT_SOURCE):
+        is_for_row = rejection is not None and rejection.code is Code.NOT_AT_SOURCE
+        is_by_rule = rejection is None or is_for_row or solver.candidates.unfit.get(file)
+        if file.yanked is None and is_by_rule and not is_after_date(problem, file):
             files.append(file)
     return files
 
@@ -97,9 +101,19 @@ def _why_held_back(solver: Solver, files: Sequence[IndexFile]) -> str | None:
             return f"the rules prefer that version for {describe_row(policy, row)}"
         return None  # it is for another anchor, and the note on the anchor covers that
     for file in files:
-        dependencies = solver.graph.known.get(solver.finder.candidate(file))
+        if solver.candidates.unfit.get(file):
+            return f"{version} {solver.candidates.rejected[file].reason}"
+        candidate = solver.finder.candidate(file)
+        dependencies = solver.graph.known.get(candidate)
         if dependencies is None:
             continue
+        if solver.problem.adaptation and (
+            cause := solver.incompatibilities.target_cause(candidate)
+        ):
+            if cause.kind is DependencyKind.KNOWN:
+                return None  # --adapt reports its own changes
+            if unfit := why_unfit(solver.finder, [cause]):
+                return f"{cause}, and {unfit}"
         for dependency in dependencies.accepted:
             if _conflicts_with_stack(solver, dependency, seen=set()):
                 conflict = "which conflicts with the vendor's packages"

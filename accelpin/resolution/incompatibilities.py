@@ -8,11 +8,16 @@ Each incompatible candidate has one cause, and the chain of causes is the error 
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from packaging.utils import NormalizedName
 
+from accelpin.models.files import IndexFile
 from accelpin.resolution.dependencies import DependencyGraph
 from accelpin.resolution.factory import DependencyFactory
-from accelpin.resolution.graph import Candidate, Dependency, FileOrInstalled, Key
+from accelpin.resolution.graph import Candidate, Dependency, DependencyKind, FileOrInstalled, Key
+from accelpin.resolution.history import is_much_older
+from accelpin.resolution.unfit import why_unfit
 
 
 class IncompatibilityStore:
@@ -27,6 +32,10 @@ class IncompatibilityStore:
         self.reached_by: dict[Key, Dependency] = {}  # the first dependency on each package
         self.conflicting_names: set[NormalizedName] = set()  # those that resolvelib backtracked on
         self._last_viable: dict[Dependency, FileOrInstalled] = {}
+        self._target_causes: dict[Candidate, Dependency | None] = {}
+        problem = factory.finder.problem
+        self._problem = problem
+        self._avoids_older = bool(problem.as_of or problem.adaptation)
 
     def is_viable(self, distribution: FileOrInstalled, extra: str) -> bool:
         """Whether nothing that is known so far excludes a distribution with this extra."""
@@ -36,6 +45,67 @@ class IncompatibilityStore:
         if finder.candidate(distribution) in self.causes:
             return False
         return not extra or finder.candidate(distribution, extra) not in self.causes
+
+    def viable(
+        self, distributions: Iterable[FileOrInstalled], extra: str
+    ) -> Iterator[FileOrInstalled]:
+        """Yield the viable ones, in the order in which to try them.
+
+        With --as-of or --adapt, once a version has failed because of the target or the stack, newer
+        versions come before older ones. An old version often works only because it is from before
+        a dependency was added, so --adapt does not go far back.
+        """
+        failed = None
+        cause = None
+        older = []
+        for distribution in distributions:
+            if failed and distribution.version < failed.version:
+                older.append(distribution)
+                continue
+            if self.is_viable(distribution, extra):
+                yield distribution
+            if self._avoids_older and failed is None:
+                cause = self.target_cause(self._finder.candidate(distribution, extra))
+                failed = distribution if cause else None
+        for distribution in older:
+            assert failed and cause
+            if self.is_viable(distribution, extra) and not self._is_too_old(
+                distribution, failed, cause
+            ):
+                yield distribution
+
+    def examine(self, candidate: Candidate) -> None:
+        """Record at once why a candidate that was just tried is incompatible, for `viable`."""
+        if self._avoids_older and candidate in self._graph.known:
+            self._record_cause(candidate)
+
+    def target_cause(self, candidate: Candidate) -> Dependency | None:
+        """Return the dependency through which the target or the stack excludes a candidate."""
+        if candidate not in self.causes:
+            return None
+        if candidate not in self._target_causes:
+            cause: Dependency | None = self.causes[candidate]
+            assert cause
+            is_from_rules = cause.kind is DependencyKind.KNOWN
+            if not is_from_rules and not self._problem.is_vendor_package(cause.name):
+                if below := self.incompatible_for(cause):
+                    cause = self.target_cause(below[0])
+                elif why_unfit(self._finder, [cause]) is None:
+                    cause = None
+            self._target_causes[candidate] = cause
+        return self._target_causes[candidate]
+
+    def _is_too_old(
+        self, distribution: FileOrInstalled, failed: FileOrInstalled, cause: Dependency
+    ) -> bool:
+        problem = self._problem
+        if problem.adaptation is None or problem.is_vendor_package(failed.name):
+            return False
+        if cause.kind is not DependencyKind.KNOWN and problem.is_vendor_package(cause.name):
+            return False  # as without --adapt, any version that accepts the stack is used
+        if not isinstance(distribution, IndexFile) or not isinstance(failed, IndexFile):
+            return False
+        return is_much_older(distribution.uploaded, failed.uploaded)
 
     def has_viable(self, dependency: Dependency) -> bool:
         """Whether some viable candidate satisfies a dependency."""
@@ -81,24 +151,26 @@ class IncompatibilityStore:
         return chain
 
     def _find_viable(self, dependency: Dependency) -> FileOrInstalled | None:
-        for distribution in self._finder.all_matches(dependency):
-            if self.is_viable(distribution, dependency.extra):
-                return distribution
-        # Another package may require this name by a URL, and that file could satisfy both.
+        # Another package may require this name by a URL. If that file will do, no index is asked.
         for file in self._url_files.get(dependency.name, ()):
             if self._finder.satisfies(dependency, file) and self.is_viable(file, dependency.extra):
                 return file
-        return None
+        return next(self.viable(self._finder.all_matches(dependency), dependency.extra), None)
 
     def _propagate_once(self) -> bool:
         found_any = False
         # In reverse, a dependency is usually visited before the candidates that require it.
-        for candidate, dependencies in reversed(list(self._graph.known.items())):
-            if candidate in self.causes:
-                continue
-            for dependency in dependencies.accepted:
-                if not self.has_viable(dependency):
-                    self.causes[candidate] = dependency
-                    found_any = True
-                    break
+        for candidate in reversed(list(self._graph.known)):
+            if self._record_cause(candidate):
+                found_any = True
         return found_any
+
+    def _record_cause(self, candidate: Candidate) -> bool:
+        """Look for a dependency without a viable candidate. True if that makes a new cause."""
+        if candidate in self.causes:
+            return False
+        for dependency in self._graph.known[candidate].accepted:
+            if not self.has_viable(dependency):
+                self.causes[candidate] = dependency
+                return True
+        return False

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
@@ -13,7 +15,7 @@ from accelpin.models.files import FileKind, IndexFile
 from accelpin.resolution.finder import CandidateFinder
 from accelpin.resolution.graph import Dependency, FileOrInstalled
 
-_OLDER_VERSIONS = 10  # how many are fetched together when the solver backtracks
+_NEXT_VERSIONS = 10  # how many are fetched together when the solver backtracks
 
 
 class Prefetcher:
@@ -24,12 +26,19 @@ class Prefetcher:
         self._problem = finder.problem
         self._seen_requirements: set[tuple[NormalizedName, str, frozenset[str]]] = set()
         self._seen_extras: set[tuple[IndexFile, str]] = set()
-        self._seen_older_files: set[IndexFile] = set()
+        self._seen_next_files: set[IndexFile] = set()
+        # These come from a URL or path, and may be private. No index is asked about them.
+        lines = (*self._problem.requirements, *self._problem.constraints)
+        self.direct_names = {line.name for line in lines if line.url}
+
+    def note_urls(self, requirements: Iterable[Requirement]) -> None:
+        """Remember which of a package's requirements have a URL, before any is fetched."""
+        self.direct_names.update(canonicalize_name(r.name) for r in requirements if r.url)
 
     def fetch(self, name: NormalizedName, specifier: SpecifierSet, extras: frozenset[str]) -> None:
         """Start fetching for a requirement that the rules have accepted."""
         key = (name, str(specifier), extras)
-        if key in self._seen_requirements or name in self._finder.user_files:
+        if key in self._seen_requirements or name in self.direct_names:
             return
         self._seen_requirements.add(key)
         if not self._is_satisfied(name, specifier):
@@ -50,21 +59,18 @@ class Prefetcher:
         if evaluator.requirement(name, specifier, extras, parent=parent) is None:
             self.fetch(name, specifier, extras)
 
-    def fetch_older(self, rejected: IndexFile) -> None:
+    def fetch_next(self, rejected: IndexFile) -> None:
         """Start fetching the metadata of the next versions that a backtracking solver will try."""
         if self._problem.policy.binding(rejected.name) or rejected.direct:
             return
         repository = self._problem.repository
-        older = (
-            file
-            for file in self._finder.find(rejected.name, [])
-            if isinstance(file, IndexFile) and file.version < rejected.version
-        )
-        for file in islice(older, _OLDER_VERSIONS):
+        files = (f for f in self._finder.find(rejected.name, []) if isinstance(f, IndexFile))
+        from_rejected = dropwhile(lambda file: file.version != rejected.version, files)
+        for file in islice(from_rejected, 1, 1 + _NEXT_VERSIONS):
             # Without a PEP 658 metadata file, a guess could cost a whole download.
             is_cheap = file.metadata_file is not None and file.kind is FileKind.WHEEL
-            if is_cheap and file not in self._seen_older_files:
-                self._seen_older_files.add(file)
+            if is_cheap and file not in self._seen_next_files:
+                self._seen_next_files.add(file)
                 repository.prefetch(partial(repository.metadata, file))
 
     def _is_satisfied(self, name: NormalizedName, specifier: SpecifierSet) -> bool:
@@ -88,7 +94,9 @@ class Prefetcher:
             if (file, extra) in self._seen_extras:
                 continue
             self._seen_extras.add((file, extra))
-            for requirement in self._problem.policy.dependencies(metadata, extra):
+            requirements = self._problem.policy.dependencies(metadata, extra)
+            self.note_urls(requirements)
+            for requirement in requirements:
                 if not requirement.url:
                     self.guess(
                         canonicalize_name(requirement.name),

@@ -11,15 +11,16 @@ from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.models.files import Contents, CoreMetadata, IndexFile, Listing, Source
-from accelpin.models.plan import Resolution
+from accelpin.models.plan import Repair, Resolution, ResolvedPackage
 from accelpin.models.requirements import Hash, RequirementLine, SelectionPreferences
-from accelpin.models.rules import Row
+from accelpin.models.rules import LibraryRules, Row
 from accelpin.models.target import Environment
 from accelpin.models.values import frozen
 from accelpin.policy.evaluator import Evaluator
 from accelpin.policy.rows import SelectedStack
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
+from accelpin.resolution.history import ReleaseHistory
 
 
 class Repository(Protocol):
@@ -51,6 +52,18 @@ class Preference:
     version: Version
     hashes: frozenset[Hash] = frozenset()  # of the file to try first
     near: bool = False  # after this version, try the nearest ones instead of the newest
+    # The version does not fit the target. The nearest with a wheel wins over an installed one.
+    is_unfit: bool = False
+    is_built: bool = False  # one of accelpin's locks has its sdist, so --adapt leaves it
+
+
+@frozen
+class Adaptation:
+    """What --adapt has learned so far. Its changes to lines are in the lines themselves."""
+
+    enforced: frozenset[tuple[str, str]] = frozenset()  # the known bounds of one package on another
+    failed_builds: frozenset[str] = frozenset()  # a wheel of another version is used for these
+    accepted: frozenset[str] = frozenset()  # no version that fits the target will do for these
 
 
 @frozen
@@ -71,6 +84,35 @@ class Problem:
     for_build: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
     assumed_present: frozenset[NormalizedName] = frozenset()  # requirements on these are skipped
+    as_of: str | None = None  # YYYY-MM-DD: public versions of that date are preferred
+    library_rules: LibraryRules = LibraryRules()
+    repairs: tuple[Repair, ...] = ()
+    adaptation: Adaptation | None = None  # set with --adapt
+    # Builds a package ahead of the install, so that --adapt can react to a failure.
+    trial_build: Callable[[ResolvedPackage, Resolution], object] | None = None
+    # A cache that the problems which are derived from this one share.
+    histories: dict[Listing, ReleaseHistory] = field(default_factory=dict, compare=False)
+
+    @property
+    def target(self) -> str:
+        """A phrase such as "Python 3.12 on aarch64"."""
+        markers = self.policy.markers
+        return f"Python {markers['python_version']} on {markers['platform_machine']}"
+
+    def is_vendor_package(self, name: NormalizedName) -> bool:
+        """Whether the vendor decides a package's versions, and neither a date nor a known bound."""
+        policy = self.policy
+        if policy.binding(name) or name in policy.row_members:
+            return True
+        return self.environment.kept(name) is not None
+
+    def history(self, name: NormalizedName) -> ReleaseHistory:
+        """Return the versions that the public indexes have of a package that is not a vendor's."""
+        assert not self.policy.binding(name), "only its own source may be asked"
+        listing = self.repository.listing(name, self.public)
+        if listing not in self.histories:
+            self.histories.setdefault(listing, ReleaseHistory(listing, self.python))
+        return self.histories[listing]
 
     def evaluator_for(self, resolution: Resolution) -> Evaluator:
         """Return the evaluator for the files of a solution to this problem."""

@@ -167,12 +167,12 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         def matches() -> Iterator[Candidate]:
             if name == UNUSABLE:
                 return
-            for distribution in self._finder.find(name, dependencies):
+            found = self._finder.find(name, dependencies)
+            for distribution in self._incompatibilities.viable(found, extra):
                 candidate = self._finder.candidate(distribution, extra)
-                if candidate in excluded:
-                    continue
-                if self._incompatibilities.is_viable(distribution, extra):
+                if candidate not in excluded:
                     yield candidate
+                    self._incompatibilities.examine(candidate)
 
         return matches
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from packaging.utils import canonicalize_name
+
 from accelpin.models.errors import PolicyError, UsageError
-from accelpin.models.findings import Code, Finding, error, join_first, note, warning
+from accelpin.models.findings import Code, Finding, Origin, error, join_first, note, warning
 from accelpin.models.metadata import marker_applies
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import RequirementLine
@@ -52,7 +54,20 @@ def prepared(problem: Problem) -> Problem:
     if errors:
         raise UsageError(*errors)
     requirements = direct.with_names(problem, requirements)
+    requirements += tuple(_required_by_repairs(problem, requirements))
     return replace(problem, requirements=requirements, constraints=constraints)
+
+
+def _required_by_repairs(
+    problem: Problem, requirements: Sequence[RequirementLine]
+) -> Iterator[RequirementLine]:
+    """Yield a line for each package that only a repair asks for. Its versions are a bound."""
+    present = {(line.name, line.extras) for line in requirements}
+    for repair in problem.repairs:
+        name = canonicalize_name(repair.requirement.name)
+        extras = frozenset(repair.requirement.extras)
+        if not repair.is_constraint and (name, extras) not in present:
+            yield RequirementLine(name, name, Origin("a repair"), extras=extras, guessed=True)
 
 
 class Search:

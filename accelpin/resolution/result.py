@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.models.files import FileKind
-from accelpin.models.findings import Code, Finding, as_repeats, warning
-from accelpin.models.metadata import requirements_of
+from accelpin.models.findings import Code, Finding, Origin, as_repeats, warning
+from accelpin.models.metadata import format_requirement, requirements_of
 from accelpin.models.plan import Resolution, ResolvedPackage
-from accelpin.models.requirements import BuildSettings
+from accelpin.models.requirements import BuildSettings, Change
 from accelpin.models.rules import ADAPT, ROW, Layer, OverrideRule
+from accelpin.resolution.broken_bounds import broken_bounds
+from accelpin.resolution.dates import about_dates
 from accelpin.resolution.graph import Candidate, Dependency, describe_chain
 from accelpin.resolution.held_back import skipped_files
+from accelpin.resolution.outdated_builds import outdated_builds
 from accelpin.resolution.package_findings import PackageFindings
+from accelpin.resolution.problem import Problem
 from accelpin.resolution.solver import Solution, Solver
 
 
@@ -38,6 +42,10 @@ def build_resolution(solver: Solver, solution: Solution) -> Resolution:
     for name, candidate in chosen.items():
         findings += package_findings.about(candidate, dependencies_on[name])
     findings += skipped_files(solver, chosen, dependencies_on)
+    findings += broken_bounds(solver, solution, chosen)
+    findings += about_dates(problem, chosen, dependencies_on)
+    findings += outdated_builds(problem, chosen)
+    findings += _about_repairs(problem, chosen)
 
     packages = {}
     for name, candidate in chosen.items():
@@ -61,6 +69,24 @@ def build_resolution(solver: Solver, solution: Solution) -> Resolution:
         sdk=selected.sdk if has_stack else problem.sdk,
         findings=tuple(dict.fromkeys(findings)),
     )
+
+
+def _about_repairs(
+    problem: Problem, chosen: Mapping[NormalizedName, Candidate]
+) -> Iterator[Finding]:
+    """Report each repair that concerns the result as a change."""
+    for repair in problem.repairs:
+        name = canonicalize_name(repair.requirement.name)
+        if repair.is_reported and name in chosen:
+            change = Change(
+                origin=Origin("a repair"),
+                package=name,
+                old=format_requirement(repair.requirement),
+                new=f"{name}=={chosen[name].version}",
+                why=repair.reason,
+                is_line=False,
+            )
+            yield change.finding
 
 
 def _resolved_package(

@@ -188,7 +188,7 @@ class _Reporter(BaseReporter[Dependency, Candidate, Key]):
             if dependency.parent:
                 names.add(dependency.parent.name)
         if candidate.file:
-            self._solver.factory.prefetcher.fetch_older(candidate.file)
+            self._solver.factory.prefetcher.fetch_next(candidate.file)
 
     def resolving_conflicts(self, causes: Collection[Information]) -> None:
         self._conflict_count += 1

@@ -11,7 +11,15 @@ from accelpin.policy.versions import pinned_label
 from accelpin.resolution import availability
 from accelpin.resolution.bounds import Bound, BoundKind
 from accelpin.resolution.graph import Dependency, FileOrInstalled
+from accelpin.resolution.overrides import override_argument
 from accelpin.resolution.solver import Solver
+from accelpin.resolution.unfit import (
+    alternative_for,
+    describe_unavailable,
+    is_unavailable,
+    nearest_usable,
+    why_unfit,
+)
 
 
 @frozen
@@ -121,4 +129,27 @@ def _not_at_source(solver: Solver, dependency: Dependency, hint: str) -> UnmetRe
         return UnmetReason(Code.FOREIGN_BUILD, details, hint)
     if not listing.files and not listing.incompatible_versions:
         hint = "check its spelling, or give its location with -f or --extra-index-url"
+    elif is_unavailable(solver.finder, dependency):
+        details.append(describe_unavailable(solver.problem, name))
+        hint = _unavailable_hint(solver, dependency)
+    elif unfit := why_unfit(solver.finder, [dependency]):
+        nearest = nearest_usable(solver.problem, name, unfit.version)
+        if nearest:
+            details.append(f"the nearest version that has a usable wheel is {name} {nearest}")
+            if dependency.parent is None:
+                hint += f", for example to {name}=={nearest}"
     return UnmetReason(Code.NO_SOLUTION, details, hint)
+
+
+def _unavailable_hint(solver: Solver, dependency: Dependency) -> str:
+    name = dependency.name
+    alternative = alternative_for(solver.finder, name)
+    instead = alternative.instead if alternative else ""
+    if dependency.parent:
+        action = f"to use {instead} instead" if instead else "if it works without that dependency"
+        hint = f"pass --override '{override_argument(dependency, instead)}' {action}"
+    elif instead:
+        hint = f"require {instead} instead of {name}"
+    else:
+        hint = f"remove {name}"
+    return f"{hint}; or build a wheel of {name} yourself, and pass its directory with -f"

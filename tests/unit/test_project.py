@@ -41,7 +41,10 @@ MAY_IMPORT = {
     "guard": "config filesystem inputs install policy",
     "runtime": "environment",
     "session": "cache config environment inputs install lockfile policy runtime",
-    "repository": "build concurrency config index inputs install network policy resolution session",
+    "as_of": "build config resolution wheel",
+    "problem": "adapt as_of config resolution session",
+    "repository": "build concurrency config index inputs install network policy problem"
+    " resolution session",
 }
 MAY_IMPORT["operations"] = " ".join(MAY_IMPORT)
 MAY_IMPORT["api"] = "config operations reporting runtime"

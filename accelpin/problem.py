@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from accelpin.config.indexes import PublicSources
 from accelpin.config.library_rules import load_library_rules
@@ -17,6 +18,9 @@ from accelpin.resolution.problem import Preference, Problem, Repository
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
 
+if TYPE_CHECKING:
+    from accelpin.resolution.project_sources import ProjectSources
+
 
 def new_problem(
     session: Session,
@@ -25,6 +29,7 @@ def new_problem(
     repository: Repository,
     sources: PublicSources,
     locked: Sequence[LockedPackage],
+    project: ProjectSources | None = None,
 ) -> Problem:
     """Return the problem that prefers the `locked` versions, and then those of --as-of."""
     finder = (*session.options.configured_finder, *session.options.finder, *request.options)
@@ -47,6 +52,7 @@ def new_problem(
         selection=SelectionPreferences.of(replace(request, options=finder)),
         preferred=preferred,
         library_rules=load_library_rules(session.policy.rules),
+        project=project,
         repairs=session.options.repairs,
     )
     return replace(problem, as_of=_as_of(session, problem))

@@ -13,7 +13,12 @@ from packaging.utils import NormalizedName, parse_wheel_filename
 from accelpin.build.failures import naming_nearest_wheel
 from accelpin.build.source_tree import SourceTrees, check_hashes, kind_of, split_revision
 from accelpin.concurrency import Workers
-from accelpin.config.indexes import PublicSources, public_sources, with_index_urls
+from accelpin.config.indexes import (
+    PublicSources,
+    pips_default_index,
+    public_sources,
+    with_index_urls,
+)
 from accelpin.index.links import hash_in
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader, damaged
@@ -34,19 +39,23 @@ from accelpin.models.files import (
 from accelpin.models.findings import Code, error
 from accelpin.models.lock import LockedPackage
 from accelpin.models.plan import Resolution, ResolvedPackage
+from accelpin.models.projects import NO_PROJECT, BuildSetting
 from accelpin.models.requirements import Option, Request, RequirementLine
 from accelpin.models.urls import SafeUrl
 from accelpin.network.client import NetworkClient
 from accelpin.network.download import Download, Downloads
 from accelpin.network.settings import NetworkSettings
 from accelpin.policy.indexes import INDEX_OPTIONS
+from accelpin.policy.projects import applies
 from accelpin.problem import installs_adapted_lock, new_problem, solve_for_build
+from accelpin.resolution import project_metadata
 from accelpin.resolution.problem import Adaptation, Problem
 from accelpin.session import Session
 
 if TYPE_CHECKING:
     from accelpin.build.preparer import SourcePreparer
     from accelpin.build.requirements import BuildPreferences, BuildRequirementResolver
+    from accelpin.resolution.project_sources import ProjectSources
 
 PREFETCH_THREADS = 32
 
@@ -125,6 +134,10 @@ def new_reader(session: Session) -> RequestReader:
     return RequestReader(session.runtime.variables, open_client(session).read)
 
 
+def _is_git(line: RequirementLine) -> bool:
+    return line.url is not None and line.url.scheme.startswith("git+")
+
+
 class IndexRepository:
     """Implements the resolver's Repository with indexes, directories and source builds."""
 
@@ -155,18 +168,62 @@ class IndexRepository:
         self._workers = Workers(0)
         # While the cache answers, prefetching has no waiting time to fill.
         client.on_connect(partial(self._workers.grow, PREFETCH_THREADS))
+        settings = request.project
+        self._preparers: dict[tuple[BuildSetting, ...], SourcePreparer] = {}
+        self._metadata: dict[IndexFile, CoreMetadata] = {}
+        # A repository may have its own sources. No name is guessed until those are known.
+        self._unread = {
+            line.url
+            for line in (*request.requirements, *settings.dependencies)
+            if _is_git(line) and applies(session.policy, line)
+        }
+        self._waiting: list[Callable[[], object]] = []
+        for index in (*settings.indexes, *(source.index for source in settings.sources)):
+            if index and index.url:
+                client.remember(index.url)
 
     @cached_property
     def problem(self) -> Problem:
         """The request as the resolver takes it. `--as-of auto` may have to ask the indexes."""
+        settings = self._request.project
         problem = new_problem(
-            self._session, self._request, repository=self, sources=self.sources, locked=self._locked
+            self._session,
+            self._request,
+            repository=self,
+            sources=self.sources,
+            locked=self._locked,
+            project=self._project_sources() if settings != NO_PROJECT or self._unread else None,
         )
         return replace(
             problem,
+            policy=project_metadata.with_overrides(problem.policy, settings),
+            environment=project_metadata.with_project_metadata(problem.environment, settings),
             adaptation=Adaptation() if self._adapting else None,
             trial_build=self._trial_build if self._session.will_change else None,
         )
+
+    def _project_sources(self) -> ProjectSources:
+        from accelpin.resolution.project_sources import ProjectSources  # most runs have no project
+
+        session = self._session
+
+        def is_default_index(url: SafeUrl) -> bool:
+            address = url.address.rstrip("/")
+            if url.scheme != "https" or not address.endswith("/simple"):
+                return False  # asking pip would start a process
+            return address == self._default_index
+
+        return ProjectSources(
+            self._request.project,
+            policy=session.policy,
+            public=self.sources.public,
+            no_index=self.sources.no_index,
+            is_default_index=is_default_index,
+        )
+
+    @cached_property
+    def _default_index(self) -> str:
+        return pips_default_index(self._session.cache, self._session.runtime.environ).rstrip("/")
 
     def close(self) -> None:
         self._workers.close()
@@ -180,16 +237,29 @@ class IndexRepository:
         return self._listings.of(name, source)
 
     def prefetch(self, task: Callable[[], object]) -> None:
-        self._workers.submit(task)
+        if self._unread:
+            self._waiting.append(task)
+        else:
+            self._workers.submit(task)
 
     def contents(self, file: IndexFile) -> Contents:
         return self._wheels.contents(file)
 
     def metadata(self, file: IndexFile) -> CoreMetadata:
+        settings = self._request.project
+        if not (settings.metadata or settings.overrides):
+            return self._own_metadata(file)
+        if file not in self._metadata:
+            declared = project_metadata.declared_metadata(settings, file.name, file.version)
+            metadata = declared or self._own_metadata(file)
+            self._metadata[file] = project_metadata.without_overridden_markers(settings, metadata)
+        return self._metadata[file]
+
+    def _own_metadata(self, file: IndexFile) -> CoreMetadata:
         if file.kind is FileKind.WHEEL:
             return self._wheels.metadata(file)
         with naming_nearest_wheel(self.problem, file):
-            return self.source_preparer.metadata(file)
+            return self.source_preparer(file.name).metadata(file)
 
     def locate(self, line: RequirementLine) -> IndexFile:
         url = line.url
@@ -199,13 +269,27 @@ class IndexRepository:
         if kind_of(url) is FileKind.WHEEL:
             file = self._locate_wheel(line, url)
         else:
-            file = self.source_preparer.locate(line, url)
+            name = line.name or dict(self._request.project.directories).get(url)
+            file = self.source_preparer(name).locate(line, url)
         if line.name and line.name != file.name:
             message = f"{url.display} is {file.name}, not {line.name}"
             hint = f"write {file.name} @ URL"
             raise PolicyError(error(Code.BAD_METADATA, message, origin=line.origin, hint=hint))
         self._located[url] = file
+        if file.kind is FileKind.GIT:
+            self._read_sources(file, line)
         return file
+
+    def _read_sources(self, file: IndexFile, line: RequirementLine) -> None:
+        from accelpin.build.project_settings import sources_in_repository
+
+        if self.problem.project and not self._session.lock:  # a lock has every source already
+            tree = self.source_preparer(file.name).source_tree(file)
+            variables = self._session.runtime.variables
+            self.problem.project.add(sources_in_repository(tree, line, variables))
+        self._unread.discard(file.url)
+        while self._waiting and not self._unread:
+            self._workers.submit(self._waiting.pop(0))
 
     def prepare(
         self,
@@ -233,31 +317,45 @@ class IndexRepository:
             wheel, package=replace(wheel.package, built_with=self._built_with[wheel.file])
         )
 
-    @cached_property
-    def source_preparer(self) -> SourcePreparer:
-        # Slow to import, and most runs build nothing.
-        from accelpin.build.backend import Builder
-        from accelpin.build.preparer import SourcePreparer
+    def source_preparer(self, name: NormalizedName | None) -> SourcePreparer:
+        """Return what builds a package. A project may have settings for just that one."""
+        builds = self._request.project.builds
+        settings = tuple(setting for setting in builds if setting.package in (None, name))
+        if settings not in self._preparers:
+            self._preparers[settings] = self._new_preparer(settings)
+        return self._preparers[settings]
 
+    @cached_property
+    def _trees(self) -> SourceTrees:
         session = self._session
-        runtime = session.runtime
         trees = SourceTrees(
             self.downloads,
-            runtime.environ,
+            session.runtime.environ,
             session.scratch,
             offline=session.layers.settings.offline,
-            secrets=runtime.secrets,
+            secrets=session.runtime.secrets,
         )
         for package in self._locked:
             if package.url and package.commit:
                 repository_url, _ = split_revision(package.url)
                 trees.commits[repository_url, package.revision] = package.commit
+        return trees
+
+    def _new_preparer(self, settings: Sequence[BuildSetting]) -> SourcePreparer:
+        # Slow to import, and most runs build nothing.
+        from accelpin.build.backend import Builder
+        from accelpin.build.preparer import SourcePreparer
+        from accelpin.build.project_settings import with_build_settings
+
+        session = self._session
+        runtime = session.runtime
+        preferences = with_build_settings(self._build_preferences, settings, runtime.environ)
         builder = Builder(
             target=session.interpreter,
             pip=session.pip,
             environ=runtime.environ,
             scratch=session.scratch,
-            isolated=self._build_preferences.isolated,
+            isolated=preferences.isolated,
             cache=session.cache,
             secrets=runtime.secrets,
             reporter=session.reporter,
@@ -269,24 +367,26 @@ class IndexRepository:
             )
         return SourcePreparer(
             problem=self.problem,
-            trees=trees,
+            trees=self._trees,
             builder=builder if self._may_build else None,
-            build_requirements=native._build_requirement_resolver(),
-            preferences=self._build_preferences,
+            build_requirements=native._build_requirement_resolver(preferences),
+            preferences=preferences,
             editable_directory=self._editable_directory(),
             is_cross=session.is_cross,
             reporter=session.reporter,
         )
 
-    def _build_requirement_resolver(self) -> BuildRequirementResolver:
+    def _build_requirement_resolver(
+        self, preferences: BuildPreferences
+    ) -> BuildRequirementResolver:
         from accelpin.build.requirements import BuildRequirementResolver
 
         def fetch_wheels(problem: Problem, resolution: Resolution) -> list[Download]:
             return [item.wheel for item in self.prepare(resolution.files, resolution, problem)]
 
         return BuildRequirementResolver(
-            problem=self.problem,
-            preferences=self._build_preferences,
+            problem=replace(self.problem, policy=self._session.policy),  # no project's overrides
+            preferences=preferences,
             solve=partial(solve_for_build, self._session.reporter),
             fetch_wheels=fetch_wheels,
             reporter=self._session.reporter,
@@ -329,7 +429,7 @@ class IndexRepository:
         self, resolution: Resolution, package: ResolvedPackage, file: IndexFile
     ) -> BuiltWheel:
         with naming_nearest_wheel(self.problem, file):
-            built, used_stack = self.source_preparer.build(package, file, resolution)
+            built, used_stack = self.source_preparer(package.name).build(package, file, resolution)
         name = self._session.policy.anchor
         if used_stack and name:
             anchor = resolution.packages.get(name) or self._session.environment.usable(name)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from packaging.utils import NormalizedName
+from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.cache.store import Cache
 from accelpin.config.layers import Layers
@@ -29,9 +30,9 @@ from accelpin.inputs.formats import detect_format
 from accelpin.install.access import EnvironmentAccess, access_environment
 from accelpin.install.destination import Destination
 from accelpin.install.environment_lock import SCRATCH_PREFIX, EnvironmentLock
-from accelpin.models.errors import AccelpinError, UsageError
+from accelpin.models.errors import AccelpinError, PolicyError, UsageError
 from accelpin.models.findings import Code, error, warning
-from accelpin.models.lock import Lock
+from accelpin.models.lock import Lock, LockSelection
 from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import Request
 from accelpin.models.rules import Platform
@@ -71,7 +72,7 @@ class Session:
     will_change: bool = False
     environment_lock: EnvironmentLock | None = None
     lock: Lock | None = None  # set if the request is a lock file
-    lock_options: Request = Request()  # the index options in that file
+    lock_request: Request = Request()  # the index options in that file, or its project's settings
 
     @property
     def reporter(self) -> Reporter:
@@ -130,16 +131,14 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
     """
     layers = load_layers(options.settings, runtime.environ)
     interpreter = find_interpreter(runtime, layers)
-    lock_file = _open_lock_file(runtime, options.inputs)
+    lock_file = open_lock_file(runtime, options.inputs)
     if lock_file and lock_file.metadata and access is Access.IGNORE and not options.machine:
         options = replace(options, machine=dict(lock_file.metadata.target))
-    lock = (
-        lock_file.read(cross_target.with_target_options(interpreter, options.machine))
-        if lock_file
-        else None
-    )
-    if lock:
-        layers = layers.with_lock(lock)
+    lock = None
+    selection = lock_selection(options.inputs, layers.settings.adapt)
+    if lock_file:
+        target = cross_target.with_target_options(interpreter, options.machine)
+        lock = lock_file.read(target, selection)
     if access is Access.CHANGE and options.machine:
         message = (
             "cannot install for another machine, which --platform or a similar option describes"
@@ -162,7 +161,16 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
 
         machine = None if options.machine else Machine(runtime.environ)
         remembered = remembered_platforms(destination.search_path)
-        platform = choose_platform(layers, machine, packages_for_detection, lock, remembered)
+        layers, platform = _platform_for(
+            lock,
+            layers,
+            partial(
+                choose_platform,
+                machine=machine,
+                installed=packages_for_detection,
+                remembered=remembered,
+            ),
+        )
         session = create_session(
             runtime,
             options,
@@ -180,7 +188,7 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
             will_change=access is Access.CHANGE and not options.install.dry_run,
             environment_lock=entered.lock,
             lock=lock,
-            lock_options=replace(lock_file.request, requirements=()) if lock_file else Request(),
+            lock_request=lock_file.request(selection) if lock_file else Request(),
         )
         try:
             yield session
@@ -286,11 +294,37 @@ def _with_relevant(
     return session.with_installed(relevant)
 
 
-def _open_lock_file(runtime: Runtime, inputs: InputOptions) -> LockFile | None:
+def _platform_for(
+    lock: Lock | None, layers: Layers, choose: Callable[..., Platform]
+) -> tuple[Layers, Platform]:
+    """With --adapt, the settings in a lock for another platform do not count."""
+    with_lock = layers.with_lock(lock) if lock else layers
+    try:
+        return with_lock, choose(with_lock, lock=lock)
+    except PolicyError:
+        if not (lock and layers.settings.adapt):
+            raise
+    return layers, choose(layers)
+
+
+def lock_selection(inputs: InputOptions, is_adapting: bool) -> LockSelection:
+    """Return which of a lock's packages the options ask for."""
+    return LockSelection(
+        extras=tuple(map(canonicalize_name, inputs.extras)),
+        groups=tuple(map(canonicalize_name, inputs.groups)),
+        with_default_groups=not inputs.no_default_groups,
+        with_project=not inputs.no_install_project,
+        is_lenient=is_adapting,
+    )
+
+
+def open_lock_file(runtime: Runtime, inputs: InputOptions) -> LockFile | None:
+    """Parse the lock that the inputs name, if they name one. Raises UsageError."""
     paths = [file.value for file in inputs.files if detect_format(file.value).is_lock]
     if not paths:
         return None
-    if inputs.count > 1 or inputs.constraints:
+    has_other_groups = any(":" in group for group in inputs.groups)
+    if inputs.count - len(inputs.groups) > 1 or inputs.constraints or has_other_groups:
         message = f"{paths[0]} is a lock, which cannot be combined with other requirements"
         hint = "install the rest with a second command, or lock everything together"
         raise UsageError(error(Code.USAGE, message, hint=hint))

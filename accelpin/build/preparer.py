@@ -208,9 +208,6 @@ class SourcePreparer:
                 decision = evaluator.line(line, parent=name) if line.name else None
                 if isinstance(decision, Rejection) and decision.code is Code.DENIED_DEPENDENCY:
                     raise self._refusal(subject, decision, f"{line.origin} requires {line.text}")
-        for other in filter(self._policy.binding, project.uv_sources):
-            message = f"{name} sets its own index for {other}; accelpin's rules are used instead"
-            self._reporter.report(note(Code.INDEX_IGNORED, message, package=other))
 
     def _refusal(self, subject: BuildSubject, rejection: Rejection, *chain: str) -> PolicyError:
         platform = self._policy.platform
@@ -330,7 +327,10 @@ class SourcePreparer:
             self._problem.sdk,
             [(str(kept[name]), record_digest(kept[name].info)) for name in sorted(kept)],
             sorted(planned_stack),
-            [line.text for line in self._preferences.constraints],
+            [
+                *(line.text for line in self._preferences.constraints),
+                *self._preferences.extra_requirements,
+            ],
             [(rule.id, rule.use) for rule in self._policy.rules.overrides],
             subject.as_of,
             self._problem.adaptation is not None,

@@ -21,6 +21,7 @@ from accelpin.wheel.archive import InvalidArchiveError, check_compression_ratio
 
 _DEFAULT_REQUIRES = ["setuptools>=40.8.0"]
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
+_POETRY_SYSTEM = {"requires": ["poetry-core"], "build-backend": "poetry.core.masonry.api"}
 _TAR_HEADER_SIZE = 512
 # The fields that affect resolution, by their names in PKG-INFO and in `[project]`.
 _RESOLUTION_HEADERS = {"requires-dist", "requires-python", "provides-extra"}
@@ -39,7 +40,6 @@ class Project:
     headers: str  # its core metadata, as far as that is declared; may be empty
     is_static: bool  # whether a build must give the same metadata (PEP 621, PEP 643)
     imports: tuple[str, ...]  # the top-level modules that its setup.py imports
-    uv_sources: tuple[str, ...]  # the packages that have an entry in its tool.uv.sources
 
 
 def unpack(archive: Path, into: Path) -> Path:
@@ -98,7 +98,10 @@ def read_project(directory: Path, is_sdist: bool) -> Project:
     first_values = {key: values[0] for key, values in fields.items()}
     try:
         data = tomli.loads(pyproject.read_text("utf-8-sig")) if pyproject.is_file() else {}
-        build_system = data.get("build-system", {"requires": _DEFAULT_REQUIRES})
+        poetry = data.get("tool", {}).get("poetry", {})
+        is_only_poetrys = "name" in poetry and not (directory / "setup.py").is_file()
+        default_system = _POETRY_SYSTEM if is_only_poetrys else {"requires": _DEFAULT_REQUIRES}
+        build_system = data.get("build-system", default_system)
         requires = _strings(build_system["requires"])
         backend = str(build_system.get("build-backend") or _DEFAULT_BACKEND)
         backend_path = _strings(build_system.get("backend-path", []))
@@ -106,8 +109,8 @@ def read_project(directory: Path, is_sdist: bool) -> Project:
         name = table.get("name")
         declared = _table_as_headers(table, first_values.get("version", "0"))
         is_table_static = bool(declared) and _is_table_static(table)
-        uv_sources = data.get("tool", {}).get("uv", {}).get("sources", ())
-        uv_sources = tuple(map(canonicalize_name, uv_sources))
+        if poetry.get("dependencies", {}).keys() - {"python"} and not table.get("dependencies"):
+            is_table_static = False  # Poetry's backend then takes them from its own table
     except (ValueError, KeyError, TypeError, AttributeError) as exc:
         raise InvalidArchiveError(f"the project's pyproject.toml is invalid: {exc}") from None
     is_static = _is_package_info_static(fields)
@@ -125,7 +128,6 @@ def read_project(directory: Path, is_sdist: bool) -> Project:
         headers=headers,
         is_static=is_static,
         imports=_imports(directory / "setup.py"),
-        uv_sources=uv_sources,
     )
 
 

@@ -38,6 +38,7 @@ class BuildPreferences:
     constraints: tuple[RequirementLine, ...]
     isolated: bool
     check_dependencies: bool
+    extra_requirements: tuple[str, ...] = ()  # added to those that a project declares
 
 
 @frozen
@@ -102,7 +103,7 @@ class BuildRequirementResolver:
 
     def environment(self, subject: BuildSubject, texts: Sequence[str]) -> BuildEnvironment:
         """Resolve and fetch these build requirements."""
-        problem = self._build_problem(subject, texts)
+        problem = self._build_problem(subject, [*texts, *self._preferences.extra_requirements])
         try:
             resolution = self._solve(problem)
             wheels = self._fetch_wheels(problem, resolution)

@@ -118,6 +118,10 @@ def parse_arguments(name: str, words: Sequence[str], with_help: bool = False) ->
             group.add_argument("-h", "--help", action="help", help="show this help")
         for spec in specs:
             group.add_argument(*spec.flags.split(), **_argparse_settings(spec))
+    for flags, option in command.abbreviations:
+        parser.add_argument(
+            *flags.split(), action=RecordOption, const=option, help=argparse.SUPPRESS
+        )
     # What follows -- may be another program, with options of its own.
     end = words.index("--") if "--" in words else len(words)
     parsed = parser.parse_intermixed_args(words[:end])

@@ -33,6 +33,8 @@ class Command:
     pip_groups: tuple[str, ...] = ()  # keys of PIP
     shared: tuple[str, ...] | None = None  # the names in SHARED that apply, if not all
     actions: tuple[str, ...] = ()  # set if its argument is one of a few words
+    # Flags that a later option has made ambiguous, each with the option that they keep meaning.
+    abbreviations: tuple[tuple[str, str], ...] = ()
     on_failure: str = ""  # shown when a run fails before it has changed anything
 
     @property
@@ -56,7 +58,11 @@ _RESOLVING = tuple(group for group in PIP if group != INSTALLING)
 _ADAPT = OptionSpec(
     "--adapt", "", "rewrite or skip requirements that were written for another platform"
 )
-_EXTRA = OptionSpec("--extra", "NAME", "with -r pyproject.toml, install this extra", many=True)
+_EXTRA = OptionSpec("--extra", "NAME", "install this extra of pyproject.toml or a lock", many=True)
+_LOCK_PARTS = (
+    OptionSpec("--no-default-groups", "", "with a lock, leave out its default groups, such as dev"),
+    OptionSpec("--no-install-project", "", "with a lock, leave out the project itself"),
+)
 _TEXT_OR_JSON = OptionSpec("--format", "FORMAT", "text or json", choices=("text", "json"))
 _REPORT_FORMAT = OptionSpec(
     "--format", "FORMAT", "text, json, sarif or github", choices=("text", "json", "sarif", "github")
@@ -93,7 +99,7 @@ COMMANDS = {
             "--accel cpu --source torch-cpu=./wheels torch transformers",
             "-r pylock.toml",
         ),
-        options=(_ADAPT, AS_OF, _EXTRA, UPGRADE_STACK, NO_UNDO, *FETCHING),
+        options=(_ADAPT, AS_OF, _EXTRA, *_LOCK_PARTS, UPGRADE_STACK, NO_UNDO, *FETCHING),
         pip_groups=tuple(PIP),
         on_failure="Nothing was installed.",
     ),
@@ -151,6 +157,7 @@ COMMANDS = {
             _ADAPT,
             AS_OF,
             _EXTRA,
+            *_LOCK_PARTS,
             _IMAGE_STACK,
             *FETCHING,
         ),
@@ -159,8 +166,17 @@ COMMANDS = {
     "sync": Command(
         summary="install a lock, and remove other packages except the vendor's",
         arguments="[LOCK]",
-        examples=("pylock.toml", "--dry-run pylock.musa.toml"),
-        options=(UPGRADE_STACK, NO_UNDO, *FETCHING),
+        examples=("pylock.toml", "--dry-run pylock.musa.toml", "--adapt --extra viz uv.lock"),
+        options=(
+            _ADAPT,
+            _EXTRA,
+            OptionSpec("--group", "NAME", "also install this dependency group", many=True),
+            *_LOCK_PARTS,
+            UPGRADE_STACK,
+            NO_UNDO,
+            *FETCHING,
+        ),
+        abbreviations=(("--ext --extr", "extra-index-url"),),
         pip_groups=(INDEXES, NETWORK, BUILDING, INSTALLING),
         on_failure="Nothing was changed.",
     ),
@@ -180,6 +196,7 @@ COMMANDS = {
             _ADAPT,
             AS_OF,
             _EXTRA,
+            *_LOCK_PARTS,
             _IMAGE_STACK,
             *FETCHING,
         ),

@@ -115,7 +115,7 @@ def _screen_pip_settings(
 def _main_index(indexes: Indexes, cache: Cache, environ: Mapping[str, str]) -> IndexLocation:
     if indexes.primary:
         return _location(indexes.primary, IndexLayout.INDEX, extra=False)
-    return IndexLocation(SafeUrl.parse(_default_index(cache, environ)), IndexLayout.INDEX)
+    return IndexLocation(SafeUrl.parse(pips_default_index(cache, environ)), IndexLayout.INDEX)
 
 
 def _location(option: Option, layout: IndexLayout, extra: bool) -> IndexLocation:
@@ -131,7 +131,7 @@ def _location(option: Option, layout: IndexLayout, extra: bool) -> IndexLocation
     return IndexLocation(url, layout, extra)
 
 
-def _default_index(cache: Cache, environ: Mapping[str, str]) -> str:
+def pips_default_index(cache: Cache, environ: Mapping[str, str]) -> str:
     """Asking pip starts a process, so the answer is cached until pip changes."""
     spec = importlib.util.find_spec("pip")
     key = f"{spec.origin} {os.stat(spec.origin).st_mtime_ns}" if spec and spec.origin else ""

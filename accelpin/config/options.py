@@ -42,6 +42,8 @@ class InputOptions:
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     scripts: tuple[str, ...] = ()
+    no_default_groups: bool = False  # these two are for locks
+    no_install_project: bool = False
 
     @property
     def count(self) -> int:
@@ -152,6 +154,8 @@ def _read(arguments: Arguments) -> Options:
             extras=arguments.values("extra"),
             groups=arguments.values("group"),
             scripts=arguments.values("requirements-from-script"),
+            no_default_groups=arguments.has("no-default-groups"),
+            no_install_project=arguments.has("no-install-project"),
         ),
         network=NetworkOptions(
             retries=arguments.number("retries", minimum=0),

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from accelpin.inputs.lines import expand
+from accelpin.inputs.text import read_text
 from accelpin.models.errors import PolicyError, UsageError
 from accelpin.models.filenames import parse_version, split_filename
 from accelpin.models.files import PUBLIC
@@ -20,6 +23,7 @@ from accelpin.models.lock import (
     LOCK_FORMAT,
     LockedPackage,
     LockMetadata,
+    LockSelection,
     NewerLockFormatError,
     Rewrite,
 )
@@ -30,6 +34,7 @@ from accelpin.models.urls import SafeUrl, is_url
 
 # What reading a value raises if the lock has another type there, or nothing.
 MALFORMED_VALUE_ERRORS = (ValueError, TypeError, KeyError, AttributeError)
+MAX_LOCK_BYTES = 50_000_000
 
 
 class LockDocument(ABC):
@@ -38,18 +43,46 @@ class LockDocument(ABC):
     def __init__(self, toml: Toml, lines: list[str], variables: Mapping[str, str]) -> None:
         self.toml = toml
         self.lines = lines  # of the whole file, for messages
-        self.request = Request()  # the lines in pip's syntax, if the format has any
+        self.requires_python: str | None = None  # there may be || between alternatives
         self.variables = variables
         self.directory = os.path.dirname(os.path.abspath(toml.file))
         self.table = accelpin_table(toml.data.get("tool"))
         self.metadata = self._read_metadata() if self.table else None
 
     @abstractmethod
-    def packages(self, target: TargetPython | None) -> Iterator[LockedPackage]:
+    def packages(
+        self, target: TargetPython | None, selection: LockSelection
+    ) -> Iterator[LockedPackage]:
         """Yield the packages for a target. Without one, yield every package with its first file.
 
         Raises UsageError, PolicyError, or one of MALFORMED_VALUE_ERRORS.
         """
+
+    def request(self, extras: tuple[str, ...] = ()) -> Request:
+        """Return the lock's lines in pip's syntax, or those of its project, with their options."""
+        return Request()
+
+    def extras(self) -> Sequence[str]:
+        """Return the names that --extra may have."""
+        return ()
+
+    def groups(self) -> Sequence[str]:
+        """Return the names that --group may have."""
+        return ()
+
+    def default_groups(self) -> Collection[str]:
+        """Return the groups that are installed unasked."""
+        return ()
+
+    def chosen_groups(self, selection: LockSelection) -> list[str]:
+        """Return the groups to install. --group adds to the default groups."""
+        defaults = self.default_groups() if selection.with_default_groups else ()
+        return list(dict.fromkeys((*defaults, *selection.groups)))
+
+    def check_python(self, target: TargetPython) -> None:
+        """Raise PolicyError unless the lock is for the target's version of Python."""
+        if not allows_python(self.requires_python, target.version):
+            raise wrong_target(self.toml.file, target, f"it requires Python {self.requires_python}")
 
     def location(self, text: str) -> str:
         """Expand the variables in a URL or path, and make a path relative to the lock absolute."""
@@ -91,6 +124,45 @@ class LockDocument(ABC):
             needs_no_deps=bool(table.get("needs-no-deps")),
             as_of=str(date.fromisoformat(str(table["as-of"]))) if "as-of" in table else None,
         )
+
+
+class WheelChooser:
+    """Finds the wheel that fits a target best. Without a target, any wheel fits."""
+
+    def __init__(self, target: TargetPython | None) -> None:
+        self.target = target
+        self._known: dict[str, int | None] = {}
+        self._priorities = {tag: rank for rank, tag in enumerate(target.tags if target else ())}
+
+    def best(self, filenames: Iterable[str]) -> str | None:
+        """Return one of the names, or None if none fits. Raises ValueError."""
+        if self.target is None:
+            return next(iter(filenames), None)
+        priorities = {}
+        for filename in filenames:
+            priority = self._priority("-".join(filename.removesuffix(".whl").split("-")[-3:]))
+            if priority is not None:
+                priorities[filename] = priority
+        # Of wheels with the same tags, the highest build number is listed last.
+        return min(reversed(priorities), key=priorities.__getitem__, default=None)
+
+    def _priority(self, tags: str) -> int | None:
+        """Thousands of wheels in a lock share a few dozen sets of tags."""
+        if tags not in self._known:
+            priorities = (self._priorities.get(str(tag)) for tag in parse_tag(tags))
+            self._known[tags] = min((p for p in priorities if p is not None), default=None)
+        return self._known[tags]
+
+
+def read_lock(path: str) -> Toml:
+    """Parse a lock that is TOML. Raises UsageError."""
+    return Toml(read_text(path, MAX_LOCK_BYTES), path, Code.INVALID_LOCK)
+
+
+def allows_python(requires_python: str | None, version: Version) -> bool:
+    """Say whether a version matches one of the specifiers that || separates. Raises ValueError."""
+    alternatives = (requires_python or "").split("||")
+    return any(SpecifierSet(text).contains(version, prereleases=True) for text in alternatives)
 
 
 def _parse_rewrite(table: Mapping[str, Any]) -> Rewrite:

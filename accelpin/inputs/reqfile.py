@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import locale
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 from urllib.parse import urljoin
 
 from packaging.markers import Marker
+from packaging.utils import NormalizedName
 
 from accelpin.inputs.lines import VARIABLE, Line, logical_lines
 from accelpin.inputs.notations import diagnose_characters
@@ -27,6 +29,7 @@ from accelpin.inputs.specs import intended_requirement, parse_requirement
 from accelpin.inputs.text import MAX_BYTES
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, error, warning
+from accelpin.models.projects import NO_PROJECT, ProjectSettings, ProjectSource
 from accelpin.models.requirements import (
     CondaLine,
     MalformedRequirement,
@@ -44,6 +47,7 @@ _MAX_TOTAL_LINES = 10 * MAX_LINES
 _LINES_PER_INCLUDE = 10  # what opening a file adds to the total, so that empty files count too
 
 Fetch = Callable[[SafeUrl, int], bytes]  # returns at most one byte more than the given limit
+_Marked = TypeVar("_Marked", RequirementLine, ProjectSource)
 _INCLUDE_OPTIONS = ("requirement", "constraint")
 _PER_REQUIREMENT_OPTIONS = ("editable", "hash", "config-settings")
 
@@ -65,7 +69,8 @@ class RequestReader:
     ) -> None:
         """Without `fetch`, a remote file is skipped with a warning."""
         self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
-        self._variables = variables
+        self.settings = NO_PROJECT  # of the projects that were read
+        self.variables = variables
         self._fetch = fetch
         self._locale_encoding = locale_encoding or locale.getpreferredencoding(False)
         self._requirements: list[RequirementLine] = []
@@ -91,8 +96,13 @@ class RequestReader:
         return self._markers
 
     def request(self) -> Request:
-        """Return everything that was added."""
-        return Request(
+        """Return everything that was added, with the settings of the directories that it names."""
+        urls = (item.url for items in (self._requirements, self.settings.sources) for item in items)
+        if any(url and url.is_local and os.path.isdir(url.path) for url in urls):
+            from accelpin.inputs.projects import directories  # most requests name none
+
+            directories.add_settings(self)
+        request = Request(
             requirements=tuple(self._requirements),
             constraints=tuple(self._constraints),
             options=tuple(self._options),
@@ -101,7 +111,13 @@ class RequestReader:
             malformed=tuple(self._malformed),
             other_indexes=tuple(self._other_indexes),
             variables=self._url_variables,
+            project=self.settings,
         )
+        if self.settings is NO_PROJECT:
+            return request
+        from accelpin.inputs.projects.overrides import with_overrides
+
+        return with_overrides(request)
 
     @contextmanager
     def under_marker(self, marker: Marker | None) -> Iterator[None]:
@@ -127,24 +143,67 @@ class RequestReader:
     def add_line(self, text: str, origin: Origin, directory: str = "") -> None:
         """Add a line in pip's syntax from another format, as if pip ran in `directory`."""
         file = _File(origin.file, has_constraints=False, directory=directory)
-        for line in logical_lines([text], self._variables):
+        for line in logical_lines([text], self.variables):
             self._add_logical_line(line, origin, file)
 
     def add_argument(
         self, text: str, editable: bool = False, origin: Origin = COMMAND_LINE
     ) -> None:
         """Add one requirement that has no options, comments or variables."""
+        if requirement := self.parse(text, origin, editable):
+            self.add_requirement(requirement)
+
+    def parse(self, text: str, origin: Origin, editable: bool = False) -> RequirementLine | None:
+        """Parse one requirement. If it is invalid, add a finding and return None."""
         if not editable and text.endswith(".txt") and os.path.isfile(text):
             message = f"{text} is a file, not a requirement"
             self._error(Code.INVALID_REQUIREMENT, message, origin=origin, hint=f"pass -r {text}")
-            return
+            return None
         try:
-            requirement = parse_requirement(text, text, origin, editable=editable)
+            return parse_requirement(text, text, origin, editable=editable)
         except UsageError as exc:
             self._findings += exc.findings
             self._add_malformed(text, origin, exc.findings[0])
-        else:
-            self._requirements.append(self._with_markers(requirement))
+            return None
+
+    def add_requirement(self, line: RequirementLine) -> None:
+        """Add a requirement that another format has parsed."""
+        self._requirements.append(self._with_markers(line))
+
+    def add_dependency(self, line: RequirementLine) -> None:
+        """Add a directory as another project's dependency: of its settings, only sources count."""
+        assert line.url
+        source = ProjectSource(line.name or NormalizedName(""), line.origin, "", url=line.url)
+        self.add_settings(ProjectSettings(sources=(source,)))
+        self.add_requirement(line)
+
+    def add_constraint(self, line: RequirementLine) -> None:
+        """Add a project's constraint, once."""
+        line = self._with_markers(line)
+        if line not in self._constraints:
+            self._constraints.append(line)
+
+    def add_options(self, options: Iterable[Option]) -> None:
+        """Add a project's settings for which pip has an option, once each."""
+        self._options += [option for option in options if option not in self._options]
+
+    def add_settings(self, settings: ProjectSettings) -> None:
+        """Add a project's settings."""
+        sources = tuple(map(self._with_markers, settings.sources))
+        self.settings = self.settings.merged(replace(settings, sources=sources))
+
+    def with_same_settings(self) -> RequestReader:
+        """Return a reader for a project whose requirements come from its build."""
+        other = RequestReader(self.variables, None, self._locale_encoding)
+        other.settings = self.settings
+        return other
+
+    def take_settings(self, other: RequestReader) -> None:
+        """Add another reader's settings, constraints and options, but not its requirements."""
+        self.add_settings(other.settings)
+        self.add_options(other._options)
+        for line in other._constraints:
+            self.add_constraint(line)
 
     def add_file(
         self,
@@ -170,7 +229,7 @@ class RequestReader:
         self.texts[shown] = physical
         self._open_files[identity] = origin
         file = _File(name, has_constraints=constraints, directory=directory)
-        for line in logical_lines(physical, self._variables):
+        for line in logical_lines(physical, self.variables):
             self._add_logical_line(line, Origin(shown, line.number), file)
         del self._open_files[identity]
 
@@ -243,7 +302,7 @@ class RequestReader:
     def _record_url_variables(self, written: str) -> None:
         """A lock writes these variables back into its URLs, in place of their values."""
         for name in VARIABLE.findall(written):
-            if value := self._variables.get(name):
+            if value := self.variables.get(name):
                 self._url_variables[name] = value
 
     def _apply_options(self, line: RequirementLine, parsed: ParsedOptions) -> RequirementLine:
@@ -316,7 +375,7 @@ class RequestReader:
                 MalformedRequirement(text=written, origin=origin, meant=meant, finding=finding)
             )
 
-    def _with_markers(self, line: RequirementLine) -> RequirementLine:
+    def _with_markers(self, line: _Marked) -> _Marked:
         for marker in self._markers:
             combined = marker & line.marker if line.marker else marker
             line = replace(line, marker=combined)

@@ -12,16 +12,16 @@ MAX_BYTES = 10_000_000
 _HEAD_BYTES = 4096
 
 
-def read_text(path: str) -> str:
+def read_text(path: str, limit: int = MAX_BYTES) -> str:
     """Return the text of a file that is not a requirements file. Raises UsageError."""
     try:
         with open(path, "rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
+            data = stream.read(limit + 1)
     except OSError as exc:
         message = f"cannot read {path}: {exc.strerror}"
         raise UsageError(error(Code.UNREADABLE_FILE, message, hint="check the path")) from None
-    if len(data) > MAX_BYTES:
-        message = f"the file is larger than {MAX_BYTES // 1_000_000} MB"
+    if len(data) > limit:
+        message = f"the file is larger than {limit // 1_000_000} MB"
         hint = "that is accelpin's limit; check that this is the right file"
         raise UsageError(error(Code.LIMIT_EXCEEDED, message, origin=Origin(path), hint=hint))
     return decode(data, path)

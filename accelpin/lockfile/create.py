@@ -181,6 +181,8 @@ def _index_of(problem: Problem, file: IndexFile, sdk: str | None) -> SafeUrl | N
     source = problem.public
     if binding := problem.policy.binding(file.name):
         source = problem.policy.source(binding, sdk, problem.primary)
+    elif problem.project:
+        source = problem.project.in_use.get(file.source, source)
     remote = [location for location in source.locations if not location.url.is_local]
     if len(remote) != 1:
         return None

@@ -29,12 +29,12 @@ def paths(output: str | None, platforms: Sequence[str]) -> dict[str | None, str]
         return {None: path}
     if len(platforms) > 1 and path == STDOUT:
         raise usage_error("-o - can print only one lock", "name a file, or one platform")
-    if len(platforms) > 1 or (output is None and os.path.exists(_own_path(path, platforms[0]))):
-        return {platform: _own_path(path, platform) for platform in platforms}
+    if len(platforms) > 1 or (output is None and os.path.exists(own_path(path, platforms[0]))):
+        return {platform: own_path(path, platform) for platform in platforms}
     return {platforms[0]: path}
 
 
-def _own_path(path: str, platform: str) -> str:
+def own_path(path: str, platform: str) -> str:
     """PEP 751 allows one word between `pylock` and `toml`."""
     stem, suffix = os.path.splitext(path)
     separator = "-" if os.path.basename(stem).startswith("pylock.") else "."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from packaging.utils import BuildTag, NormalizedName, parse_wheel_filename
 
@@ -54,6 +55,9 @@ class _LockVerifier:
         if errors:
             raise PolicyError(*errors)
 
+        for entry in self._lock.packages:
+            if entry.url is None and not self._policy.binding(entry.name):
+                self._prefetch_listing(entry)
         packages = {}
         for entry in self._lock.packages:
             package = self._resolve_entry(entry)
@@ -69,6 +73,11 @@ class _LockVerifier:
             sdk=self._selected.sdk,
             findings=tuple(self._findings(packages)),
         )
+
+    def _prefetch_listing(self, entry: LockedPackage) -> None:
+        installed = self._environment.usable(entry.name)
+        if not (installed and self._is_satisfied_by(entry, installed)):
+            self._problem.repository.prefetch(partial(self._candidates.listing, entry.name))
 
     def _select_row(self) -> SelectedStack:
         """Of the rows that have the locked anchor, return the lock's own, or else the first."""
@@ -192,11 +201,14 @@ class _LockVerifier:
         if url is None or entry.signed:
             return self._look_up(entry)
 
-        binding = self._policy.binding(name)
-        source = self._candidates.source(name)
-        is_at_source = any(location.url.contains(url) for location in source.locations)
-        if binding and not url.is_local and not is_at_source:
-            return self._look_up(entry)
+        project = self._problem.project
+        source_name = project.source_name(name) if project else PUBLIC
+        if self._policy.binding(name):
+            source = self._candidates.source(name)
+            source_name = source.name
+            is_at_source = any(location.url.contains(url) for location in source.locations)
+            if not url.is_local and not is_at_source:
+                return self._look_up(entry)
         assert entry.version
         build: BuildTag = ()
         if entry.kind is FileKind.WHEEL:
@@ -205,7 +217,7 @@ class _LockVerifier:
             name=name,
             version=entry.version,
             url=url,
-            source=source.name if binding else PUBLIC,
+            source=source_name,
             kind=entry.kind,
             build=build,
             hash=_only_hash(entry),
@@ -214,6 +226,9 @@ class _LockVerifier:
 
     def _look_up(self, entry: LockedPackage) -> IndexFile | Rejection:
         """Find an entry's file at its source. It must have the lock's hash, not the listed one."""
+        project = self._problem.project
+        if project and (rejection := project.rejection(entry.name)):
+            return rejection
         listing = self._candidates.listing(entry.name)
         files = [file for file in listing.files if file.version == entry.version]
         if entry.url:
@@ -235,7 +250,7 @@ class _LockVerifier:
         )
 
     def _error(self, entry: LockedPackage, rejection: Rejection) -> Finding:
-        return error(
+        finding = error(
             rejection.code,
             f"{entry} cannot be installed on {self._policy.platform}",
             rejection.reason,
@@ -243,6 +258,8 @@ class _LockVerifier:
             package=entry.name,
             hint=rejection.hint,
         )
+        group_hint = self._checker.lock_hint(entry, "NAME")
+        return replace(finding, rule=rejection.rule, group_hint=group_hint)
 
     def _findings(self, packages: Mapping[NormalizedName, ResolvedPackage]) -> Iterator[Finding]:
         """Yield the notes that the lock has stored, and those about this environment."""

@@ -145,7 +145,8 @@ def _file_table(package: LockedPackage, locations: UrlFormatter) -> _Table:
         directory = {**location, "editable": package.editable, "subdirectory": subdirectory}
         return {"directory": _without_empty(directory)}
     file = {**location, "size": package.size, "hashes": dict(sorted(package.hashes))}
-    if package.source == DIRECT or not _has_standard_filename(package, url):
+    is_archive = package.source == DIRECT and not url.name  # an archive cannot have a name
+    if is_archive or not _has_standard_filename(package, url):
         return {"archive": _without_empty({**file, "subdirectory": subdirectory})}
     distribution = _without_empty({"name": url.filename, **file})
     if package.kind is FileKind.WHEEL:

@@ -37,6 +37,7 @@ class Code(Enum):
     BAD_TARGET = "bad-target"
     AMBIGUOUS_PLATFORM = "ambiguous-platform"
     INVALID_LOCK = "invalid-lock"
+    UNSUPPORTED = "unsupported"
 
     DENIED_PACKAGE = "denied-package"
     DENIED_DEPENDENCY = "denied-dependency"
@@ -164,6 +165,7 @@ class Finding:
     is_repeat: bool = field(default=False, compare=False)  # shown only with --verbose
     # For reports that group findings:
     rule: DenyRule | None = field(default=None, compare=False)  # the rule that denied it
+    group_hint: str | None = field(default=None, compare=False)  # for several with that rule
     change: Change | None = field(default=None, compare=False)  # what --adapt has done
 
     @property

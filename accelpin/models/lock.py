@@ -47,6 +47,7 @@ class LockedPackage:
     needed_by: tuple[str, ...] = ()
     build_settings: BuildSettings = ()
     downloaded_from: str | None = None  # where `download` got the file; only for display
+    fits: bool = True  # if not, the lock has no file for the target, and this is another one
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
@@ -80,6 +81,19 @@ class LockedPackage:
             hashes=self.hashes,
             build_settings=self.build_settings,
         )
+
+
+@frozen
+class LockSelection:
+    """Which of a lock's packages to read. Names are normalized."""
+
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    with_default_groups: bool = True
+    with_project: bool = True  # the project itself, if its tool would install it
+    is_lenient: bool = False  # whether a package may have no file for the target
+    is_survey: bool = False  # for `check`: nothing is refused, and a name may occur twice
+    whole_workspace: bool = False
 
 
 @frozen

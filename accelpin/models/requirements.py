@@ -14,6 +14,7 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Finding, Origin, Severity, error
+from accelpin.models.projects import NO_PROJECT, ProjectSettings
 from accelpin.models.urls import SafeUrl
 from accelpin.models.values import frozen
 
@@ -37,6 +38,9 @@ class RequirementLine:
     editable: bool = False
     hashes: frozenset[Hash] = frozenset()
     build_settings: BuildSettings = ()
+    # Poetry's `A || B`: a version must match `specifier`, and one of these too.
+    alternatives: tuple[SpecifierSet, ...] = ()
+    is_virtual: bool = False  # a directory of which only the dependencies are installed
     # Set by --adapt:
     guessed: bool = False  # converted from another name or format, so the version may not exist
     relaxed: int = 0  # 1 if its pin has become a lower bound, 2 if the pin was removed
@@ -98,6 +102,9 @@ class Change:
     why: str
     lacks: str = ""
     is_line: bool = True  # if not, it concerns one of the line's dependencies
+    # Set if it removes a package's source from uv's or Poetry's table:
+    source_of: str | None = None
+    index_name: str | None = None
 
     def is_about(self, finding: Finding) -> bool:
         """Whether a finding is about this requirement, and not another on the same line."""
@@ -131,6 +138,7 @@ class Request:
     malformed: tuple[MalformedRequirement, ...] = ()  # each also has a finding
     other_indexes: tuple[Option, ...] = ()  # of other tools; the option's name is the tool's
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # those used in URLs
+    project: ProjectSettings = NO_PROJECT
 
 
 @frozen

@@ -24,6 +24,15 @@ _TOKEN = re.compile(
 )
 
 
+class Layout:
+    """The extent of each part of a document."""
+
+    def __init__(self) -> None:
+        self.keys: dict[KeyPath, list[Span]] = {}  # each place where a key is written
+        self.values: dict[KeyPath, Span] = {}
+        self.statements: list[tuple[KeyPath, Span]] = []  # headers, and pairs outside of braces
+
+
 class Toml:
     """A parsed document. Raises UsageError, with the given code, if the text is not TOML."""
 
@@ -68,6 +77,13 @@ class Toml:
         return self._spans[path]
 
     @cached_property
+    def layout(self) -> Layout:
+        """Where whole keys, values and statements are, for edits."""
+        scanner = _Scanner(self.text)
+        scanner.scan()
+        return scanner.layout
+
+    @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
@@ -92,21 +108,27 @@ class _Scanner:
         self._tokens = tokens[::-1]  # the next token is the last in the list
         self._spans: dict[KeyPath, Span] = {}
         self._last_positions: dict[KeyPath, int] = {}  # of each array of tables
+        self._end = 0  # of the last token that was consumed
+        self.layout = Layout()
 
     def scan(self) -> dict[KeyPath, Span]:
         table: KeyPath = ()
         while self._tokens:
+            start = self._tokens[-1].start()
             if self._accept("["):
                 table = self._header()
+                self.layout.statements.append((table, (start, self._end)))
             elif not self._accept("\n") and not self._accept("]"):
-                self._value(self._key(table, "="))
+                path = self._key(table, "=")
+                self._value(path)
+                self.layout.statements.append((path, (start, self._end)))
         return self._spans
 
     def _accept(self, token: str) -> bool:
         """Consume the next token if it is the given one."""
         found = self._tokens[-1][0] == token
         if found:
-            self._tokens.pop()
+            self._end = self._tokens.pop().end()
         return found
 
     def _header(self) -> KeyPath:
@@ -129,11 +151,13 @@ class _Scanner:
                 path = (*path, self._last_positions[path])  # [a.b] is in the last [[a]]
             path = (*path, _unquote_key(token[0]))
             self._spans.setdefault(path, token.span())
+            self.layout.keys.setdefault(path, []).append(token.span())
         return path
 
     def _value(self, path: KeyPath) -> None:
         token = self._tokens.pop()
         self._spans[path] = token.span()
+        self._end = token.end()
         if token[0] == "[":
             position = 0
             while self._has_item_before("]"):
@@ -144,7 +168,8 @@ class _Scanner:
                 self._value(self._key(path, "="))
         else:
             while self._tokens[-1][0] not in (",", "]", "}", "\n"):
-                self._tokens.pop()  # the rest of a number or a date
+                self._end = self._tokens.pop().end()  # the rest of a number or a date
+        self.layout.values[path] = (token.start(), self._end)
 
     def _has_item_before(self, closing: str) -> bool:
         """Skip separators. Return False, and consume the closing bracket, if that comes next."""

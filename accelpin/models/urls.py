@@ -51,6 +51,7 @@ class SafeUrl:
     address: str = field(repr=False)  # what to request; its query may contain a token
     fragment: str = ""
     userinfo: str | None = field(default=None, repr=False, compare=False)
+    name: str = ""  # the file's name, if a lock gives one that the URL does not end in
 
     @classmethod
     def parse(cls, text: str) -> SafeUrl:
@@ -105,8 +106,8 @@ class SafeUrl:
 
     @property
     def filename(self) -> str:
-        """The last part of the path, decoded."""
-        return unquote(self.address.partition("?")[0].rstrip("/").rpartition("/")[2])
+        """The last part of the path, decoded, unless the file has another name."""
+        return self.name or unquote(self.address.partition("?")[0].rstrip("/").rpartition("/")[2])
 
     def parameter(self, key: str) -> str | None:
         """Return a value from the fragment, such as `egg` or `sha256`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 import zlib
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
@@ -106,7 +107,8 @@ class Downloads:
 
     def _get(self, url: SafeUrl, expected: Hash | None, progress: Progress | None) -> Download:
         if url.is_local:
-            return _local_file(url, expected)
+            download = _local_file(url, expected)
+            return self._renamed(download, url) if url.name else download
         previous = self._previous_response(url)
         cached = self._cached_file(url, expected, previous)
         if cached and (expected or self._client.network.offline):
@@ -118,6 +120,13 @@ class Downloads:
                 self._client, url=url, expected=expected, partial=partial, progress=progress
             )
             return transfer.run(cached)
+
+    def _renamed(self, download: Download, url: SafeUrl) -> Download:
+        """pip reads a wheel's tags from its file name, so it needs a copy with the right one."""
+        path = self._cache.file(download.sha256, _safe_filename(url))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(download.path, path)
+        return Download(path, download.sha256)
 
     def _previous_response(self, url: SafeUrl) -> dict[str, Any]:
         """Return the sha256 and validators of the last download, if its index gave no sha256."""

@@ -23,6 +23,7 @@ from accelpin.inputs.repository_names import with_denied_names
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.models.errors import AccelpinError, UsageError, usage_error
 from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, Severity, error, warning
+from accelpin.models.lock import LockSelection
 from accelpin.models.requirements import Change, Request, RequirementLine, missing_path
 from accelpin.models.rules import Platform
 from accelpin.models.target import EMPTY_ENVIRONMENT, TargetPython
@@ -35,6 +36,7 @@ from accelpin.runtime import Runtime
 
 if TYPE_CHECKING:
     from accelpin.adapt.files import FileEdit
+    from accelpin.lockfile.reader import LockFile
     from accelpin.operations.check_resolve import DependencyChecker
 
 ANY_PLATFORM = Platform(COMMON, "")
@@ -231,10 +233,13 @@ class _FileChecker:
         file = LockFile(path, self._runtime.variables)
         self._log.add_texts({path: file.lines}, input_file)
         metadata = file.metadata
-        lock = file.read(None if metadata and not self._is_target_given else self._target)
-        layers = self._layers if self._layers.settings.rules_file else self._layers.with_lock(lock)
+        layers = self._layers
         platforms = self._platforms
         if metadata:
+            lock = file.read(self._target if self._is_target_given else None)
+            parts = [(LockSelection(), lock)]
+            if not layers.settings.rules_file:
+                layers = layers.with_lock(lock)
             given = [platform.name for platform in self._given_platforms]
             if metadata.accel not in (given or layers.platforms):
                 message = f"this lock is only for {metadata.accel}"
@@ -244,18 +249,32 @@ class _FileChecker:
                 self._log.add([report(Code.LOCK_MISMATCH, message, hint=hint)], path)
                 return
             platforms = [with_sdk(layers, metadata.accel, path, None, metadata.sdk, path)]
-        lines = tuple(
-            replace(package.as_requirement(), url=package.url) for package in lock.packages
-        )
-        self._log.add(_missing_paths(Request(lines)), path)
-        for platform in platforms:
-            checker = RequirementChecker(self._policy(layers, platform), platform.sdk)
-            findings = [
-                *checker.lock(lock, is_trusted=not self._layers.settings.rules_file),
-                *checker.request(Request(options=file.request.options)),
-            ]
-            findings += _local_wheels(checker, lines, findings, with_dependencies=False)
-            self._log.add(findings, path, platform.name)
+        else:
+            parts = list(file.parts(self._target_of(file), layers.value("exclude-extras") or ()))
+        for selection, lock in parts:
+            extra = selection.extras[0] if selection.extras else None
+            group = selection.groups[0] if selection.groups else None
+            part = Part(RequestReader({}, None), extra=extra, group=group)
+            lines = tuple(
+                replace(package.as_requirement(), url=package.url) for package in lock.packages
+            )
+            self._log.add(_missing_paths(Request(lines)), path)
+            for platform in platforms:
+                checker = RequirementChecker(self._policy(layers, platform), platform.sdk)
+                findings = [
+                    *checker.lock(lock, is_trusted=not self._layers.settings.rules_file),
+                    *checker.request(Request(options=file.request().options)),
+                ]
+                findings += _local_wheels(checker, lines, findings, with_dependencies=False)
+                self._log.add(findings, path, platform.name, part)
+
+    def _target_of(self, file: LockFile) -> TargetPython:
+        """Unless a target is given, a lock is checked for a Python that it supports."""
+        if self._is_target_given:
+            file.read(self._target, LockSelection(is_lenient=True))  # it may be for another one
+            return self._target
+        version = file.nearest_python(self._target.version)
+        return cross_target.with_target_options(self._target, {"python-version": [str(version)]})
 
     def _check_part(self, file: InputFile, part: Part) -> None:
         path = file.path
@@ -283,6 +302,7 @@ class _FileChecker:
             self._log.add(findings, path, platform.name, part)
             if self._with_edits and not is_excluded:
                 self._changes += self._adapt(request, policy, platform)
+                self._changes += _source_fixes(request, policy, platform)
 
     def _adapt(self, request: Request, policy: Policy, platform: Platform) -> Iterable[Change]:
         """With --resolve, the sources say where a pin can move; otherwise the known rows do."""
@@ -295,6 +315,12 @@ class _FileChecker:
             return self._dependencies.adapt(request, adapter.changes, platform)
         adapter.fit_to_rows(request, move=is_one_platform)
         return adapter.changes
+
+
+def _source_fixes(request: Request, policy: Policy, platform: Platform) -> Iterable[Change]:
+    from accelpin.adapt.projects import source_fixes  # a plain check does not need it
+
+    return source_fixes(policy, platform.sdk, request)
 
 
 def _local_wheels(

@@ -145,12 +145,15 @@ class FindingLog:
         names = {canonicalize_name(_optional_name(part) or "") for part in optional}
         setting = f"{_EXCLUDE_EXTRAS} = {json.dumps(sorted({*self._excluded, *names}))}"
         way_out = f"if that is only for other machines, set `{setting}` in {self._settings_file}"
-        return replace(
+        finding = replace(
             finding,
             details=(*finding.details, f"only {where} would install it"),
             hint="; ".join(filter(None, (finding.hint, way_out))),
-            rule=None,  # or it would be grouped with other findings, and lose the two above
         )
+        if finding.group_hint is None:
+            return replace(finding, rule=None)  # or it would be grouped, and lose the two above
+        group_hint = f"only {where} would install them; {finding.group_hint}; {way_out}"
+        return replace(finding, group_hint=group_hint)
 
     @cached_property
     def _settings_file(self) -> str:

@@ -140,4 +140,5 @@ def _without(request: Request, origins: Collection[Origin | None]) -> Request:
         ),
         constraints=tuple(line for line in request.constraints if line.origin not in origins),
         options=tuple(option for option in request.options if option.origin not in origins),
+        project=request.project,
     )

@@ -40,13 +40,14 @@ def download(
     lock_path = directory / "pylock.toml"
     _check_directory(runtime, directory, lock_path)
     with open_session(runtime, options, Access.IGNORE) as session:
-        if image_stack and not session.lock:
+        if image_stack and not (session.lock and session.lock.metadata):
             session = session.with_image_stack()
         resolved = _resolve_without_editables(session)
         resolution = resolved.resolution
         wheels = resolved.repository.prepare(resolution.files, resolution)
         metadata = session.lock.metadata if session.lock else None
-        if metadata is None:
+        is_adapted = any(finding.change for finding in resolution.findings)
+        if metadata is None or is_adapted:
             metadata = lock_metadata(
                 resolved.repository.problem, resolution, session.options.machine, runtime.secrets
             )
@@ -65,7 +66,9 @@ def _resolve_without_editables(session: Session) -> Resolved:
     if lock is None:
         request = read_request(session)
         lines = tuple(replace(line, editable=False) for line in request.requirements)
-        return resolve_request(session, replace(request, requirements=lines))
+        sources = tuple(replace(source, editable=False) for source in request.project.sources)
+        project = replace(request.project, sources=sources)
+        return resolve_request(session, replace(request, requirements=lines, project=project))
     packages = tuple(replace(package, editable=False) for package in lock.packages)
     # The image has to match where the directory is installed, not here.
     metadata = replace(lock.metadata, image={}) if lock.metadata else None

@@ -251,7 +251,9 @@ def _origins(
     for package, file in plan.incoming:
         editable_directory = None
         if file.direct and file.direct.editable:
-            editable_directory = repository.source_preparer.source_tree(file).project.directory
+            editable_directory = (
+                repository.source_preparer(file.name).source_tree(file).project.directory
+            )
         origins[package.name] = direct_url(
             file, sha256_of.get(file), session.runtime.secrets, editable_directory
         )
@@ -264,6 +266,10 @@ def _describe_sources(session: Session, repository: IndexRepository, plan: Plan)
     for binding in session.policy.rules.pinned:
         source = session.policy.source(binding, sdk, repository.sources.primary)
         descriptions[source.name] = str(source)
+    if project := repository.problem.project:
+        descriptions.update(
+            {name: str(source) for name, source in project.in_use.items() if source.locations}
+        )
     descriptions[PUBLIC] = str(repository.sources.public)
     if session.lock:
         descriptions.update(describe_local_files(session.lock, plan))

@@ -16,17 +16,34 @@ from accelpin.environment.hardware import Machine
 from accelpin.environment.installed import scan
 from accelpin.environment.remembered import remembered_platforms
 from accelpin.filesystem import write
+from accelpin.inputs.formats import detect_format
+from accelpin.inputs.formats.base import LockFormat
 from accelpin.lockfile import output
 from accelpin.lockfile.compare import differences, keep_reasons, kept_packages
 from accelpin.lockfile.create import lock_metadata, locked_packages
-from accelpin.lockfile.output import STDOUT
+from accelpin.lockfile.output import DEFAULT_PATH, STDOUT
 from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
 from accelpin.models.findings import Code, Origin, error
-from accelpin.models.lock import Lock
+from accelpin.models.lock import Lock, LockedPackage
+from accelpin.models.requirements import Request
 from accelpin.models.values import entity, frozen
-from accelpin.operations.resolve import read_request, require_input, resolve_request
+from accelpin.operations.resolve import (
+    Resolved,
+    read_request,
+    require_input,
+    resolve_lock,
+    resolve_request,
+)
+from accelpin.operations.rules import detect_platform
 from accelpin.runtime import Runtime
-from accelpin.session import Session, create_session, find_interpreter, with_pip_configuration
+from accelpin.session import (
+    Session,
+    create_session,
+    find_interpreter,
+    lock_selection,
+    open_lock_file,
+    with_pip_configuration,
+)
 
 _WITHOUT_CHECK = "run the same command without --check"
 
@@ -92,8 +109,13 @@ def _outputs(
     if lock_options.output == STDOUT and lock_options.check:
         raise usage_error("--check needs a file", "name the lock with -o")
     input_files = [file.value for file in (*options.inputs.files, *options.inputs.constraints)]
+    paths = output.paths(lock_options.output, names)
+    is_input = os.path.realpath(DEFAULT_PATH) in map(os.path.realpath, input_files)
+    if lock_options.output is None and is_input and len(names) < 2:
+        name = names[0] if names else detect_platform(runtime, layers).name
+        paths = {name: output.own_path(DEFAULT_PATH, name)}  # `sync` prefers this name
     outputs = []
-    for accel, path in output.paths(lock_options.output, names).items():
+    for accel, path in paths.items():
         output.check_writable(path, input_files)
         may_discard = lock_options.upgrade and accel is not None and not lock_options.check
         existing = _read_existing(runtime, path, may_discard)
@@ -151,22 +173,39 @@ def _open_session(
     )
 
 
+def _resolve(
+    session: Session, path: str, kept: Sequence[LockedPackage], *, adapt: bool
+) -> tuple[Request, Resolved]:
+    """Resolve the requirements, or take the packages of the lock that is the input."""
+    inputs = session.options.inputs
+    # Hashed requirements can be combined with others, like any requirements file.
+    is_lock = any(isinstance(detect_format(file.value), LockFormat) for file in inputs.files)
+    lock_file = open_lock_file(session.runtime, inputs) if is_lock else None
+    if lock_file is None:
+        request = read_request(session)
+        lines = (*request.requirements, *request.constraints)
+        output.check_not_input(path, {line.origin.file for line in lines})
+        return request, resolve_request(session, request, kept, adapt=adapt)
+    adapt = adapt or session.layers.settings.adapt
+    selection = lock_selection(inputs, adapt)
+    given = lock_file.read(session.target, selection)
+    session = replace(session, lock=given, lock_request=lock_file.request(selection))
+    return session.lock_request, resolve_lock(session, given, adapt=adapt)
+
+
 def _lock_platform(session: Session, lock_options: LockOptions, target: _Output) -> PlatformLock:
     existing = target.existing
     metadata = existing.metadata if existing else None
     has_image = metadata and metadata.image and metadata.accel == session.platform.name
     if lock_options.image_stack or has_image:
         session = session.with_image_stack()
-    request = read_request(session)
-    lines = (*request.requirements, *request.constraints)
-    output.check_not_input(target.path, {line.origin.file for line in lines})
     kept = []
     if existing and not lock_options.upgrade:
         kept = kept_packages(existing, lock_options.upgrade_packages)
     rewrites = metadata.rewrites if metadata else ()
     was_adapted = any(rewrite.code == Code.ADAPTED.value for rewrite in rewrites)
 
-    resolved = resolve_request(session, request, kept, adapt=was_adapted)
+    request, resolved = _resolve(session, target.path, kept, adapt=was_adapted)
     repository = resolved.repository
     packages, findings = locked_packages(repository, resolved.resolution, kept)
     metadata = lock_metadata(

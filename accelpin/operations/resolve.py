@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from accelpin.adapt.changes import Changes
 from accelpin.adapt.offline import Adapter
 from accelpin.adapt.preview import with_preview
+from accelpin.adapt.projects import without_foreign_sources
 from accelpin.config.options import Options
 from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
 from accelpin.inputs.repository_names import with_denied_names
 from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
-from accelpin.models.findings import Code, Finding, error, note
+from accelpin.models.findings import Code, Finding, Fix, FixKind, error, note, warning
 from accelpin.models.lock import Lock, LockedPackage
-from accelpin.models.metadata import marker_applies
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import Request, RequirementLine, missing_path
 from accelpin.models.values import entity
 from accelpin.policy.evaluator import Evaluator
+from accelpin.policy.projects import applies
 from accelpin.policy.rejections import Rejection
 from accelpin.reporting.text import count
 from accelpin.repository import IndexRepository, given_options, new_reader, open_repository
 from accelpin.resolution.candidates import supports_python
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
+
+_ADAPTABLE_IN_LOCK = (
+    Code.DENIED_PACKAGE,
+    Code.FOREIGN_BUILD,
+    Code.WRONG_SOURCE,
+    Code.NOT_AT_SOURCE,
+    Code.STACK_PROTECTED,
+)
 
 
 @entity
@@ -62,10 +72,12 @@ def read_request(session: Session) -> Request:
     for file in inputs.files:
         _check_python(session, file.value, add_file(reader, file.value, file.origin, inputs.extras))
     for text in inputs.groups:
-        add_group(reader, text)
+        add_group(reader, text, inputs.extras)
     for path in inputs.scripts:
         _check_python(session, path, add_script(reader, path))
-    return with_denied_names(reader.request(), session.policy.denial)
+    request = with_denied_names(reader.request(), session.policy.denial)
+    _check_conditions(session, request)
+    return request
 
 
 def resolve_inputs(session: Session) -> Resolved:
@@ -75,13 +87,56 @@ def resolve_inputs(session: Session) -> Resolved:
     return resolve_request(session, read_request(session))
 
 
-def resolve_lock(session: Session, lock: Lock) -> Resolved:
-    """Check every entry of a lock against the rules. No version is chosen."""
-    from accelpin.lockfile.verify import verify_lock  # only a lock needs it
+def resolve_lock(session: Session, lock: Lock, adapt: bool = False) -> Resolved:
+    """Return a lock's own packages. With --adapt, resolve a lock that is for another platform."""
+    if not (adapt or session.layers.settings.adapt):
+        try:
+            return _verify_lock(session, lock)
+        except PolicyError as exc:
+            raise PolicyError(*map(_with_lock_preview, exc.findings)) from None
+    if lock.metadata and lock.metadata.accel == session.platform.name:
+        with suppress(PolicyError):
+            return _verify_lock(session, lock)
+    return _adapt_lock(session, lock)
 
-    repository = open_repository(session, session.lock_options)
+
+def _verify_lock(session: Session, lock: Lock) -> Resolved:
+    """Check every entry of a lock against the rules. No version is chosen."""
+    from accelpin.lockfile.sources import with_locked_sources  # only a lock needs these
+    from accelpin.lockfile.verify import verify_lock
+
+    request = session.lock_request
+    settings = with_locked_sources(request.project, lock, session.policy, is_adapting=False)
+    repository = open_repository(session, Request(options=request.options, project=settings))
     with session.reporter.activity("Checking the lock"):
         return Resolved(verify_lock(repository.problem, lock), repository)
+
+
+def _adapt_lock(session: Session, lock: Lock) -> Resolved:
+    from accelpin.adapt.locks import lock_request, unmet_requirements, with_lock_changes
+    from accelpin.lockfile.sources import is_mirrored, with_locked_sources
+
+    policy = session.policy
+    for line in unmet_requirements(policy, lock, session.lock_request):
+        message = (
+            f"{lock.file} is out of date: it does not meet {line.text}, which is resolved anew"
+        )
+        session.reporter.report(
+            warning(Code.STALE_LOCK, message, origin=line.origin, package=line.name)
+        )
+    request = lock_request(policy, lock, session.lock_request)
+    settings = with_locked_sources(request.project, lock, policy, is_adapting=True)
+    resolved = resolve_request(session, replace(request, project=settings), adapt=True)
+    mirrored = [e.name for e in lock.packages if is_mirrored(e, policy, is_adapting=True)]
+    resolution = with_lock_changes(policy, lock, resolved.resolution, mirrored)
+    return Resolved(resolution, resolved.repository)
+
+
+def _with_lock_preview(finding: Finding) -> Finding:
+    if finding.code not in _ADAPTABLE_IN_LOCK:
+        return finding
+    text = "--adapt fits the lock to this platform, and keeps its other versions"
+    return replace(finding, fix=Fix(FixKind.RELAX, text))
 
 
 def resolve_request(
@@ -93,11 +148,12 @@ def resolve_request(
     if adapt or session.layers.settings.adapt:
         if not session.options.has("require-hashes"):
             request = adapter.without_stack_hashes(request)
+        request = without_foreign_sources(session.policy, request, adapter.changes)
         return _resolve(session, adapter.request(request), locked, adapter.changes)
     try:
         return _resolve(session, request, locked, None)
     except (PolicyError, UsageError) as exc:
-        adapter.request(request)
+        adapter.request(without_foreign_sources(session.policy, request, adapter.changes))
         raise type(exc)(*(with_preview(f, adapter.changes) for f in exc.findings)) from None
 
 
@@ -109,7 +165,7 @@ def _resolve(
     findings = [*request.findings, *repository.sources.findings]
     if changes is not None:  # they already say that such an index is ignored
         findings = [finding for finding in findings if finding.code is not Code.FOREIGN_INDEX]
-    lines = [line for line in request.requirements if _applies(session, line)]
+    lines = [line for line in request.requirements if applies(session.policy, line)]
     missing = list(filter(None, map(missing_path, lines)))
     if missing or any(finding.is_error for finding in request.findings):
         raise UsageError(*findings, *missing, *_rejected_lines(session, lines))
@@ -132,6 +188,9 @@ def _resolve(
         raise kind(*errors, *exc.findings) from None
     if errors:
         raise PolicyError(*errors)
+    if project := repository.problem.project:
+        findings = [*project.findings, *project.findings_about(resolution), *resolution.findings]
+        resolution = replace(resolution, findings=tuple(dict.fromkeys(findings)))
     return Resolved(resolution, repository)
 
 
@@ -150,13 +209,6 @@ def _resolve_adapting(repository: IndexRepository, changes: Changes) -> Resoluti
     return replace(resolution, findings=tuple(findings))
 
 
-def _applies(session: Session, line: RequirementLine) -> bool:
-    try:
-        return marker_applies(line.marker, session.policy.markers)
-    except ValueError:
-        return False  # the resolver reports it
-
-
 def _rejected_lines(session: Session, lines: Sequence[RequirementLine]) -> list[Finding]:
     """Return what the rules refuse without an index, for a request that cannot be resolved."""
     evaluator = Evaluator.for_sdk(session.policy, session.platform.sdk, session.environment, lines)
@@ -168,11 +220,19 @@ def _rejected_lines(session: Session, lines: Sequence[RequirementLine]) -> list[
     return errors
 
 
+def _check_conditions(session: Session, request: Request) -> None:
+    for condition in request.project.conditions:
+        if not applies(session.policy, condition):
+            message = f"the project {condition.description}, not {session.target.title}"
+            hint = "choose another interpreter with --python, or change that setting"
+            raise PolicyError(error(Code.NO_SOLUTION, message, origin=condition.origin, hint=hint))
+
+
 def _check_python(session: Session, path: str, requires_python: str | None) -> None:
     if not requires_python or session.options.has("ignore-requires-python"):
         return
     version = session.target.version
-    if not supports_python(requires_python, version):
+    if not any(supports_python(text, version) for text in requires_python.split("||")):
         message = f"{path} requires Python {requires_python}, not {version}"
         hint = "choose another interpreter with --python"
         raise PolicyError(error(Code.NO_SOLUTION, message, hint=hint))

@@ -10,12 +10,14 @@ from accelpin.config.settings import load_layers
 from accelpin.inputs.formats import detect_format
 from accelpin.inputs.text import read_text
 from accelpin.lockfile.output import DEFAULT_PATH
-from accelpin.models.errors import UsageError
+from accelpin.models.errors import UsageError, usage_error
 from accelpin.models.findings import COMMAND_LINE, Code, error
 from accelpin.models.requirements import Option
 from accelpin.operations.install import InstallResult, install
 from accelpin.operations.rules import detect_platform
 from accelpin.runtime import Runtime
+
+_OTHER_TOOLS_LOCKS = ("uv.lock", "poetry.lock")
 
 
 def sync(runtime: Runtime, options: Options, path: str | None = None) -> InstallResult:
@@ -34,8 +36,18 @@ def _default_lock(runtime: Runtime, options: Options) -> str:
     """Prefer this platform's own lock, as `lock` names it when there are several."""
     layers = load_layers(options.settings, runtime.environ)
     if not any(os.path.exists(f"pylock.{name}.toml") for name in layers.platforms):
-        return DEFAULT_PATH
+        return _only_lock()
     own = f"pylock.{detect_platform(runtime, layers).name}.toml"
     if os.path.exists(DEFAULT_PATH) and not os.path.exists(own):
         return DEFAULT_PATH
     return own
+
+
+def _only_lock() -> str:
+    others = [name for name in _OTHER_TOOLS_LOCKS if os.path.exists(name)]
+    if os.path.exists(DEFAULT_PATH) or not others:
+        return DEFAULT_PATH
+    if len(others) > 1:
+        message = f"this directory has both {' and '.join(others)}"
+        raise usage_error(message, f"name one, as in `accelpin sync {others[0]}`")
+    return others[0]

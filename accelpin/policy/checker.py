@@ -20,6 +20,7 @@ from accelpin.models.urls import SafeUrl
 from accelpin.policy import rejections
 from accelpin.policy.evaluator import Decision, Evaluator, Redirect
 from accelpin.policy.indexes import build_served, filter_index_options
+from accelpin.policy.projects import check_sources, locked_elsewhere
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
@@ -57,6 +58,7 @@ class RequirementChecker:
             yield from check_conda_lines(self._policy, self._sdk, request)
         for index in request.other_indexes:
             yield from self._check_other_tools_index(index)
+        yield from check_sources(self._policy, request)
 
     def lock(self, lock: Lock, is_trusted: bool = False) -> Iterator[Finding]:
         """Check every package in a lock. A trusted one may say where a source has its files."""
@@ -67,7 +69,8 @@ class RequirementChecker:
             if source and is_trusted and self._was_linked(lock, entry, source):
                 source = None
             if rejection := self._check_entry(entry, None, will_read_source=False):
-                yield rejection.finding(entry.name, entry.origin)
+                finding = rejection.finding(entry.name, entry.origin)
+                yield replace(finding, group_hint=self.lock_hint(entry, "NAME"))
                 continue
             yield from self._check_version(line, entry.name, line.specifier)
             if source:
@@ -114,12 +117,12 @@ class RequirementChecker:
             if binding and not self._policy.expects_label(binding):
                 is_looked_up = True  # the lack of a label says nothing about this file
         line = replace(entry.as_requirement(), url=None if is_looked_up else entry.url)
-        decision = self.decision(line, selected)
+        decision = self.decision(line, selected) or locked_elsewhere(self._policy, entry, self._sdk)
         if isinstance(decision, Redirect):
             decision = rejections.overwriting(entry.name, decision.provider)
         if not isinstance(decision, Rejection):
             return None
-        return Rejection(decision.code, decision.reason, self._lock_hint(entry.name))
+        return replace(decision, hint=self.lock_hint(entry, entry.name))
 
     def decision(self, line: RequirementLine, selected: SelectedStack | None = None) -> Decision:
         """Decide on a named requirement, for `selected` or else for the preferred row."""
@@ -236,11 +239,13 @@ class RequirementChecker:
                 return False
         return directory_of(entry.url) in lock.metadata.source_files.get(source.name, ())
 
-    def _lock_hint(self, name: NormalizedName) -> str:
+    def lock_hint(self, entry: LockedPackage, name: str) -> str:
+        """Return the way out for an entry that a lock may not have. `name` is for --allow."""
+        adapt = f" --adapt -r {entry.origin.file}" if entry.source is None else ""
         if not self._policy.anchor:  # `check` was given no platform
-            return "lock it with `accelpin lock`"
-        hint = f"recreate the lock with `accelpin lock --accel {self._policy.platform}`"
-        if not self._policy.binding(name):
+            return f"lock it with `accelpin lock{adapt}`"
+        hint = f"recreate the lock with `accelpin lock --accel {self._policy.platform}{adapt}`"
+        if not self._policy.binding(entry.name):
             hint += f"; or pass --allow {name}"
         return hint
 

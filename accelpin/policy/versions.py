@@ -118,6 +118,7 @@ def with_specifier(
         name=canonicalize_name(name),
         text=f"{name}{extras}{specifier}",
         specifier=specifier,
+        alternatives=(),
         url=None,
         editable=False,
         hashes=frozenset(),

@@ -30,7 +30,7 @@ def _group_key(finding: Finding) -> tuple[object, ...] | None:
     if finding.code is not Code.DENIED_PACKAGE or rule is None or rule.instead:
         return None
     file = finding.origin.file if finding.origin else None
-    return rule.id, rule.file, file, finding.severity, finding.accel
+    return rule.id, rule.file, file, finding.severity, finding.accel, finding.group_hint
 
 
 def _combine(group: Sequence[Finding]) -> Finding:
@@ -51,6 +51,6 @@ def _combine(group: Sequence[Finding]) -> Finding:
         details=tuple(details),
         origin=Origin(first.origin.file) if first.origin else None,
         package=None,
-        hint="; ".join(filter(None, hints)),
+        hint=first.group_hint or "; ".join(filter(None, hints)),
         fix=fix,
     )

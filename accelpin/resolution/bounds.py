@@ -78,11 +78,17 @@ class Bounds:
         for bound in self.of(name):
             if not self._problem.admits(name, bound.specifier, version):
                 return bound
+            alternatives = bound.line.alternatives if bound.line else ()
+            if alternatives and not any(
+                self._problem.admits(name, a, version) for a in alternatives
+            ):
+                return bound
         return None
 
     def _add(self, name: NormalizedName, bound: Bound) -> None:
         bounds = self._bounds.setdefault(name, [])
-        if all(bound.specifier != other.specifier for other in bounds):
+        has_alternatives = bound.line and bound.line.alternatives
+        if has_alternatives or all(bound.specifier != other.specifier for other in bounds):
             bounds.append(bound)
 
     def _add_lines(self, lines: Iterable[RequirementLine], verb: str) -> None:

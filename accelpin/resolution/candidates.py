@@ -61,7 +61,7 @@ class CandidateEvaluator:
         """Return the only source that may be asked for a package."""
         binding = self.problem.policy.binding(name)
         if binding is None:
-            return self.problem.public
+            return self.problem.ordinary_source(name)
         return self.problem.policy.source(binding, self.selected.sdk, self.problem.primary)
 
     def listing(self, name: NormalizedName) -> Listing:
@@ -269,6 +269,9 @@ class CandidateEvaluator:
         before = selection.uploaded_before
         if before and file.uploaded and file.uploaded >= before.isoformat()[:19]:  # to the second
             return Rejection(Code.NO_SOLUTION, "is excluded by --uploaded-prior-to")
+        cutoff = self.problem.project.cutoff(file) if self.problem.project else None
+        if cutoff and cutoff.time and (file.uploaded or "") >= cutoff.time.isoformat()[:19]:
+            return Rejection(Code.NO_SOLUTION, f"is excluded by exclude-newer ({cutoff.origin})")
         if self._has_required_hash(file) is False:
             return Rejection(Code.HASH_MISMATCH, "has none of the hashes that were given")
         if rejection := self._check_python(file, file.requires_python):

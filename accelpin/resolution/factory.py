@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.models.errors import OperationError
-from accelpin.models.files import IndexFile
+from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.findings import Code, Origin, note, warning
 from accelpin.models.metadata import format_requirement
 from accelpin.models.requirements import RequirementLine
@@ -49,7 +49,39 @@ class DependencyFactory:
 
     def decide(self, line: RequirementLine, parent: Candidate | None) -> Decision:
         """Return the evaluator's decision on a requirement. No index is asked."""
-        return self._candidates.evaluator.line(line, parent.name if parent else None)
+        decision = self._candidates.evaluator.line(line, parent.name if parent else None)
+        project = self.finder.problem.project
+        if decision or not (project and line.name) or self._is_users_own(line, parent):
+            return decision
+        if rejection := project.rejection(line.name):
+            return rejection
+        source = project.direct(line.name)
+        return (
+            self._candidates.evaluator.line(source, parent.name if parent else None)
+            if source
+            else None
+        )
+
+    def _is_users_own(self, line: RequirementLine, parent: Candidate | None) -> bool:
+        """Whether the user's own URL or path, or a kept package, decides in place of a project."""
+        assert line.name
+        if line.url and parent is None:
+            return True
+        return line.name in self.finder.user_files or self._environment.kept(line.name) is not None
+
+    def _with_project_source(
+        self, line: RequirementLine, parent: Candidate | None
+    ) -> RequirementLine:
+        """Give a requirement the URL or path that a project's tables have for its name."""
+        assert line.name
+        project = self.finder.problem.project
+        source = project.direct(line.name) if project else None
+        if source is None or (line.url and parent is None) or self._environment.kept(line.name):
+            return line
+        user_file = self.finder.user_files.get(line.name)
+        if user_file and user_file.direct:
+            return user_file.direct
+        return source
 
     def add(
         self,
@@ -124,12 +156,18 @@ class DependencyFactory:
             raise AnchorRequired
         extras = frozenset(map(canonicalize_name, line.extras))
         kept = self._environment.kept(name)
-        if line.url and not (kept and direct.is_installed_from(kept, line.url)):
-            located = self._locate(line, line.url, from_user=dependency.parent is None)
+        source = self._with_project_source(line, dependency.parent)
+        if source.url and not (kept and direct.is_installed_from(kept, source.url)):
+            from_user = dependency.parent is None or source is not line
+            located = self._locate(source, source.url, from_user=from_user)
             if isinstance(located, Rejection):
                 result.rejected.append(RejectedDependency(dependency, located))
                 return
-            dependency = replace(dependency, exact=located, specifier=SpecifierSet())
+            dependency = replace(dependency, exact=located)
+            # A source replaces the version that its own project asks for, but nobody else's.
+            parent_file = dependency.parent.file if dependency.parent else None
+            if line.url or (parent_file and parent_file.kind in (FileKind.DIRECTORY, FileKind.GIT)):
+                dependency = replace(dependency, specifier=SpecifierSet())
         elif self._policy.binding(name) and not self._has_any_build(dependency):
             result.rejected.append(availability.reject_unavailable(self.finder, dependency))
             return

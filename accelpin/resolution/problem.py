@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName
@@ -21,6 +21,9 @@ from accelpin.policy.rows import SelectedStack
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits
 from accelpin.resolution.history import ReleaseHistory
+
+if TYPE_CHECKING:
+    from accelpin.resolution.project_sources import ProjectSources
 
 
 class Repository(Protocol):
@@ -84,6 +87,7 @@ class Problem:
     for_build: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
     assumed_present: frozenset[NormalizedName] = frozenset()  # requirements on these are skipped
+    project: ProjectSources | None = None  # set if a project or a lock has sources or indexes
     as_of: str | None = None  # YYYY-MM-DD: public versions of that date are preferred
     library_rules: LibraryRules = LibraryRules()
     repairs: tuple[Repair, ...] = ()
@@ -106,10 +110,14 @@ class Problem:
             return True
         return self.environment.kept(name) is not None
 
+    def ordinary_source(self, name: NormalizedName) -> Source:
+        """Return the source of a package that no rule binds: a project's, or the public one."""
+        return self.project.source(name, self) if self.project else self.public
+
     def history(self, name: NormalizedName) -> ReleaseHistory:
         """Return the versions that the public indexes have of a package that is not a vendor's."""
         assert not self.policy.binding(name), "only its own source may be asked"
-        listing = self.repository.listing(name, self.public)
+        listing = self.repository.listing(name, self.ordinary_source(name))
         if listing not in self.histories:
             self.histories.setdefault(listing, ReleaseHistory(listing, self.python))
         return self.histories[listing]

@@ -98,7 +98,7 @@ def alternative_for(finder: CandidateFinder, name: NormalizedName) -> Alternativ
 def nearest_usable(problem: Problem, name: NormalizedName, version: Version) -> Version | None:
     """Return the nearest other version that has a wheel for the target, with valid metadata."""
     history = problem.history(name)
-    listing = problem.repository.listing(name, problem.public)
+    listing = problem.repository.listing(name, problem.ordinary_source(name))
     for other in history.nearest_with_wheel(version)[:_MAX_NEIGHBOURS]:
         files = listing.release(history.positions[other])
         wheel = next(file for file in files if file.kind is FileKind.WHEEL)

@@ -148,6 +148,7 @@ faiss-gpu = { version = "^1.7" }
         "pyproject.toml:14 error denied-package",
         "pyproject.toml:17 error invalid-requirement",
         "pyproject.toml:19 error denied-package",
+        "pyproject.toml:25 warning ambiguous-line",
         "pyproject.toml:25 error denied-package",
         "more.txt:1 error denied-package",
     ]
@@ -190,7 +191,7 @@ dependencies:
         ("environment.yml", "dependencies:\n  - a\n b: [", "environment.yml:3: not valid YAML"),
         ("environment.yml", "jobs: {}", "the file has no dependencies key"),
         ("pylock.toml", "lock-version = '1.0'", "error[invalid-lock]"),
-        ("uv.lock", "", "uv export -o pylock.toml"),
+        ("pdm.lock", "", "pdm export -f pylock"),
         ("gone.txt", None, "cannot read gone.txt"),
     ],
 )

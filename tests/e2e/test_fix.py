@@ -198,11 +198,12 @@ def test_diff_shows_what_it_cannot_fix(world):
     world.write(
         "pyproject.toml",
         '[project]\ndependencies = ["cupy", "faiss-gpu"]\n'
-        '[tool.poetry.dependencies]\nxformers = "^0.0.22"\n',
+        "[tool.poetry.group.a.dependencies]\n"
+        'faiss-gpu = [{ platform = "linux" }, { platform = "darwin" }]\n',
     )
 
     result = world.run(f"check {MUSA} --diff pyproject.toml", 1)
 
     assert '+dependencies = ["faiss-cpu"]' in result.out and "error" not in result.out
-    assert "pyproject.toml:4: xformers is denied" in result.err
+    assert "pyproject.toml:4: faiss-gpu is denied" in result.err
     assert result.err.count("error[") == result.err.count("edit the file by hand") == 1

@@ -35,6 +35,8 @@ _REGISTRY = (
     ("conda", ("*.yml", "*.yaml")),
     ("pylock", ("*.toml",)),
     ("pyproject", ("*.toml",)),
+    ("uv_lock", ("*uv*.lock",)),
+    ("poetry_lock", ("*poetry*.lock",)),
     ("setuptools", ("setup.py", "setup.cfg")),
     ("shell_script", ("*.sh", "*.bash", "*.zsh", "*.ksh", "*.slurm", "*.sbatch", "*.")),
     ("dockerfile", ("*dockerfile*", "*containerfile*", "*.docker", "*.")),
@@ -69,12 +71,12 @@ def parts_of(path: str, new_reader: Callable[[], RequestReader]) -> Iterator[Par
     return detect_format(path).parts(path, new_reader)
 
 
-def add_group(reader: RequestReader, text: str) -> None:
+def add_group(reader: RequestReader, text: str, extras: Sequence[str] = ()) -> None:
     """Add the dependency group `[PATH:]GROUP`. Raises UsageError."""
     from accelpin.inputs.formats import pyproject
 
     path, _, group = text.rpartition(":")
-    pyproject.add_group(reader, path or "pyproject.toml", group)
+    pyproject.add_group(reader, path or "pyproject.toml", group, extras)
 
 
 def add_script(reader: RequestReader, path: str) -> str | None:

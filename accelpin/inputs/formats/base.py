@@ -84,3 +84,16 @@ class InputFormat(ABC):
         The text is valid, and still has its byte-order mark and its own line ends.
         """
         return text, []
+
+
+class LockFormat(InputFormat):
+    """A format that can be installed, but is not a list of requirements."""
+
+    is_lock = True
+
+    def read(
+        self, reader: RequestReader, path: str, *, origin: Origin, extras: Sequence[str]
+    ) -> None:
+        message = f"{path} is a lock, and cannot be used here as a list of requirements"
+        hint = f"install it with `accelpin sync {path}`, or specify the files it was created from"
+        raise UsageError(error(Code.USAGE, message, hint=hint))

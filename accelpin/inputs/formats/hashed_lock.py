@@ -22,8 +22,8 @@ from accelpin.models.errors import UsageError
 from accelpin.models.filenames import split_filename
 from accelpin.models.files import PUBLIC, FileKind
 from accelpin.models.findings import Code, Origin
-from accelpin.models.lock import HEADER_MARK, LockedPackage
-from accelpin.models.requirements import RequirementLine
+from accelpin.models.lock import HEADER_MARK, LockedPackage, LockSelection
+from accelpin.models.requirements import Request, RequirementLine
 from accelpin.models.target import TargetPython
 from accelpin.models.toml import Toml
 
@@ -63,13 +63,18 @@ class HashedLockDocument(LockDocument):
         # The other lines become empty, so that the header's lines keep their numbers.
         header = (line.removeprefix(_MARK) if line.startswith(_MARK) else "" for line in lines)
         super().__init__(Toml("\n".join(header), path, Code.INVALID_LOCK), lines, variables)
-        self.request = request
+        self._request = request
 
-    def packages(self, target: TargetPython | None) -> Iterator[LockedPackage]:
+    def request(self, extras: tuple[str, ...] = ()) -> Request:
+        return self._request
+
+    def packages(
+        self, target: TargetPython | None, selection: LockSelection
+    ) -> Iterator[LockedPackage]:
         sources = self.table.get("origins", {})
         requested = as_strings(self.table.get("requested", []))
         signed = as_strings(self.table.get("signed", []))
-        for line in self.request.requirements:
+        for line in self._request.requirements:
             name = _name(line)
             version = _version(line)
             if not (line.hashes and name and (version or line.url)):

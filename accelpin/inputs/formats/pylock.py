@@ -4,34 +4,34 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from packaging.tags import Tag
+from packaging.utils import canonicalize_name
 
-from accelpin.inputs.formats.base import InputFormat
+from accelpin.inputs.formats.base import LockFormat
 from accelpin.inputs.lines import VARIABLE, expand
 from accelpin.inputs.locks import (
     LockDocument,
+    WheelChooser,
     accelpin_table,
     as_string,
     as_strings,
     invalid_lock,
     newer_format,
+    read_lock,
     version_in_filename,
     wrong_target,
 )
-from accelpin.inputs.reqfile import RequestReader
-from accelpin.inputs.text import read_head, read_text
-from accelpin.models.errors import UsageError
+from accelpin.inputs.text import read_head
 from accelpin.models.filenames import best_hash, parse_version
 from accelpin.models.files import DIRECT, FileKind
-from accelpin.models.findings import Code, Origin, error
-from accelpin.models.lock import LockedPackage
+from accelpin.models.findings import Origin
+from accelpin.models.lock import LockedPackage, LockSelection
 from accelpin.models.target import TargetPython
-from accelpin.models.toml import Toml
 from accelpin.models.urls import SafeUrl
 
 if TYPE_CHECKING:
@@ -41,20 +41,12 @@ if TYPE_CHECKING:
 _SUPPORTED_MAJOR_VERSION = 1
 
 
-class PylockFormat(InputFormat):
+class PylockFormat(LockFormat):
     name = "pylock"
-    is_lock = True
 
     def detect(self, path: str) -> bool:
         name = os.path.basename(path).lower()
         return name.startswith("pylock") or "lock-version" in read_head(path)
-
-    def read(
-        self, reader: RequestReader, path: str, *, origin: Origin, extras: Sequence[str]
-    ) -> None:
-        message = f"{path} is a lock, and cannot be used here as a list of requirements"
-        hint = f"install it with `accelpin sync {path}`, or specify the files it was created from"
-        raise UsageError(error(Code.USAGE, message, hint=hint))
 
     def open_lock(self, path: str, variables: Mapping[str, str]) -> LockDocument:
         return PylockDocument(path, variables)
@@ -67,10 +59,11 @@ class PylockDocument(LockDocument):
     """A pylock.toml. packaging validates it, and selects the files for a target."""
 
     def __init__(self, path: str, variables: Mapping[str, str]) -> None:
-        toml = Toml(read_text(path), path, Code.INVALID_LOCK)
+        toml = read_lock(path)
         super().__init__(toml, toml.text.split("\n"), variables)
         self._check_version()
         self._lock = self._validate()
+        self.requires_python = str(self._lock.requires_python or "") or None
 
     def _check_version(self) -> None:
         """packaging checks the version last, so it would report a newer layout as damaged."""
@@ -89,27 +82,70 @@ class PylockDocument(LockDocument):
             path = tuple(int(key) if key.isdigit() else key for key in keys)
             raise invalid_lock(str(exc), self.toml.origin(path)) from None
 
-    def packages(self, target: TargetPython | None) -> Iterator[LockedPackage]:
-        if target:
-            selected = self._select(target)
-        else:
+    def extras(self) -> Sequence[str]:
+        return self._lock.extras or ()
+
+    def groups(self) -> Sequence[str]:
+        return self._lock.dependency_groups or ()
+
+    def default_groups(self) -> Collection[str]:
+        return self._lock.default_groups or ()
+
+    def packages(
+        self, target: TargetPython | None, selection: LockSelection
+    ) -> Iterator[LockedPackage]:
+        if target is None:
             selected = [(package, _first_file(package)) for package in self._lock.packages]
+        elif selection.is_lenient:
+            selected = self._select_leniently(target, selection)
+        else:
+            selected = self._select(self._lock, target, selection)
         positions = {id(package): position for position, package in enumerate(self._lock.packages)}
         for package, file in selected:
             origin = self.toml.origin(("packages", positions[id(package)], "name"))
-            if target:
-                self._require_variables(file, origin)
-            yield self._locked_package(package, file, origin)
+            if target and not selection.is_survey:
+                self._require_variables(file or _first_file(package), origin)
+            locked = self._locked_package(package, file or _first_file(package), origin)
+            is_project = locked.url == SafeUrl.from_path(self.directory)
+            if selection.with_project or not is_project:
+                yield replace(locked, fits=file is not None)
 
-    def _select(self, target: TargetPython) -> list[tuple[Package, Any]]:
+    def _select(
+        self, lock: Pylock, target: TargetPython, selection: LockSelection
+    ) -> list[tuple[Package, Any]]:
         from packaging.pylock import PylockSelectError
 
         markers: Any = dict(target.markers)
-        tags = [Tag(*tag.split("-")) for tag in target.tags]
         try:
-            return list(self._lock.select(environment=markers, tags=tags))
+            selected = lock.select(
+                environment=markers,
+                tags=[Tag(*tag.split("-")) for tag in target.tags],
+                extras=selection.extras,
+                dependency_groups=self.chosen_groups(selection),
+            )
+            return list(selected)
         except PylockSelectError as exc:
             raise wrong_target(self.toml.file, target, str(exc)) from None
+
+    def _select_leniently(
+        self, target: TargetPython, selection: LockSelection
+    ) -> list[tuple[Package, Any]]:
+        """packaging refuses a lock with a package that has no file for the target."""
+        if not selection.is_survey:
+            self._select(replace(self._lock, packages=[]), target, selection)
+        environment: Any = {
+            **target.markers,
+            "extras": frozenset(selection.extras),
+            "dependency_groups": frozenset(map(canonicalize_name, self.chosen_groups(selection))),
+        }
+        chooser = WheelChooser(target)
+        selected = []
+        for package in self._lock.packages:
+            if package.marker is None or package.marker.evaluate(environment, "lock_file"):
+                wheels = {wheel.filename: wheel for wheel in package.wheels or ()}
+                best = chooser.best(wheels)
+                selected.append((package, wheels[best] if best else _other_file(package)))
+        return selected
 
     def _require_variables(self, file: Any, origin: Origin) -> None:
         if file.path:
@@ -120,6 +156,9 @@ class PylockDocument(LockDocument):
 
     def _locked_package(self, package: Package, file: Any, origin: Origin) -> LockedPackage:
         url = self._url(file)
+        name = getattr(file, "name", None)
+        if name and name != url.filename:  # PEP 751: the name takes precedence
+            url = replace(url, name=name)
         kind = _kind(package, url)
         vcs = package.vcs
         if vcs:
@@ -163,8 +202,10 @@ class PylockDocument(LockDocument):
 
 
 def _first_file(package: Package) -> Any:
-    if package.wheels:
-        return package.wheels[0]
+    return package.wheels[0] if package.wheels else _other_file(package)
+
+
+def _other_file(package: Package) -> Any:
     return package.sdist or package.vcs or package.directory or package.archive
 
 

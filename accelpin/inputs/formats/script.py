@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from accelpin.inputs.projects.keys import leading_name
+from accelpin.inputs.projects.tools import Scope, ToolTables
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.inputs.text import read_text
 from accelpin.models.errors import UsageError
@@ -26,6 +28,14 @@ def add_dependencies(reader: RequestReader, path: str) -> str | None:
     dependencies = toml.data.get("dependencies", [])
     if not isinstance(dependencies, list):
         dependencies = [dependencies]
-    for position, dependency in enumerate(dependencies):
-        reader.add_argument(str(dependency), origin=toml.origin(("dependencies", position)))
+    texts = list(map(str, dependencies))
+    tools = ToolTables(toml, reader.variables) if toml.get(("tool", "uv")) else None
+    if tools:
+        tools.add_settings(reader, set(map(leading_name, texts)), ())
+    for position, dependency in enumerate(texts):
+        origin = toml.origin(("dependencies", position))
+        if tools:
+            tools.add_requirement(reader, dependency, origin, Scope(frozenset()))
+        else:
+            reader.add_argument(dependency, origin=origin)
     return str(toml.data.get("requires-python", "")) or None

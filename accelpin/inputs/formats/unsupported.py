@@ -10,8 +10,6 @@ from accelpin.models.urls import is_url
 
 # A lower-case file name, and what to use instead.
 _ALTERNATIVES = {
-    "uv.lock": "uv export -o pylock.toml",
-    "poetry.lock": "poetry export -o requirements.txt",
     "pdm.lock": "pdm export -f pylock -o pylock.toml",
     "pipfile": "pipenv requirements > requirements.txt",
     "pipfile.lock": "pipenv requirements > requirements.txt",

@@ -1,0 +1,1 @@
+"""The tables of uv and Poetry in pyproject.toml."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from accelpin.config.indexes import (
     public_sources,
     with_index_urls,
 )
+from accelpin.environment.gpus import detect_gpus
 from accelpin.index.links import hash_in
 from accelpin.index.listings import Listings
 from accelpin.index.metadata import WheelReader, damaged
@@ -47,10 +48,12 @@ from accelpin.network.download import Download, Downloads
 from accelpin.network.settings import NetworkSettings
 from accelpin.policy.indexes import INDEX_OPTIONS
 from accelpin.policy.projects import applies
+from accelpin.policy.vendor_builds import Offers
 from accelpin.problem import installs_adapted_lock, new_problem, solve_for_build
 from accelpin.resolution import project_metadata
 from accelpin.resolution.problem import Adaptation, Problem
 from accelpin.session import Session
+from accelpin.wheel.distribution import libraries_of_wheel
 
 if TYPE_CHECKING:
     from accelpin.build.preparer import SourcePreparer
@@ -194,10 +197,14 @@ class IndexRepository:
             locked=self._locked,
             project=self._project_sources() if settings != NO_PROJECT or self._unread else None,
         )
+        session = self._session
+        kernels = session.policy.rules.kernels
         return replace(
             problem,
             policy=project_metadata.with_overrides(problem.policy, settings),
             environment=project_metadata.with_project_metadata(problem.environment, settings),
+            offers=Offers(listing=self._offered, libraries=cache(libraries_of_wheel)),
+            gpus=() if session.is_cross else detect_gpus(kernels, session.runtime.environ),
             adaptation=Adaptation() if self._adapting else None,
             trial_build=self._trial_build if self._session.will_change else None,
         )
@@ -235,6 +242,11 @@ class IndexRepository:
             message = f"the source {source} cannot be used with --no-index"
             raise OperationError(error(Code.SOURCE_FAILED, message))
         return self._listings.of(name, source)
+
+    def _offered(self, name: NormalizedName) -> Listing | None:
+        session = self._session
+        source = session.policy.offering_source(name, session.platform.sdk, self.sources.public)
+        return self.listing(name, source) if source.locations else None
 
     def prefetch(self, task: Callable[[], object]) -> None:
         if self._unread:

@@ -229,6 +229,10 @@ def create_session(
     reporter.starting(platform, target, is_cross=bool(options.machine))
     rules, findings = layers.effective(platform.name)
     reporter.report(*findings)
+    _, sdk_origin = layers.sdk(platform.name) or (None, None)
+    if platform.sdk is None and sdk_origin == "--sdk" and layers.is_for_one_platform:
+        message = f"--sdk has no effect: the packages for {platform.name} do not depend on an SDK"
+        reporter.report(warning(Code.USAGE, message, hint="check --accel, or remove --sdk"))
     if options.network.progress_bar == "off":
         reporter.hide_progress()
     scratch = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.adapt.changes import Changes, import_will_fail
@@ -27,7 +28,9 @@ from accelpin.models.values import frozen
 from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.indexes import filter_index_options
 from accelpin.policy.rejections import Rejection
+from accelpin.policy.rows import renamed_package
 from accelpin.policy.rules import Policy
+from accelpin.policy.vendor_builds import NO_OFFERS, Offers
 from accelpin.policy.versions import specifier_of, unlabelled, with_specifier
 
 
@@ -44,10 +47,16 @@ class Adapter:
     """Rewrites requests, and collects what it has done in `changes`."""
 
     def __init__(
-        self, policy: Policy, sdk: str | None, environment: Environment, edits_files: bool = False
+        self,
+        policy: Policy,
+        sdk: str | None,
+        environment: Environment,
+        edits_files: bool = False,
+        offers: Offers = NO_OFFERS,
     ) -> None:
         """With `edits_files`, the changes are for --fix, so conda keeps what it may install."""
         self._edits_files = edits_files
+        self._offers = offers
         self._policy = policy
         self._sdk = sdk
         self._environment = environment
@@ -123,7 +132,11 @@ class Adapter:
 
     def _checker_for(self, request: Request) -> RequirementChecker:
         return RequirementChecker(
-            self._policy, self._sdk, self._environment, requested=request.requirements
+            self._policy,
+            self._sdk,
+            self._environment,
+            requested=request.requirements,
+            offers=self._offers,
         )
 
     def _applies(self, line: RequirementLine) -> bool:
@@ -181,10 +194,18 @@ class Adapter:
         decision = checker.decision(line)
         if isinstance(decision, Rejection) and decision.code is not Code.STACK_PROTECTED:
             denial = self._policy.denial(line.name, line.extras)
-            if denial:
+            if decision.is_skipped:
+                rewrite = _Rewrite(None, "it comes from the operating system, not from an index")
+            elif decision.available:
+                why = "only that version has a build for this platform"
+                rewrite = _Rewrite(with_specifier(line, decision.available), why)
+            elif denial:
                 rewrite = self._rewrite_denied(line, denial, requested)
             else:
                 rewrite = self._rewrite_wrong_build(line, decision)
+        elif not line.url and (name := renamed_package(self._policy, self._sdk, line.name)):
+            new_line = with_specifier(line, SpecifierSet(), name)
+            rewrite = _Rewrite(new_line, f"it is called {name} for this SDK")
         elif missing_path(line) and "file:" in line.text:  # as `pip freeze` writes it
             rewrite = _Rewrite(_from_index(line), "that path is from another machine")
         else:

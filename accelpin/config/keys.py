@@ -76,6 +76,22 @@ KINDS = {
     ),
     "conda": RuleKind(model.CondaRule, _CONDA, single=True),
     "conda-names": RuleKind(model.CondaRule, _CONDA),
+    "kernels": RuleKind(
+        model.KernelRule,
+        {
+            "names": read.many(read.package_name),
+            "extra-prefix": read.text,
+            "variable": read.text,
+            "path": read.text,
+            "pattern": read.regex,
+            "model": read.text,
+        },
+        required=("names", "extra-prefix"),
+        single=True,
+    ),
+    "os-packages": RuleKind(
+        model.OsPackageRule, {**_NAMED, "labels": read.patterns}, required=("reason",)
+    ),
     "sdk-version": RuleKind(
         model.VersionRule,
         {
@@ -100,6 +116,7 @@ KINDS = {
             "labels": read.patterns,
             "unlabelled": read.flag_or_marker,
             "sdk-label": read.regex,
+            "by-anchor": read.mapping(read.series, read.member_versions),
             "advice": read.text,
         },
         required=("names", "source"),
@@ -114,6 +131,8 @@ KINDS = {
             "known-names": name_patterns,
             "instead": read.requirement_text,
             "same-versions": read.flag,
+            "build-with": read.text,
+            "repositories": read.mapping(read.text, read.package_name),
         },
         required=("names",),
     ),
@@ -130,7 +149,9 @@ KINDS = {
         model.LibraryRule, {"title": read.text, "names": read.patterns}, required=("title", "names")
     ),
     "provides": RuleKind(
-        model.ProvidesRule, {"by": read.many(read.package_name)}, required=("by",)
+        model.ProvidesRule,
+        {"by": read.many(read.package_name), "public": read.flag},
+        required=("by",),
     ),
     "protected": RuleKind(model.NameRule, _NAMED, required=("names",)),
     "advice": RuleKind(model.NameRule, _NAMED, required=("names", "reason")),

@@ -68,13 +68,15 @@ class Layers:
         if lock.metadata is None:
             return self
         settings: dict[str, Any] = {}
+        own_sources = {entry.name for entry in lock.packages if entry.source == entry.name}
         moved = {
             name: location
             for name, location in lock.metadata.sources.items()
-            if sources.is_known(self._tables, name)
+            if sources.is_known(self._tables, name) or name in own_sources
         }
         if moved:
             settings["source"] = moved
+            settings[sources.LOCKED_PACKAGES] = own_sources
         if lock.metadata.allow:
             settings["allow"] = lock.metadata.allow
         documents = [Document(Layer.PROJECT, lock.file, settings), *self._documents]
@@ -160,6 +162,11 @@ class Layers:
         rule: DetectRule = merged.to_rule()
         return rule
 
+    @property
+    def is_for_one_platform(self) -> bool:
+        """If not, an option without effect on one platform may be meant for another."""
+        return len(self.value("accel") or ()) <= 1
+
     def extends_another(self, platform: str) -> bool:
         """Whether a platform extends another. It is then detected only if the user lists it."""
         return platform in self._bases
@@ -184,8 +191,11 @@ class Layers:
         for document in self._documents_with("source"):
             origin = Origin(_where(document, "source"))
             for name, location in document.settings["source"].items():
-                sources.check_name(rules, self._tables, name, origin=origin)
-                if document.layer is Layer.PROJECT and sources.is_locked(rules, name):
+                sources.check_name(rules, self._tables, name, document, origin=origin)
+                if sources.is_other_source(rules, self._tables, name):
+                    if document.layer is Layer.COMMAND_LINE and self.is_for_one_platform:
+                        findings.append(sources.no_effect(rules, name))
+                elif document.layer is Layer.PROJECT and sources.is_locked(rules, name):
                     findings.append(locked_warning(f"source.{name}", origin))
                 else:
                     rules = sources.move_source(rules, name, location, document=document)

@@ -39,7 +39,7 @@ SHARED = (
     OptionSpec(
         "--source",
         "NAME=WHERE",
-        "take a vendor source, or one package of it, from an index, a page of links,"
+        "take a vendor source, or one package, from an index, a page of links,"
         " a directory or `public`",
         many=True,
     ),

@@ -15,7 +15,8 @@ from accelpin.models.lock import Lock
 from accelpin.models.rules import Platform, Rules, SdkOrigin
 from accelpin.models.target import InstalledPackage, RememberedPlatform
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import nearest_sdk, same_sdk
+from accelpin.policy.sdks import Sdks
+from accelpin.policy.versions import same_sdk
 
 _Choice = tuple[str, str]  # a platform's name, and why it was chosen
 _Installed = Mapping[Any, InstalledPackage]
@@ -93,8 +94,8 @@ def with_sdk(
     if sdk is not None and not _is_sdk_version(sdk):
         message = f"{sdk_reason}: {sdk!r} is not an SDK version"
         raise usage_error(message, "give a version such as 5.2.0")
-    if sdk and rules.stack.nearest_sdk:
-        nearest = nearest_sdk(sdk, (listed for row in rules.rows for listed in row.sdk))
+    if sdk and layers.sdk(name) is None:
+        nearest = Sdks(rules).listed_as(sdk)  # a detected 6.4.1 is 6.4
         if nearest and not same_sdk(sdk, nearest):
             sdk_reason = f"the nearest to {sdk}, from {sdk_reason}"
             sdk = nearest

@@ -104,6 +104,13 @@ def _version_or_series(value: Any) -> str:
     return f"{version}.*" if value.endswith(".*") else str(version)
 
 
+def series(value: Any) -> str:
+    """Read the leading numbers of a version, such as 2.9."""
+    if not re.fullmatch(r"\d+(\.\d+)*", text(value)):
+        raise ValueError(f"{value!r} is not a series of versions, such as 2.9")
+    return str(value)
+
+
 def member_versions(value: Any) -> tuple[str, ...]:
     """Read versions, such as 2.9.1, or series, such as 2.9.*."""
     if value == []:

@@ -22,7 +22,7 @@ from accelpin.models.target import (
 from accelpin.policy.provenance import has_replaced_vendor_build
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import matches_entry, same_sdk
+from accelpin.policy.versions import matches_entry
 
 
 class StackAudit:
@@ -134,7 +134,7 @@ class StackAudit:
         if anchor is None:
             return  # it is reported as another platform's build
         built_for = policy.sdk_of(anchor.name, anchor.version)
-        if built_for and self._sdk and not same_sdk(built_for, self._sdk):
+        if built_for and self._sdk and not self._policy.sdks.accepts(built_for, self._sdk):
             yield Diagnostic(
                 check="sdk",
                 status=ERROR,

@@ -276,6 +276,10 @@ class InstalledFiles:
         """Read a package's shared libraries."""
         return libraries_in(installed.info.parent, self._paths(installed))
 
+    def tags(self, installed: InstalledPackage) -> Sequence[str]:
+        """Read the tags of the wheel that a package came from."""
+        return wheel_tags(installed)
+
     def overwrote(self, winner: InstalledPackage, loser: InstalledPackage) -> bool:
         """Whether the first file that the two packages record differently has `winner`'s hash."""
         site = winner.info.parent

@@ -19,7 +19,6 @@ from accelpin.policy import rejections
 from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import Rows, SelectedStack
-from accelpin.policy.versions import same_sdk
 from accelpin.resolution import direct
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.problem import Problem
@@ -42,7 +41,7 @@ class _LockVerifier:
         self._anchor = self._entries.get(self._policy.anchor) if self._policy.anchor else None
         self._selected = self._select_row()
         self._candidates = CandidateEvaluator(problem, self._selected)
-        self._checker = RequirementChecker(self._policy, self._selected.sdk)
+        self._checker = RequirementChecker(self._policy, self._selected.sdk, offers=problem.offers)
 
     def verify(self) -> Resolution:
         # These checks need no request, so a lock that fails them reaches no source.
@@ -96,7 +95,7 @@ class _LockVerifier:
         sdk = self._problem.sdk
         locked_sdk = self._lock.metadata.sdk if self._lock.metadata else None
         has_stack = any(map(self._policy.binding, self._entries))
-        if has_stack and sdk and locked_sdk and not same_sdk(locked_sdk, sdk):
+        if has_stack and sdk and locked_sdk and not self._policy.sdks.accepts(locked_sdk, sdk):
             yield error(
                 Code.LOCK_MISMATCH,
                 f"this lock is for SDK {locked_sdk}, not {sdk}",

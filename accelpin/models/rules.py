@@ -123,6 +123,9 @@ class SourceBinding(NameRule):
     unlabelled: bool | Marker = False
     sdk_label: re.Pattern[str] | None = None
     advice: str = ""
+    # The versions for each series of the anchor. They are added to every row.
+    by_anchor: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    is_from_option: bool = False  # --source has made it, for a name that no rule binds
 
 
 @frozen
@@ -135,6 +138,15 @@ class DenyRule(NameRule):
     same_versions: bool = False
     lacks: str = ""
     advice: str = ""
+    build_with: str = ""  # the variables with which its source builds for this platform
+    repositories: Mapping[str, NormalizedName] = field(default_factory=dict)
+
+
+@frozen
+class OsPackageRule(NameRule):
+    """Packages that `pip freeze` lists, although they come from the operating system."""
+
+    labels: Patterns = Patterns()
 
 
 @frozen
@@ -172,6 +184,19 @@ class ProvidesRule(Rule):
     """The distributions that install the same modules as the package in the id."""
 
     by: tuple[NormalizedName, ...] = ()
+    public: bool = False  # they are ordinary packages of the public index, not vendor packages
+
+
+@frozen
+class KernelRule(Rule):
+    """Packages that ship their GPU kernels in extras, and how to detect the model of a GPU."""
+
+    names: tuple[NormalizedName, ...] = ()
+    extra_prefix: str = ""
+    variable: str = ""
+    path: str = ""
+    pattern: re.Pattern[str] | None = None
+    model: str = ""  # formats the numbers that the variable or the pattern gives
 
 
 @frozen
@@ -369,6 +394,8 @@ class Rules:
     detect: DetectRule
     conda: CondaRule
     conda_names: tuple[CondaRule, ...]
+    kernels: KernelRule
+    os_packages: tuple[OsPackageRule, ...]
     sdk_version: tuple[VersionRule, ...]
     sources: tuple[SourceRule, ...]
     pinned: tuple[SourceBinding, ...]

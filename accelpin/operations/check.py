@@ -30,8 +30,10 @@ from accelpin.models.target import EMPTY_ENVIRONMENT, TargetPython
 from accelpin.models.values import entity, frozen
 from accelpin.operations.check_files import InputFile, select_files, without_included
 from accelpin.operations.check_log import FindingLog
+from accelpin.operations.offers import open_offers
 from accelpin.policy.checker import RequirementChecker
 from accelpin.policy.rules import Policy
+from accelpin.policy.vendor_builds import Offers
 from accelpin.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -260,7 +262,8 @@ class _FileChecker:
             )
             self._log.add(_missing_paths(Request(lines)), path)
             for platform in platforms:
-                checker = RequirementChecker(self._policy(layers, platform), platform.sdk)
+                policy = self._policy(layers, platform)
+                checker = RequirementChecker(policy, platform.sdk, offers=open_offers())
                 findings = [
                     *checker.lock(lock, is_trusted=not self._layers.settings.rules_file),
                     *checker.request(Request(options=file.request().options)),
@@ -285,10 +288,13 @@ class _FileChecker:
         is_excluded = self._log.is_excluded(part)
         for platform in self._platforms:
             policy = self._policy(self._layers, platform)
-            request = with_denied_names(written, policy.denial)
+            request = with_denied_names(written, policy.denial, policy.repository_aliases)
             if request == Request(findings=written.findings):
                 continue
-            checker = RequirementChecker(policy, platform.sdk, requested=request.requirements)
+            offers = self._offers(request, platform)
+            checker = RequirementChecker(
+                policy, platform.sdk, requested=request.requirements, offers=offers
+            )
             findings = [*request.findings[len(written.findings) :], *checker.request(request)]
             if self._dependencies and not is_excluded:
                 try:
@@ -304,11 +310,15 @@ class _FileChecker:
                 self._changes += self._adapt(request, policy, platform)
                 self._changes += _source_fixes(request, policy, platform)
 
+    def _offers(self, request: Request, platform: Platform) -> Offers:
+        return self._dependencies.offers(request, platform) if self._dependencies else open_offers()
+
     def _adapt(self, request: Request, policy: Policy, platform: Platform) -> Iterable[Change]:
         """With --resolve, the sources say where a pin can move; otherwise the known rows do."""
         from accelpin.adapt.offline import Adapter  # a plain check does not need it
 
-        adapter = Adapter(policy, platform.sdk, EMPTY_ENVIRONMENT, edits_files=True)
+        offers = self._offers(request, platform)
+        adapter = Adapter(policy, platform.sdk, EMPTY_ENVIRONMENT, edits_files=True, offers=offers)
         request = adapter.request(request)
         is_one_platform = len(self._given_platforms) == 1
         if self._dependencies and is_one_platform:

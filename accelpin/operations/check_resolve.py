@@ -19,6 +19,9 @@ from accelpin.models.reporter import FindingCollector
 from accelpin.models.requirements import Change, Request, missing_path
 from accelpin.models.rules import Platform
 from accelpin.models.target import TargetPython
+from accelpin.operations.offers import open_offers
+from accelpin.policy.rules import Policy
+from accelpin.policy.vendor_builds import Offers
 from accelpin.repository import IndexRepository, new_reader, open_repository
 from accelpin.resolution.resolver import resolve
 from accelpin.runtime import Runtime
@@ -48,6 +51,10 @@ class DependencyChecker:
 
     def new_reader(self, platform: Platform) -> RequestReader:
         return new_reader(self._session(platform))
+
+    def offers(self, request: Request, platform: Platform) -> Offers:
+        """Return the vendor's builds of denied names that the request's indexes have."""
+        return open_offers(lambda: self._repository(self._session(platform), request).problem)
 
     def check(
         self, request: Request, known: Sequence[Finding], platform: Platform
@@ -109,8 +116,8 @@ class DependencyChecker:
         return open_repository(session, request, may_build=self._may_build)
 
     def _all_stack_names(self) -> frozenset[NormalizedName]:
-        rows = [row for name in self._layers.platforms for row in self._layers.rules(name).rows]
-        return frozenset(name for row in rows for name in row.members)
+        policies = (Policy(self._layers.rules(name), {}) for name in self._layers.platforms)
+        return frozenset(name for policy in policies for name in policy.row_members)
 
     def _session(self, platform: Platform) -> Session:
         """Return the platform's session, with a reporter that collects findings from now on."""

@@ -229,7 +229,10 @@ def _routes(
     session: Session, project: UvProject, problem: Problem, stack: Stack, settings: UvSettings
 ) -> Routes:
     indexes = IndexWriter(problem, project.directory, session.runtime.secrets)
-    indexes.add_vendor_sources(settings.vendor_packages, stack.resolution.sdk)
+    # For an SDK that no row lists, the builds may be at the address of the nearest one.
+    anchor = stack.pinned.get(problem.policy.anchor) if problem.policy.anchor else None
+    built_for = problem.policy.sdk_of(anchor.name, anchor.version) if anchor else None
+    indexes.add_vendor_sources(settings.vendor_packages, built_for or stack.resolution.sdk)
     # pip's settings are those of one machine. accelpin's own index-url is a rule.
     if session.layers.index_urls() and not _default_index(session, project):
         for public in problem.primary.locations:

@@ -30,7 +30,6 @@ from accelpin.models.target import Environment, InstalledPackage, Provenance, Re
 from accelpin.models.values import entity
 from accelpin.operations.resolve import Resolved, resolve_inputs
 from accelpin.operations.stack import resolve_installed_stack
-from accelpin.policy.versions import same_sdk
 from accelpin.reporting.bundle import describe_local_files
 from accelpin.reporting.text import count
 from accelpin.repository import IndexRepository
@@ -226,7 +225,7 @@ def _platform_to_remember(session: Session, plan: Plan) -> RememberedPlatform | 
         if member.provenance is Provenance.FOREIGN and not member.replaceable:
             return old
         built_for = session.policy.sdk_of(name, member.installed.version)
-        if new and sdk and built_for and not same_sdk(built_for, sdk):
+        if new and sdk and built_for and not session.policy.sdks.accepts(built_for, sdk):
             return old or replace(new, sdk=None)
     return new or old
 

@@ -19,6 +19,7 @@ from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import Request, RequirementLine, missing_path
 from accelpin.models.values import entity
+from accelpin.operations.offers import open_offers
 from accelpin.policy.evaluator import Evaluator
 from accelpin.policy.projects import applies
 from accelpin.policy.rejections import Rejection
@@ -75,7 +76,8 @@ def read_request(session: Session) -> Request:
         add_group(reader, text, inputs.extras)
     for path in inputs.scripts:
         _check_python(session, path, add_script(reader, path))
-    request = with_denied_names(reader.request(), session.policy.denial)
+    policy = session.policy
+    request = with_denied_names(reader.request(), policy.denial, policy.repository_aliases)
     _check_conditions(session, request)
     return request
 
@@ -143,7 +145,8 @@ def resolve_request(
     session: Session, request: Request, locked: Sequence[LockedPackage] = (), adapt: bool = False
 ) -> Resolved:
     """Resolve, preferring the `locked` versions. Without --adapt, errors say what it would do."""
-    adapter = Adapter(session.policy, session.platform.sdk, session.environment)
+    offers = open_offers(lambda: open_repository(session, request).problem)
+    adapter = Adapter(session.policy, session.platform.sdk, session.environment, offers=offers)
     adapter.ignore_foreign_indexes(given_options(session))
     if adapt or session.layers.settings.adapt:
         if not session.options.has("require-hashes"):
@@ -211,7 +214,9 @@ def _resolve_adapting(repository: IndexRepository, changes: Changes) -> Resoluti
 
 def _rejected_lines(session: Session, lines: Sequence[RequirementLine]) -> list[Finding]:
     """Return what the rules refuse without an index, for a request that cannot be resolved."""
-    evaluator = Evaluator.for_sdk(session.policy, session.platform.sdk, session.environment, lines)
+    evaluator = Evaluator.for_sdk(
+        session.policy, session.platform.sdk, session.environment, lines, open_offers()
+    )
     errors = []
     for line in lines:
         decision = evaluator.line(line) if line.name else None

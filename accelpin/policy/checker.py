@@ -25,6 +25,7 @@ from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
 from accelpin.policy.source_files import directory_of, is_known_location
+from accelpin.policy.vendor_builds import NO_OFFERS, Offers
 from accelpin.policy.versions import could_satisfy, pinned_label, specifier_of
 
 _LineCheck = Callable[[RequirementLine], Iterator[Finding]]
@@ -39,11 +40,13 @@ class RequirementChecker:
         sdk: str | None,
         environment: Environment = EMPTY_ENVIRONMENT,
         requested: Iterable[RequirementLine] = (),
+        offers: Offers = NO_OFFERS,
     ) -> None:
         self._policy = policy
         self._sdk = sdk
         self._rows = [selected.row for selected in Rows(policy, sdk).listed()]
-        self.evaluator = Evaluator.for_sdk(policy, sdk, environment, requested)
+        self.evaluator = Evaluator.for_sdk(policy, sdk, environment, requested, offers)
+        self._offers = offers
         self._preferred_row = self.evaluator.selected.row
 
     def request(self, request: Request) -> Iterator[Finding]:
@@ -128,7 +131,9 @@ class RequirementChecker:
         """Decide on a named requirement, for `selected` or else for the preferred row."""
         name = line.name
         assert name
-        evaluator = Evaluator(selected) if selected else self.evaluator
+        evaluator = self.evaluator
+        if selected:
+            evaluator = Evaluator(selected, offers=self._offers)
         label = pinned_label(specifier_of(line))
         decision = evaluator.line(line) or evaluator.other_sdk(name, label)
         if decision or line.url is None:

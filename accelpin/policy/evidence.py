@@ -112,7 +112,7 @@ def families(policy: Policy, libraries: Sequence[Library]) -> dict[str, list[str
     linked = {filename for library in libraries for filename in library.needed}
     by_family: dict[str, list[str]] = {}
     for filename in sorted(bundled | linked):
-        stem = _library_stem(filename) or filename
+        stem = library_stem(filename) or filename
         titles = [build.title for build in policy.rules.builds if stem in build.libraries]
         titles += [family.title for family in policy.rules.libraries if stem in family.names]
         shown = f"{filename} (shipped)" if filename in bundled else filename
@@ -147,7 +147,7 @@ def _in_contents(policy: Policy, name: NormalizedName, contents: Contents) -> Ev
     if not in_stack and not any(map(_COMPILED_FILE.search, contents.paths)):
         return None  # pure Python runs anywhere, whatever label its `version.py` has
     evidence = identify(policy, contents)
-    if evidence is None or policy.is_native(evidence.build):
+    if evidence is None or policy.is_expected(name, evidence.build):
         return None
     if in_stack and policy.is_imitated(evidence.build):
         return None
@@ -239,9 +239,10 @@ def _in_library_files(build: BuildKind, libraries: Sequence[Library]) -> Evidenc
 
 
 def _is_runtime(build: BuildKind, filename: str) -> bool:
-    return _library_stem(filename) in build.libraries
+    return library_stem(filename) in build.libraries
 
 
-def _library_stem(filename: str) -> str | None:
+def library_stem(filename: str) -> str | None:
+    """Return the name of a shared library without its version, such as libcudart."""
     match = _LIBRARY_STEM.fullmatch(filename)
     return match[1] if match else None

@@ -15,6 +15,7 @@ from accelpin.models.rules import Patterns
 from accelpin.models.target import InstalledPackage, Provenance, StackPackage
 from accelpin.policy.evidence import Evidence, evidence_in_files, evidence_in_label, identify
 from accelpin.policy.rules import Policy
+from accelpin.policy.vendor_builds import is_installed_vendor_build
 from accelpin.policy.versions import is_exact
 
 _Stack = dict[NormalizedName, StackPackage]
@@ -28,6 +29,9 @@ class Disk(Protocol):
 
     def libraries(self, installed: InstalledPackage) -> Sequence[Library]:
         """Return the shared libraries of a package."""
+
+    def tags(self, installed: InstalledPackage) -> Sequence[str]:
+        """Return the tags of the wheel that a package came from."""
 
     def overwrote(self, winner: InstalledPackage, loser: InstalledPackage) -> bool:
         """Whether the files that both packages list have the contents of `winner`."""
@@ -43,7 +47,7 @@ def classify(
     stack = {
         name: _classify_package(policy, package, disk)
         for name, package in installed.items()
-        if _belongs_to_stack(policy, package)
+        if _belongs_to_stack(policy, package, disk)
     }
     _mark_installed_with_foreign_anchor(policy, stack)
     _mark_overwritten(policy, stack, disk)
@@ -83,11 +87,13 @@ def has_replaced_vendor_build(policy: Policy, member: StackPackage) -> bool:
     )
 
 
-def _belongs_to_stack(policy: Policy, package: InstalledPackage) -> bool:
+def _belongs_to_stack(policy: Policy, package: InstalledPackage, disk: Disk) -> bool:
     name = package.name
-    if policy.binding(name) or policy.conflicting_names(name):
+    if policy.is_platform_specific(name):
         return True
-    if policy.is_vendor_label(package.version.local) and policy.denial(name):
+    tags = partial(disk.tags, package)
+    libraries = partial(disk.libraries, package)
+    if is_installed_vendor_build(policy, package, tags=tags, libraries=libraries):
         return True
     # A protected name that accelpin installed from the public index is not a vendor's build.
     is_public = package.record is not None and package.record.source == PUBLIC
@@ -118,8 +124,7 @@ def _classify_package(policy: Policy, package: InstalledPackage, disk: Disk) -> 
     if evidence and evidence.conclusive and not policy.content_allowance(name):
         return _foreign_build(package, evidence)
 
-    is_platform_specific = policy.binding(name) or policy.conflicting_names(name)
-    if record and is_platform_specific and not policy.is_allowed_by_user(name):
+    if record and policy.is_platform_specific(name) and not policy.is_allowed_by_user(name):
         reason = f"accelpin installed it for {record.accel}"
         return StackPackage(package, Provenance.FOREIGN, reason)
     return StackPackage(package, Provenance.UNKNOWN, "it shows no sign of another platform")

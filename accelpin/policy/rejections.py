@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from accelpin.models.distribution import Distribution
 from accelpin.models.files import Source
-from accelpin.models.findings import Code, Finding, Origin, Severity, warning
-from accelpin.models.rules import BuildKind, DenyRule, OverrideRule, SourceBinding
+from accelpin.models.findings import Code, Finding, Origin, Severity, join_first, warning
+from accelpin.models.rules import BuildKind, DenyRule, OsPackageRule, OverrideRule, SourceBinding
 from accelpin.models.target import StackPackage
 from accelpin.models.urls import SafeUrl
 from accelpin.models.values import frozen
 from accelpin.policy.evidence import Evidence
 from accelpin.policy.rules import Policy
+from accelpin.policy.vendor_builds import OfferedBuilds
 from accelpin.policy.versions import pinned_label
 
 
@@ -25,6 +28,9 @@ class Rejection:
     reason: str
     hint: str = ""
     rule: DenyRule | None = None
+    # What --adapt does, if the rule does not say: it skips the line, or uses these versions.
+    is_skipped: bool = False
+    available: SpecifierSet | None = None
 
     def finding(self, package: str | None, origin: Origin | None) -> Finding:
         """Return the error for a line that was rejected as it is written."""
@@ -72,8 +78,47 @@ def denied(name: str, rule: DenyRule, parent: str | None = None) -> Rejection:
     if rule.reason:
         reason += f": {rule.reason}"
     code = Code.DENIED_DEPENDENCY if parent else Code.DENIED_PACKAGE
-    hint = "; ".join(filter(None, (fix, rule.advice, _allow_hint(name))))
+    # --allow alone would take the CUDA wheel, whose dependencies are denied in turn.
+    last_resort = _build_hint(name, rule) if rule.build_with else _allow_hint(name)
+    hint = "; ".join(filter(None, (fix, rule.advice, last_resort)))
     return Rejection(code, reason, hint, rule)
+
+
+def with_source_build(rejection: Rejection, parent: str, rule: DenyRule) -> Rejection:
+    """Replace the hint for a denied dependency that only the CUDA build of `parent` has."""
+    return replace(
+        rejection, hint=f"this is the CUDA build of {parent}; {_build_hint(parent, rule)}"
+    )
+
+
+def with_offered(
+    rejection: Rejection, policy: Policy, name: str, offered: OfferedBuilds
+) -> Rejection:
+    """Add to a denial that there are builds for this platform, although none of them fits."""
+    if offered.usable:
+        versions = join_first([str(version) for version in offered.usable])
+        available = SpecifierSet(f"=={offered.usable[0].public}")
+        return replace(
+            rejection,
+            reason=f"{rejection.reason}; the builds for {policy.platform} are {name} {versions}",
+            hint=f"use {name}{available}; or {rejection.hint}",
+            available=available,
+        )
+    markers = policy.markers
+    target = f"Python {markers['python_version']} on {markers['platform_machine']}"
+    reason = (
+        f"{name} {offered.for_other_targets[0]} is built for {policy.platform}, but has no wheel "
+        f"for {target}; its wheels are for {join_first(offered.other_pythons)}"
+    )
+    hint = "use --python with an interpreter that one of those wheels supports"
+    return replace(rejection, reason=f"{rejection.reason}; {reason}", hint=hint)
+
+
+def from_operating_system(name: str, specifier: SpecifierSet, rule: OsPackageRule) -> Rejection:
+    """Reject a line that `pip freeze` has written for a package of the operating system."""
+    reason = f"{name}{specifier} comes from the operating system, by {rule}: {rule.reason}"
+    hint = "remove this requirement; if the project needs it, install the system's package"
+    return Rejection(Code.DENIED_PACKAGE, reason, hint, is_skipped=True)
 
 
 def foreign_label(
@@ -144,6 +189,11 @@ def overridden(original: str, new: Requirement | None, rule: OverrideRule, packa
     if rule.reason:
         message += f": {rule.reason}"
     return warning(Code.OVERRIDDEN, message, package=package)
+
+
+def _build_hint(name: str, rule: DenyRule) -> str:
+    options = f"--allow {name} --no-binary {name}"
+    return f"to build it from source for this platform, set {rule.build_with} and pass {options}"
 
 
 def _allow_hint(name: str) -> str:

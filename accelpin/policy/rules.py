@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 
 from packaging.requirements import Requirement
@@ -19,14 +21,17 @@ from accelpin.models.rules import (
     Layer,
     NameRule,
     OptionalRule,
+    OsPackageRule,
     OverrideRule,
+    Patterns,
     Row,
     Rules,
     SourceBinding,
     SourceRule,
 )
 from accelpin.models.urls import SafeUrl
-from accelpin.policy.versions import nearest_sdk
+from accelpin.policy.sdks import Sdks, urls_for
+from accelpin.policy.versions import lowest_version
 
 R = TypeVar("R", bound=NameRule)
 
@@ -40,8 +45,12 @@ class Policy:
         self.markers = markers
         self.anchor = rules.stack.anchor
         self.foreign_builds = [build for build in rules.builds if not self.is_native(build)]
-        self.row_members = frozenset(name for row in rules.rows for name in row.members)
+        self.sdks = Sdks(rules)
         self._providers = {canonicalize_name(rule.id): rule.by for rule in rules.provides}
+        self._public_variants: set[NormalizedName] = set()
+        for rule in rules.provides:
+            if rule.public:
+                self._public_variants.update((canonicalize_name(rule.id), *rule.by))
         self._bindings: dict[str, SourceBinding | None] = {}
         self._denials: dict[tuple[str, frozenset[str]], DenyRule | None] = {}
 
@@ -65,13 +74,24 @@ class Policy:
     def source(self, binding: SourceBinding, sdk: str | None, public: Source) -> Source:
         """Return the source of a binding. `public` is the public index, without extra indexes."""
         rule = next((rule for rule in self.rules.sources if rule.id == binding.source), None)
-        location = url_for(rule, sdk) if rule else PUBLIC
-        if rule is None or location == PUBLIC:
+        urls = urls_for(rule, sdk) if rule else [PUBLIC]
+        if rule is None or PUBLIC in urls:
             return Source(PUBLIC, public.locations, user_named=True)
-        locations: tuple[IndexLocation, ...] = ()
-        if location:
-            locations = (IndexLocation(SafeUrl.from_location(location), IndexLayout.EITHER),)
+        # Of the two addresses for an unlisted SDK, either may not exist or may lack a project.
+        locations = tuple(
+            IndexLocation(SafeUrl.from_location(url), IndexLayout.EITHER, extra=len(urls) > 1)
+            for url in urls
+            if url
+        )
         return Source(rule.id, locations, user_named=rule.layer > Layer.BUILT_IN)
+
+    def offering_source(self, name: str, sdk: str | None, public: Source) -> Source:
+        """Return where a vendor's build of a denied name may be: anywhere but the main index."""
+        additions = tuple(location for location in public.locations if location.extra)
+        binding = self.binding(name)
+        if binding and binding.is_from_option:
+            return self.source(binding, sdk, Source(PUBLIC, ()))
+        return Source(PUBLIC, () if binding else additions)
 
     def expects_label(self, binding: SourceBinding) -> bool:
         """Whether the files for this target at the binding's source always have a label."""
@@ -100,9 +120,30 @@ class Policy:
 
     def _is_lifted(self, name: str, denial: DenyRule) -> bool:
         binding = self.binding(name)
-        if binding and binding.rank >= denial.rank:
+        if binding and not binding.is_from_option and binding.rank >= denial.rank:
             return True
         return any(rule.rank >= denial.rank for rule in self.matching(self.rules.allowed, name))
+
+    def source_build(self, name: str) -> DenyRule | None:
+        """Return the rule that says how to build a denied package, even if the user allows it."""
+        denial = self._strongest_denial(name, frozenset())
+        return denial if denial and denial.build_with else None
+
+    @cached_property
+    def repository_aliases(self) -> dict[str, NormalizedName]:
+        """The denied package in each repository whose name is not the package's."""
+        return {
+            repository.lower(): name
+            for rule in self.rules.denied
+            for repository, name in rule.repositories.items()
+        }
+
+    def os_package(self, name: str, label: str | None) -> OsPackageRule | None:
+        """Return the rule by which a pinned version comes from the operating system."""
+        for rule in self.rules.os_packages:
+            if (name in rule.names or label in rule.labels) and not self.user_allowance(name):
+                return rule
+        return None
 
     def content_allowance(self, name: str) -> AllowRule | None:
         """Return the rule that allows a package whatever its files contain."""
@@ -177,6 +218,41 @@ class Policy:
         texts += stack.companions.get(name, ())
         return [Requirement(text) for text in texts]
 
+    @cached_property
+    def rows(self) -> list[Row]:
+        """The rows, each with the members that `by-anchor` gives it."""
+        return [self.with_paired_members(row) for row in self.rules.rows]
+
+    @cached_property
+    def row_members(self) -> frozenset[NormalizedName]:
+        """The packages whose versions depend on the row."""
+        listed = frozenset(name for row in self.rules.rows for name in row.members)
+        return listed.union(self.paired) if listed else listed
+
+    @cached_property
+    def paired(self) -> dict[NormalizedName, list[tuple[Version, tuple[str, ...]]]]:
+        """The `by-anchor` table of each package that has one, oldest anchor first."""
+        tables = {}
+        for binding in self.rules.pinned:
+            for name in map(NormalizedName, binding.names.items if binding.by_anchor else ()):
+                if self.binding(name) is binding:
+                    table = binding.by_anchor.items()
+                    tables[name] = sorted((Version(series), entries) for series, entries in table)
+        return tables
+
+    def with_paired_members(self, row: Row) -> Row:
+        """Return a row with the versions for its anchor's series, or for the next older one."""
+        anchors = row.members.get(self.anchor) if self.anchor else None
+        if not anchors or not self.paired:
+            return row
+        anchor = lowest_version(anchors[0])
+        members = dict(row.members)
+        for name, table in self.paired.items():
+            older = [entries for series, entries in table if series <= anchor]
+            if older:
+                members.setdefault(name, older[-1])
+        return replace(row, members=members)
+
     def is_system(self, name: str) -> bool:
         """Whether the SDK needs a package that no metadata declares."""
         return bool(self.matching(self.rules.system, name))
@@ -193,13 +269,19 @@ class Policy:
                 names.update((provided, *providers))
         return names - {name}
 
+    def is_public_variant(self, name: NormalizedName) -> bool:
+        """Whether a package is one of several ordinary packages that install the same modules."""
+        return name in self._public_variants
+
+    def is_platform_specific(self, name: NormalizedName) -> bool:
+        """Whether each platform has its own build of a package."""
+        if self.binding(name):
+            return True
+        return bool(self.conflicting_names(name)) and not self.is_public_variant(name)
+
     def in_stack(self, name: NormalizedName) -> bool:
         """Whether a package is a vendor package, which is kept once it is installed."""
-        return bool(
-            self.binding(name)
-            or self.conflicting_names(name)
-            or self.matching(self.rules.protected, name)
-        )
+        return self.is_platform_specific(name) or bool(self.matching(self.rules.protected, name))
 
     # Builds and their labels
 
@@ -214,6 +296,26 @@ class Policy:
     def is_native(self, build: BuildKind) -> bool:
         """Whether a kind of build runs on this platform."""
         return build.id in self.rules.stack.native
+
+    def is_expected(self, name: str, build: BuildKind) -> bool:
+        """Whether a kind of build is native, or is the portable one that a binding asks for."""
+        if self.is_native(build):
+            return True
+        binding = self.binding(name)
+        if binding is None or not build.portable:
+            return False
+        return any(label in build.labels for label in binding.labels.items)
+
+    def is_native_label(self, label: str | None) -> bool:
+        """Whether a label names a build that runs on this platform, which may be a CPU build."""
+        build = self.build_of(label) if label else None
+        return build is not None and self.is_native(build)
+
+    @cached_property
+    def sdk_libraries(self) -> Patterns:
+        """The SDK's shared libraries: those of the [libraries] rule with a native build's id."""
+        families = [rule for rule in self.rules.libraries if rule.id in self.rules.stack.native]
+        return Patterns(tuple(name for family in families for name in family.names.items))
 
     def is_vendor_label(self, label: str | None) -> bool:
         """Whether a label names a build for this platform's accelerator, such as musa5.2.0."""
@@ -245,5 +347,4 @@ class Policy:
 
 def url_for(source: SourceRule, sdk: str | None) -> str:
     """Return a source's URL or path for an SDK."""
-    nearest = nearest_sdk(sdk, source.by_sdk) if sdk else None
-    return source.by_sdk[nearest] if nearest else source.url
+    return urls_for(source, sdk)[0]

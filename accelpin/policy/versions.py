@@ -199,6 +199,12 @@ def same_sdk(one: str, other: str) -> bool:
     return sdk_key(one) == sdk_key(other)
 
 
+def is_in_series(sdk: str, series: str) -> bool:
+    """Whether an SDK version begins with all the numbers of another: 6.4.1 is in 6.4."""
+    length = len(re.findall(r"\d+", series))
+    return sdk_key(sdk)[:length] == sdk_key(series)[:length]
+
+
 def nearest_sdk(sdk: str, known: Iterable[str]) -> str | None:
     """Return the known SDK that shares the most leading numbers, preferring the next older one."""
     wanted = sdk_key(sdk)

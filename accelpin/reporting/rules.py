@@ -40,6 +40,7 @@ def rules_lines(
         ("Stack", [rules.stack] if rules.stack.id else [], _describe_stack),
         ("Provided", rules.provides, _describe_provides),
         ("Denied", rules.denied, _describe_denial),
+        ("From the operating system", rules.os_packages, _describe_names),
         ("Allowed", rules.allowed, _describe_names),
         ("Optional dependencies", rules.optional, _describe_optional),
         ("Overrides", rules.overrides, _describe_override),

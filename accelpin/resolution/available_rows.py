@@ -14,6 +14,7 @@ from accelpin.models.findings import Code, error
 from accelpin.models.plan import AvailableRow
 from accelpin.models.rules import Row
 from accelpin.policy.rows import Rows, SelectedStack
+from accelpin.policy.rules import Policy
 from accelpin.policy.versions import admits, base_of, matches_entry, same_sdk
 from accelpin.resolution.availability import describe_misnamed, describe_other_tags
 from accelpin.resolution.candidates import CandidateEvaluator
@@ -77,7 +78,7 @@ def _available_row(
     row = selected.row
     members = _available_members(candidates, anchor_version)
     is_listed = _is_listed(selected)
-    missing = list(_missing_versions(row, members)) if is_listed else []
+    missing = list(_missing_versions(policy, row, members)) if is_listed else []
 
     # A row without its plugin cannot be installed, so the user must not copy it into the rules.
     plugins = [name for name in policy.rules.stack.plugins if policy.binding(name)]
@@ -104,8 +105,10 @@ def _is_listed(selected: SelectedStack) -> bool:
     return any(same_sdk(sdk, selected.sdk) for sdk in selected.row.sdk)
 
 
-def _missing_versions(row: Row, available: _Members) -> Iterator[str]:
+def _missing_versions(policy: Policy, row: Row, available: _Members) -> Iterator[str]:
     for name, listed_versions in row.members.items():
+        if name in policy.paired:
+            continue
         versions = [Version(text) for text in available.get(name, ())]
         for listed in listed_versions:
             if not any(matches_entry(listed, version) for version in versions):
@@ -119,7 +122,7 @@ def _available_members(candidates: CandidateEvaluator, anchor_version: Version) 
     members: dict[NormalizedName, tuple[str, ...]] = {}
     members[policy.anchor] = (str(base_of(anchor_version)),)
     for name in sorted({*policy.row_members, *stack.plugins} - {policy.anchor}):
-        if not policy.binding(name):
+        if not policy.binding(name) or name in policy.paired:
             continue
         versions = [
             file.version.public if name in stack.exact else file.version.base_version

@@ -16,7 +16,6 @@ from accelpin.models.findings import Code, error
 from accelpin.models.metadata import requirements_of
 from accelpin.models.requirements import Hash
 from accelpin.models.rules import SourceBinding
-from accelpin.policy.evaluator import Evaluator
 from accelpin.policy.evidence import is_labelled
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import SelectedStack
@@ -35,7 +34,7 @@ class CandidateEvaluator:
     def __init__(self, problem: Problem, selected: SelectedStack) -> None:
         self.problem = problem
         self.selected = selected
-        self.evaluator = Evaluator(selected, problem.environment, problem.requirements)
+        self.evaluator = problem.evaluator(selected)
         # Each reason completes a sentence that begins with the file's name.
         self.rejected: dict[IndexFile, Rejection] = {}
         # Of the rejected files, those that do not fit the target. True if only --adapt says so.
@@ -257,6 +256,8 @@ class CandidateEvaluator:
         label = file.version.local
         if label and (build := self.problem.policy.foreign_label(file.name, label)):
             return Rejection(Code.FOREIGN_BUILD, f"is a {build.title} build")
+        if self.evaluator.is_denied_file(file):
+            return Rejection(Code.FOREIGN_BUILD, "lacks this platform's label")
         if binding and requires_label and label not in binding.labels:
             return Rejection(Code.WRONG_SOURCE, f"lacks the label +{binding.labels.items[0]}")
         if self.rank(file.name, file.version) is None:

@@ -20,6 +20,7 @@ from accelpin.resolution.graph import (
     DependencyKind,
     RejectedDependency,
 )
+from accelpin.resolution.kernels import kernel_requirements
 from accelpin.resolution.known_bounds import known_bounds
 from accelpin.resolution.problem import Adaptation
 from accelpin.resolution.unfit import describe_unavailable, is_unavailable
@@ -130,6 +131,9 @@ class DependencyGraph:
             message = f"{candidate} has the invalid requirement {text!r}, which is ignored"
             result.findings.append(warning(Code.BAD_METADATA, message, package=name))
         self._factory.prefetcher.note_urls(requirements)
+        kernels = kernel_requirements(self._problem, candidate, metadata)
+        for requirement_for_gpu in kernels:
+            self._factory.add(result, as_line(requirement_for_gpu, candidate), candidate)
         for declared in requirements:
             requirement, rule = self._policy.overridden(name, declared)
             if rule and rule.id != ADAPT:  # --adapt reports its own changes

@@ -14,6 +14,7 @@ from accelpin.policy.rows import UNLISTED
 from accelpin.policy.versions import base_of, is_exact
 from accelpin.resolution.graph import Candidate, Dependency, DependencyKind, describe_chain
 from accelpin.resolution.held_back import held_back
+from accelpin.resolution.kernels import kernel_findings
 from accelpin.resolution.messages import describe_platform, describe_row, describe_yanked
 from accelpin.resolution.solver import Solution, Solver
 
@@ -55,6 +56,8 @@ class PackageFindings:
         if allowance := self._policy.user_allowance(name):
             yield warning(Code.ALLOWED, f"{name} is allowed by {allowance}", package=name)
         yield from self._about_file(candidate, file)
+        metadata = solver.graph.metadata(candidate)
+        yield from kernel_findings(self._problem, candidate, metadata, dependencies)
         if unlisted := self._why_unlisted(candidate):
             yield warning(Code.UNLISTED, unlisted, package=name)
         if self._problem.selection.require_hashes:

@@ -17,8 +17,9 @@ from accelpin.models.rules import LibraryRules, Row
 from accelpin.models.target import Environment
 from accelpin.models.values import frozen
 from accelpin.policy.evaluator import Evaluator
-from accelpin.policy.rows import SelectedStack
+from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
+from accelpin.policy.vendor_builds import NO_OFFERS, Offers
 from accelpin.policy.versions import admits
 from accelpin.resolution.history import ReleaseHistory
 
@@ -83,6 +84,9 @@ class Problem:
     requirements: tuple[RequirementLine, ...]
     constraints: tuple[RequirementLine, ...]
     selection: SelectionPreferences
+    offers: Offers = NO_OFFERS
+    gpus: tuple[str, ...] = ()  # the models on this machine, if the platform's kernels depend on it
+    variants: frozenset[NormalizedName] = frozenset()  # dependencies that provide another name
     # A build environment links to the kept stack and its dependencies instead of resolving them.
     for_build: bool = False
     preferred: Mapping[NormalizedName, Preference] = field(default_factory=dict)
@@ -111,8 +115,16 @@ class Problem:
         return self.environment.kept(name) is not None
 
     def ordinary_source(self, name: NormalizedName) -> Source:
-        """Return the source of a package that no rule binds: a project's, or the public one."""
-        return self.project.source(name, self) if self.project else self.public
+        """Return the source of a package that no rule binds: a project's, or the public one.
+
+        For a denied name, it has only the indexes that may offer a vendor's build.
+        """
+        source = self.project.source(name, self) if self.project else self.public
+        if self.policy.denial(name):
+            evaluator = self.evaluator(Rows(self.policy, None).empty())
+            if evaluator.offered(name):
+                return self.policy.offering_source(name, self.sdk, source)
+        return source
 
     def history(self, name: NormalizedName) -> ReleaseHistory:
         """Return the versions that the public indexes have of a package that is not a vendor's."""
@@ -125,7 +137,17 @@ class Problem:
     def evaluator_for(self, resolution: Resolution) -> Evaluator:
         """Return the evaluator for the files of a solution to this problem."""
         selected = SelectedStack(self.policy, resolution.row or Row("none"), resolution.sdk)
-        return Evaluator(selected, self.environment, self.requirements)
+        return self.evaluator(selected)
+
+    def evaluator(self, selected: SelectedStack) -> Evaluator:
+        """Return the evaluator for one row."""
+        return Evaluator(
+            selected,
+            self.environment,
+            self.requirements,
+            offers=self.offers,
+            variants=self.variants,
+        )
 
     def admits(self, name: NormalizedName, specifier: SpecifierSet, version: Version) -> bool:
         """Whether a version matches a specifier. A stack package counts as its base version."""

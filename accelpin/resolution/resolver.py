@@ -15,8 +15,7 @@ from accelpin.models.plan import Resolution
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.values import frozen
 from accelpin.policy.rows import Rows, SelectedStack
-from accelpin.policy.versions import same_sdk
-from accelpin.resolution import conflicts, direct
+from accelpin.resolution import conflicts, direct, vendor_checks
 from accelpin.resolution.factory import AnchorRequired
 from accelpin.resolution.graph import RejectedDependency
 from accelpin.resolution.messages import describe_platform, describe_row
@@ -77,7 +76,10 @@ class Search:
         problem = prepared(problem)
         sdk, self._findings = _choose_sdk(problem)
         self._rows = Rows(problem.policy, sdk)
-        self._attempts = _search(replace(problem, sdk=sdk), self._rows)
+        problem = replace(problem, sdk=sdk)
+        self._attempts = _search(problem, self._rows)
+        if variants := vendor_checks.variants_beside_plain(problem, self._attempts[-1].outcome):
+            self._attempts = _search(replace(problem, variants=variants), self._rows)
         self._best = self._attempts[-1]
         if not self._best.is_solved:
             self._best = min(self._attempts, key=lambda a: (a.depends_on_row, a.failed_root_count))
@@ -96,7 +98,8 @@ class Search:
         if errors:
             raise PolicyError(*errors)
         findings = (*self._sdk_warnings(resolution), *self._findings, *resolution.findings)
-        return replace(resolution, findings=findings)
+        unused = vendor_checks.unused_sources(self.solver.problem, resolution)
+        return replace(resolution, findings=(*findings, *unused))
 
     def _other_rows_note(self) -> Iterator[Finding]:
         row = self.solver.selected.row
@@ -121,11 +124,14 @@ class Search:
             platform = describe_platform(policy, resolution.sdk)
             message = f"the SDK was not found, so the packages for {platform} are used"
             yield warning(Code.UNLISTED, message, hint="pass --sdk with the version of your SDK")
-        elif sdk and nearest and not same_sdk(sdk, nearest):
+        elif sdk and nearest and not policy.sdks.listed_as(sdk):
             message = (
                 f"the rules do not list {describe_platform(policy, sdk)}, "
                 f"so they are applied as for the nearest SDK, {nearest}"
             )
+            built_for = self.solver.selected.label_sdk
+            if built_for and not policy.sdks.is_built_for(built_for, sdk):
+                message += f"; no build for {sdk} was usable, so those for {built_for} are used"
             hint = "docs/rules.md shows how to list the package versions of another SDK"
             yield warning(Code.UNLISTED, message, hint=hint)
 
@@ -190,13 +196,13 @@ def _choose_sdk(problem: Problem) -> tuple[str | None, list[Finding]]:
     for name in sorted(environment.stack, key=lambda name: (name != policy.anchor, name)):
         kept = environment.kept(name)
         sdk = policy.sdk_of(name, kept.version) if kept else None
-        if not sdk:
+        if not sdk or (problem.sdk and not policy.binding(name)):
             continue
-        if problem.sdk and not same_sdk(sdk, problem.sdk):
+        if problem.sdk and not policy.sdks.accepts(sdk, problem.sdk):
             message = f"the installed {kept} is for SDK {sdk}, not {problem.sdk}; it is kept"
             hint = f"to install the vendor's packages for SDK {problem.sdk}, pass --upgrade-stack"
             return sdk, [warning(Code.STACK_PROTECTED, message, package=name, hint=hint)]
-        return sdk, []
+        return problem.sdk or sdk, []
     return problem.sdk, []
 
 

@@ -103,7 +103,7 @@ class Translator:
         stack = self._stack
         for name in self._names:
             decision = self._evaluator.requirement(name, SpecifierSet())
-            if not isinstance(decision, Redirect):
+            if not isinstance(decision, Redirect) or self._policy.is_public_variant(name):
                 continue
             provider = decision.provider
             is_member = provider in self._evaluator.selected.row.members

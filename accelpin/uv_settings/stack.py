@@ -64,7 +64,8 @@ def choose_stack(
     for line in problem.requirements:
         assert line.name
         is_limited = line.name in limited and not line.url
-        if policy.binding(line.name) or policy.providers(line.name) or is_limited:
+        is_provided = policy.providers(line.name) and not policy.is_public_variant(line.name)
+        if policy.binding(line.name) or is_provided or is_limited:
             roots.append(line)
     problem = replace(
         problem,
@@ -124,7 +125,9 @@ def _look_up(
         except PolicyError:
             return None
         except OperationError:
-            if name in problem.preferred or (resolution.row and name in resolution.row.members):
+            # Every row has the paired packages, whose source the project may never need.
+            is_member = resolution.row and name in resolution.row.members
+            if name in problem.preferred or (is_member and name not in policy.paired):
                 raise
             return None  # some indexes answer 403 for a project that they do not have
         package = result.packages.get(name)

@@ -11,9 +11,10 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 from accelpin.models.distribution import Distribution
+from accelpin.models.errors import InvalidMetadataError
 from accelpin.models.files import Library
 from accelpin.models.metadata import parse_metadata
-from accelpin.wheel.archive import open_wheel
+from accelpin.wheel.archive import InvalidArchiveError, open_wheel
 
 
 @contextmanager
@@ -34,3 +35,12 @@ def open_distribution(path: Path) -> Iterator[Distribution]:
             contents=cache(wheel.contents),
             libraries=cache(read_libraries),
         )
+
+
+def libraries_of_wheel(path: Path) -> list[Library]:
+    """Read the shared libraries of a wheel. A missing or damaged wheel has none."""
+    try:
+        with open_wheel(path) as wheel, tempfile.TemporaryDirectory() as scratch:
+            return wheel.libraries(Path(scratch))
+    except (InvalidArchiveError, InvalidMetadataError, OSError, ValueError):
+        return []

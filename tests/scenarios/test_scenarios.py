@@ -34,6 +34,8 @@ def test_scenario(world, scenario):
     for index in (world.public, world.vendor):
         for text in scenario[index.name]:
             index.add(text)
+    for source in ("rocm", "xpu", "flagos"):
+        world.environ["ACCELPIN_SOURCE"] += f" {source}={world.vendor.url}"
     world.have(*scenario["installed"])
     world.write("accelpin.toml", scenario.get("rules", ""))
     world.write("r.txt", "\n".join(scenario["requires"]))

@@ -80,7 +80,8 @@ def objections(distribution, platform="musa", **layers):
         ("kunlunxin", "torch==2.9.0+cu129", None, None),
         ("musa", "xformers==0.0.22", None, "denied-package"),
         ("musa", "xformers==0.0.22+musa5.2.0", None, None),
-        ("cpu", "xformers==0.0.22+cpu", None, "denied-package"),
+        ("cpu", "xformers==0.0.22+cpu", None, None),
+        ("musa", "xformers==0.0.22+cpu", None, "denied-package"),
         ("musa", "triton", None, None),
         ("ascend", "triton", "app", "triton-ascend"),
         ("ascend", "triton", "triton-ascend", "drop"),
@@ -228,7 +229,8 @@ def test_allow_lifts_the_name_the_label_and_the_files():
 def test_the_files_are_not_read_if_the_name_decides():
     distribution = replace(wheel("cupy 13"), contents=pytest.fail, libraries=pytest.fail)
 
-    assert evaluator().verdict(distribution).rejection.code is Code.DENIED_PACKAGE
+    # On a platform whose SDK has known libraries, they could show that it is the vendor's build.
+    assert evaluator("cpu", None).verdict(distribution).rejection.code is Code.DENIED_PACKAGE
 
 
 def check(request, platform="musa", sdk="5.2.0"):

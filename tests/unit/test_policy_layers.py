@@ -61,10 +61,11 @@ def test_moving_one_package_leaves_the_others():
     assert source_of(policy, "torch") == source_of(policy_of(), "torch")
 
 
-def test_only_a_name_that_no_platform_knows_cannot_be_moved():
+def test_only_the_option_pins_a_name_that_no_platform_knows():
     assert policy_of(source={"ascend": MIRROR}).rules == policy_of().rules
+    assert urls(source_of(policy_of(source={"numpy": MIRROR}), "numpy")) == [MIRROR]
     with pytest.raises(UsageError):
-        policy_of(source={"numpy": MIRROR})
+        policy_of(project=f"source.numpy = '{MIRROR}'")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,7 @@ def test_overrides_change_dependencies_and_only_named_limits():
     [
         ("", "musa", None, SdkOrigin.DEFAULT),
         ("", "rocm", "7.2", SdkOrigin.DEFAULT),
-        ("sdk = '6.4.1'", "rocm", "6.4", SdkOrigin.FOUND),
+        ("sdk = '6.4.1'", "rocm", "6.4.1", SdkOrigin.FOUND),
         ("sdk = '5.2.1'", "musa", "5.2.1", SdkOrigin.FOUND),
         ("sdk = '5.2.0'", "cpu", None, SdkOrigin.FOUND),
         ("accel = 'musa'\nsdk = '5.2.0'", "ascend", None, SdkOrigin.DEFAULT),

@@ -132,6 +132,9 @@ class MemoryDisk:
         needed = self._needed.get(installed.name)
         return [Library("pkg/_C.so", needed=needed)] if needed else []
 
+    def tags(self, installed):
+        return []
+
     def overwrote(self, winner, loser):
         return (winner.name, loser.name) in self._overwritten
 

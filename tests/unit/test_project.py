@@ -43,8 +43,8 @@ MAY_IMPORT = {
     "session": "cache config environment inputs install lockfile policy runtime",
     "as_of": "build config resolution wheel",
     "problem": "adapt as_of config resolution session",
-    "repository": "build concurrency config index inputs install network policy problem"
-    " resolution session",
+    "repository": "build concurrency config environment index inputs install network policy"
+    " problem resolution session wheel",
 }
 MAY_IMPORT["operations"] = " ".join(MAY_IMPORT)
 MAY_IMPORT["api"] = "config operations reporting runtime"

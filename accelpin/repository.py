@@ -132,9 +132,11 @@ def open_client(session: Session, file_options: Sequence[Option] = ()) -> Networ
     return client
 
 
-def new_reader(session: Session) -> RequestReader:
-    """Return a reader of requirements files that can follow a URL."""
-    return RequestReader(session.runtime.variables, open_client(session).read)
+def new_reader(session: Session, offline: bool = False) -> RequestReader:
+    """Return a reader of requirements files. Unless it is `offline`, it can follow a URL."""
+    fetch = None if offline else open_client(session).read
+    directory = str(session.options.project_directory or "")
+    return RequestReader(session.runtime.variables, fetch, directory=directory)
 
 
 def _is_git(line: RequirementLine) -> bool:

@@ -99,6 +99,19 @@ class Session:
         environment = Environment(installed, stack, self.layers.settings.upgrade_stack)
         return replace(self, environment=environment)
 
+    def with_inputs(self, runtime: Runtime, options: Options) -> Session:
+        """Return a session for another request, with what is installed at this moment."""
+        session = replace(self, runtime=runtime, options=options)
+        if options.inputs != self.options.inputs:
+            session = replace(session, lock=None, lock_request=Request())
+            if lock_file := open_lock_file(runtime, options.inputs):
+                selection = lock_selection(options.inputs, self.layers.settings.adapt)
+                lock = lock_file.read(self.target, selection)
+                session = replace(session, lock=lock, lock_request=lock_file.request(selection))
+        if not self.sees_installed:
+            return session
+        return _with_relevant(session, scan(self.destination.search_path))
+
     def with_image_stack(self) -> Session:
         """Return a session in which the vendor's packages, and no others, count as installed."""
         if self.is_cross:
@@ -130,7 +143,7 @@ def open_session(runtime: Runtime, options: Options, access: Access) -> Iterator
     With Access.CHANGE the environment stays locked until the block ends.
     """
     layers = load_layers(options.settings, runtime.environ)
-    interpreter = find_interpreter(runtime, layers)
+    interpreter = find_interpreter(runtime, layers, options.project_venv)
     lock_file = open_lock_file(runtime, options.inputs)
     if lock_file and lock_file.metadata and access is Access.IGNORE and not options.machine:
         options = replace(options, machine=dict(lock_file.metadata.target))
@@ -202,7 +215,8 @@ def open_environment(
     runtime: Runtime, options: Options, changing: bool, announce: bool = False
 ) -> Iterator[EnvironmentAccess]:
     """Find and lock the environment, for an operation that needs no platform."""
-    interpreter = find_interpreter(runtime, load_layers(options.settings, runtime.environ))
+    layers = load_layers(options.settings, runtime.environ)
+    interpreter = find_interpreter(runtime, layers, options.project_venv)
     if announce:
         runtime.reporter.starting(None, interpreter, is_cross=False)
     options = with_pip_configuration(runtime, options, interpreter)
@@ -255,9 +269,12 @@ def create_session(
     )
 
 
-def find_interpreter(runtime: Runtime, layers: Layers) -> TargetPython:
+def find_interpreter(
+    runtime: Runtime, layers: Layers, project_venv: str | None = None
+) -> TargetPython:
     """Run the target interpreter, to learn its version, tags and paths."""
-    return find_target(layers.settings.python, runtime.environ, runtime.probe)
+    stated = (project_venv, "the project's own") if project_venv else layers.settings.python
+    return find_target(stated, runtime.environ, runtime.probe)
 
 
 def with_pip_configuration(runtime: Runtime, options: Options, target: TargetPython) -> Options:

@@ -89,6 +89,29 @@ _YES = OptionSpec("-y --yes", "", "do not ask for confirmation")
 _INSTALL_LOCATION = ("user", "break-system-packages", "target", "prefix", "root")
 
 COMMANDS = {
+    "setup": Command(
+        summary="take a fresh clone to a project that imports: install, verify and repair",
+        arguments="[DIR]",
+        examples=(
+            "",
+            "--shims --import scripts.inference path/to/project",
+            "--accel musa --sdk 5.2.0 -r requirements/gpu.txt",
+        ),
+        options=(
+            _IMPORT,
+            _IMPORT_TIMEOUT,
+            OptionSpec("--shims", "", "add the names and functions that no version can provide"),
+            replace(_ADAPT, help="always on for this command"),
+            AS_OF,
+            _EXTRA,
+            *_LOCK_PARTS,
+            UPGRADE_STACK,
+            NO_UNDO,
+            *FETCHING,
+        ),
+        pip_groups=tuple(PIP),
+        on_failure="Nothing was installed.",
+    ),
     "install": Command(
         summary="install packages: torch and its family from the vendor, the rest as pip would",
         arguments=_REQUIREMENTS,

@@ -183,7 +183,7 @@ KINDS = {
     ),
     "failures": RuleKind(
         model.FailureRule,
-        {"text": read.patterns, "cause": read.text, "fix": read.text},
+        {"text": read.patterns, "cause": read.text, "fix": read.text, "requires": read.requirement},
         required=("text", "cause", "fix"),
     ),
     "shims": RuleKind(

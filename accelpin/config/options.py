@@ -109,7 +109,8 @@ class Options:
     accepted: frozenset[str] = frozenset()  # the keys of pip's settings that apply
     # These have no option of their own. An operation sets them.
     default_as_of: str | None = None  # used if no layer of settings has `as-of`
-    project_directory: Path | None = None  # whose date `--as-of auto` is
+    project_directory: Path | None = None  # for relative requirements, and for `--as-of auto`
+    project_venv: str | None = None  # the target, in place of the Python on PATH
     repairs: tuple[Repair, ...] = ()
 
     def has(self, finder_option: str) -> bool:

@@ -20,6 +20,7 @@ from accelpin.models.target import Environment, InstalledPackage, Provenance, Ta
 from accelpin.policy.indexes import INDEX_OPTIONS, filter_index_options
 from accelpin.policy.provenance import has_replaced_vendor_build
 from accelpin.policy.rules import Policy
+from accelpin.policy.system import missing_system_packages, system_fix
 from accelpin.policy.versions import admits
 
 # Python 3.9 has no such list. The fallback has the modules that vendors are known to require.
@@ -130,15 +131,14 @@ def system_requirements(
     """Report the missing packages that the vendor's torch needs without declaring them."""
     if not policy.anchor or not environment.usable(policy.anchor):
         return
-    for rule in policy.rules.system:
-        missing = [name for name in rule.names.items if name not in environment.installed]
-        if missing and not (rule.library and has_library(rule.library)):
+    for rule, missing in missing_system_packages(policy, environment.installed):
+        if not (rule.library and has_library(rule.library)):
             yield Diagnostic(
                 check=rule.id,
                 status=WARNING,
                 message=f"not installed: {join_first(missing)}",
                 cause=rule.reason,
-                fix=rule.fix or f"accelpin install {' '.join(missing)}",
+                fix=system_fix(rule, missing),
             )
 
 

@@ -65,9 +65,17 @@ class RequestReader:
     """Collects requirements from files and arguments, in order."""
 
     def __init__(
-        self, variables: Mapping[str, str], fetch: Fetch | None, locale_encoding: str | None = None
+        self,
+        variables: Mapping[str, str],
+        fetch: Fetch | None,
+        locale_encoding: str | None = None,
+        directory: str = "",
     ) -> None:
-        """Without `fetch`, a remote file is skipped with a warning."""
+        """Without `fetch`, a remote file is skipped with a warning.
+
+        The paths in a file's requirements start at `directory`, if not at the working directory.
+        """
+        self._directory = directory
         self.texts: dict[str, list[str]] = {}  # the lines of each file that was read
         self.settings = NO_PROJECT  # of the projects that were read
         self.variables = variables
@@ -228,7 +236,7 @@ class RequestReader:
             return
         self.texts[shown] = physical
         self._open_files[identity] = origin
-        file = _File(name, has_constraints=constraints, directory=directory)
+        file = _File(name, has_constraints=constraints, directory=directory or self._directory)
         for line in logical_lines(physical, self.variables):
             self._add_logical_line(line, Origin(shown, line.number), file)
         del self._open_files[identity]

@@ -8,6 +8,8 @@ disk space:
     in     the new files move to their install locations
     done   `work` is renamed to `undo`
 
+The swaps of a series are undone together: each keeps the one before it in its `earlier` directory.
+
 A rollback goes through the same phases in reverse. Every step can safely be repeated.
 The order of the file operations in this module is what makes it safe against a crash.
 """
@@ -19,7 +21,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +35,8 @@ from accelpin.models.target import HOME
 
 JOURNAL_FORMAT = 1
 _PHASES = ("out", "in", "done")
+_SERIES = "series"  # a file with the id of the swap's series
+_EARLIER = "earlier"
 _MOST_DETAILS = 8
 
 # Makes an entry from its `top`, `files` and `folders`.
@@ -68,12 +72,16 @@ class Journal:
         elif phase:
             rollback = self._plan_rollback(self._work, phase)
             self._roll_back(rollback, phase)
+            if (self._work / _EARLIER).exists():
+                os.rename(self._work / _EARLIER, self._undo)
         self._discard(self._work)
         return rollback
 
-    def begin(self) -> Path:
+    def begin(self, series: str | None = None) -> Path:
         """Create a directory for the new files, on the environment's own file system."""
         (self._work / "new").mkdir(parents=True)
+        if series:
+            (self._work / _SERIES).write_text(series, encoding="ascii")
         return self._work / "new"
 
     def swap(
@@ -129,14 +137,19 @@ class Journal:
         verify()
         self._enter_phase("done")
 
-    def plan_undo(self) -> Rollback | None:
-        """Return what undoing the last swap would do, or None if no swap is kept for undo."""
-        return self._plan_rollback(self._undo, "done") if self._undo.exists() else None
+    def plan_undo(self) -> Iterator[Rollback]:
+        """Yield what undoing the last swap would do, and then each earlier one of its series."""
+        for directory in self._last_series():
+            yield self._plan_rollback(directory, "done")
 
     def undo_sizes(self) -> dict[str, int]:
         """Return the size of each old file that is kept for undo."""
-        old = self._undo / "old"
-        return {path: os.lstat(old / path).st_size for path in moves.files_below(old)}
+        sizes: dict[str, int] = {}
+        for directory in self._last_series():
+            old = directory / "old"
+            for path in moves.files_below(old):
+                sizes[path] = sizes.get(path, 0) + os.lstat(old / path).st_size
+        return sizes
 
     def undo(self) -> None:
         """Undo the last swap. After the first two steps, it looks like an interrupted swap."""
@@ -147,6 +160,20 @@ class Journal:
     def forget(self) -> None:
         """Delete the files that are kept for undo."""
         self._discard(self._undo)
+
+    def forget_earlier(self) -> None:
+        """Delete the files that are kept for the swaps before the last series."""
+        for first in self._last_series()[-1:]:
+            self._discard(first / _EARLIER)
+
+    def _last_series(self) -> list[Path]:
+        """Return the directories of the last swap and of the rest of its series, newest first."""
+        directories = []
+        directory = self._undo
+        while directory.exists() and _series_of(directory) == _series_of(self._undo):
+            directories.append(directory)
+            directory = directory / _EARLIER
+        return directories
 
     def _phase(self) -> str | None:
         for phase in _PHASES:
@@ -224,6 +251,8 @@ class Journal:
 
     def _finish(self, entry: JournalEntry) -> None:
         shutil.rmtree(self._work / "new", ignore_errors=True)
+        if _series_of(self._work) and self._undo.exists():
+            os.rename(self._undo, self._work / _EARLIER)
         self._discard(self._undo)
         if entry.keep:
             os.rename(self._work, self._undo)
@@ -235,6 +264,11 @@ class Journal:
         if directory.exists():
             os.rename(directory, self._trash)
             shutil.rmtree(self._trash)
+
+
+def _series_of(directory: Path) -> bytes | None:
+    path = directory / _SERIES
+    return path.read_bytes() if path.exists() else None
 
 
 def _journal_path(directory: Path, phase: str) -> Path:

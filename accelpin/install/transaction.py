@@ -30,6 +30,7 @@ from accelpin.install.overlaps import StagedFile, find_overlaps, overlap_warning
 from accelpin.install.ownership import Ownership
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import update_dist_info, write_records
+from accelpin.install.series import Series
 from accelpin.interrupts import deferred_interrupts
 from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, Finding, error
@@ -55,6 +56,7 @@ class TransactionInput:
     bytecode: bool
     keep_for_undo: bool
     secrets: Secrets
+    series: Series | None = None
 
 
 class Transaction:
@@ -82,8 +84,9 @@ class Transaction:
         """Apply the changes. After an exception, the environment is unchanged unless `is_done`."""
         unpack.check_space(self._changes.staged, self._destination)
         outgoing = self._changes.ownership.outgoing()
+        series = self._changes.series
         try:
-            tree, packages = self._stage(self._journal.begin())
+            tree, packages = self._stage(self._journal.begin(series.id if series else None))
             with deferred_interrupts() as raise_if_interrupted:
                 try:
                     self._journal.swap(
@@ -148,6 +151,10 @@ class Transaction:
         write_adaptations(
             self._changes.plan, main_site, staged_sites[main_site], self._changes.secrets
         )
+        for name, contents in self._changes.series.files.items() if self._changes.series else ():
+            staged = staged_sites[main_site] / name
+            staged.parent.mkdir(parents=True, exist_ok=True)
+            staged.write_bytes(self._changes.secrets.mask(contents).encode())
         self._stage_pth_files(tree)
         return tree, packages
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
@@ -25,23 +25,34 @@ from accelpin.models.target import InstalledPackage
 from accelpin.policy.versions import admits
 
 
-def changes_since(rollback: Rollback, destination: Destination) -> Iterator[str]:
-    """Describe each change that another tool has made to the packages of an install."""
-    entry = rollback.entry
+def changes_since(rollbacks: Sequence[Rollback], destination: Destination) -> Iterator[str]:
+    """Describe each change that another tool has made to the packages of a series of installs."""
     installed = [package for site in destination.sites for package in scan_directory(site)]
+    later: set[str] = set()
+    for rollback in rollbacks:
+        yield from _changes_since(rollback, installed, later)
+        later.update(rollback.entry.added, rollback.entry.removed)
+
+
+def _changes_since(
+    rollback: Rollback, installed: Sequence[InstalledPackage], later: Collection[str]
+) -> Iterator[str]:
+    """The `later` packages were changed by a later install of the series, and checked with it."""
+    entry = rollback.entry
+    unchanged = [package for package in installed if package.name not in later]
     reinstalled = {package.name for package in rollback.successors}
     for name, (version, record_hash) in entry.added.items():
         copies = [package for package in installed if package.name == name]
         is_installed = any(record_digest(package.info) == record_hash for package in copies)
-        if not is_installed or name in reinstalled:
+        if name not in later and (not is_installed or name in reinstalled):
             yield f"{name} {version} was removed or reinstalled"
-    for package in installed:
+    for package in unchanged:
         if package.name in entry.added:
             if path := _first_edited_file(package, installed):
                 yield f"{path} was changed"
         elif package.name in entry.removed:
             yield f"{package} was installed"
-    yield from _files_with_new_owners(rollback, installed)
+    yield from _files_with_new_owners(rollback, unchanged)
 
 
 def _first_edited_file(

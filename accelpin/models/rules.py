@@ -332,6 +332,7 @@ class FailureRule(Rule):
     text: Patterns = Patterns()
     cause: str = ""
     fix: str = ""
+    requires: Requirement | None = None  # the fix as a requirement, which `setup` tries
 
 
 @frozen

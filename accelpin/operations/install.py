@@ -20,6 +20,7 @@ from accelpin.install.ownership import Ownership
 from accelpin.install.planner import extraneous_packages, make_plan, with_reinstalls
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import direct_url
+from accelpin.install.series import Series
 from accelpin.models.errors import AccelpinError, usage_error
 from accelpin.models.files import PUBLIC, FileKind, IndexFile
 from accelpin.models.findings import Code, Finding
@@ -30,6 +31,7 @@ from accelpin.models.target import Environment, InstalledPackage, Provenance, Re
 from accelpin.models.values import entity
 from accelpin.operations.resolve import Resolved, resolve_inputs
 from accelpin.operations.stack import resolve_installed_stack
+from accelpin.policy.system import system_notes
 from accelpin.reporting.bundle import describe_local_files
 from accelpin.reporting.text import count
 from accelpin.repository import IndexRepository
@@ -76,7 +78,7 @@ def install(
     if options.install.dry_run:
         access = Access.IGNORE if ignore_environment else Access.READ
     with open_session(runtime, options, access) as session:
-        _check_report_path(session.options.install.report)
+        check_report_path(session.options.install.report)
         resolved = resolve(session)
         remove: list[InstalledPackage] = []
         if exact:
@@ -84,8 +86,16 @@ def install(
                 session.policy, resolved.resolution, session.environment, session.destination
             )
             session.reporter.report(*findings)
-        plan = plan_install(session, resolved, remove)
+        plan = _with_system_notes(session, plan_install(session, resolved, remove))
         return apply_plan(session, resolved.repository, plan)
+
+
+def _with_system_notes(session: Session, plan: Plan) -> Plan:
+    """When the vendor's torch comes in, name what it needs without declaring it."""
+    if all(package.name != session.policy.anchor for package, _ in plan.incoming):
+        return plan
+    present = {*session.environment.installed, *plan.resolution.packages} - {*plan.removals}
+    return replace(plan, findings=(*plan.findings, *system_notes(session.policy, present)))
 
 
 def plan_install(
@@ -105,7 +115,9 @@ def plan_install(
     return plan
 
 
-def apply_plan(session: Session, repository: IndexRepository, plan: Plan) -> InstallResult:
+def apply_plan(
+    session: Session, repository: IndexRepository, plan: Plan, series: Series | None = None
+) -> InstallResult:
     """Prepare a plan's wheels and, unless this is a dry run, change the environment."""
     options = session.options.install
     will_change = not options.dry_run and any(step.is_change for step in plan.steps)
@@ -126,7 +138,7 @@ def apply_plan(session: Session, repository: IndexRepository, plan: Plan) -> Ins
         _write_report(session, plan, findings, origins, wheels)
     undo_size = 0
     if will_change:
-        findings += _run_transaction(session, plan, wheels, origins)
+        findings += _run_transaction(session, plan, wheels, origins, series)
         undo_size = sum(Journal(session.destination.site).undo_sizes().values())
     return InstallResult(
         plan=plan,
@@ -157,7 +169,11 @@ def _prepare_wheels(
 
 
 def _run_transaction(
-    session: Session, plan: Plan, wheels: Sequence[PreparedWheel], origins: DirectUrls
+    session: Session,
+    plan: Plan,
+    wheels: Sequence[PreparedWheel],
+    origins: DirectUrls,
+    series: Series | None,
 ) -> list[Finding]:
     # Slow to import, and a run with nothing to do needs neither.
     from accelpin.environment.pip_runner import ProcessGroup
@@ -173,7 +189,8 @@ def _run_transaction(
         order=partial(_installation_order, session, plan, wheels),
         platform=_platform_to_remember(session, plan),
         bytecode=session.options.install.compile is not False,
-        keep_for_undo=not session.layers.settings.no_undo,
+        keep_for_undo=series is not None or not session.layers.settings.no_undo,
+        series=series,
         secrets=session.runtime.secrets,
     )
     processes = ProcessGroup(session.environment_lock.descriptor)
@@ -275,7 +292,8 @@ def _describe_sources(session: Session, repository: IndexRepository, plan: Plan)
     return descriptions
 
 
-def _check_report_path(path: str | None) -> None:
+def check_report_path(path: str | None) -> None:
+    """Refuse a --report that cannot be written, before any work is done."""
     if path is None or path == "-":
         return
     if os.path.isdir(path or ".") or not os.access(os.path.dirname(path) or ".", os.W_OK):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 
 from accelpin.config.options import Options
@@ -15,8 +16,10 @@ from accelpin.models.errors import PolicyError
 from accelpin.models.findings import Code, Finding, error, format_size
 from accelpin.models.reporter import Milestone
 from accelpin.models.values import entity
+from accelpin.operations.project_environment import in_existing_venv
 from accelpin.runtime import Runtime
 from accelpin.session import open_environment
+from accelpin.setup.virtualenv import is_used_by_setup
 
 _MOST_DETAILS = 8
 
@@ -32,6 +35,8 @@ class UndoResult:
 def undo(runtime: Runtime, options: Options, forget: bool = False) -> UndoResult | None:
     """Return None if the last install was interrupted: rolling that back is the undo."""
     dry_run = options.install.dry_run
+    if is_used_by_setup(os.curdir):
+        options = in_existing_venv(runtime, options, os.curdir)
     with open_environment(runtime, options, changing=not dry_run, announce=True) as access:
         if access.was_restored:
             return None
@@ -41,29 +46,63 @@ def undo(runtime: Runtime, options: Options, forget: bool = False) -> UndoResult
             if not dry_run:
                 journal.forget()
             return UndoResult(kept_size)
-        rollback = _possible_rollback(journal, access.destination, kept_size)
-        findings = tuple(broken_by_undo(rollback, access.destination))
-        if not dry_run:
+        rollbacks = list(journal.plan_undo())
+        _check_possible(rollbacks, access.destination, kept_size)
+        if dry_run:
+            findings = [f for r in rollbacks for f in broken_by_undo(r, access.destination)]
+        else:
+            findings = _undo_all(runtime, journal, access.destination, len(rollbacks))
+    removed, restored = _net_changes(rollbacks)
+    # A package that is itself undone does not need its requirements.
+    findings = [
+        finding for finding in findings if len(rollbacks) == 1 or finding.package not in removed
+    ]
+    return UndoResult(kept_size, removed, restored, tuple(dict.fromkeys(findings)))
+
+
+def _undo_all(
+    runtime: Runtime, journal: Journal, destination: Destination, count: int
+) -> list[Finding]:
+    findings: list[Finding] = []
+    with deferred_interrupts():
+        for _ in range(count):
+            rollback = next(journal.plan_undo())
+            _check_obstacles(rollback)
+            findings += broken_by_undo(rollback, destination)
             runtime.reporter.reached(Milestone.UNDO_STARTED)
-            with deferred_interrupts():
-                journal.undo()
-                runtime.reporter.reached(Milestone.UNDONE)
-    removed = {name: version for name, (version, _) in rollback.entry.added.items()}
-    return UndoResult(kept_size, removed, rollback.entry.removed, findings)
+            journal.undo()
+        runtime.reporter.reached(Milestone.UNDONE)
+    return findings
 
 
-def _possible_rollback(journal: Journal, destination: Destination, kept_size: int) -> Rollback:
-    rollback = journal.plan_undo()
-    if rollback is None:
+def _net_changes(rollbacks: Sequence[Rollback]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the versions that go, and those that come back."""
+    removed: dict[str, str] = {}
+    restored: dict[str, str] = {}
+    for rollback in rollbacks:
+        for name, (version, _) in rollback.entry.added.items():
+            if restored.pop(name, None) is None:
+                removed[name] = version
+        restored.update(rollback.entry.removed)
+    return removed, restored
+
+
+def _check_possible(
+    rollbacks: Sequence[Rollback], destination: Destination, kept_size: int
+) -> None:
+    if not rollbacks:
         hint = "only the last install can be undone, once, and not after --no-undo or --forget"
         raise PolicyError(error(Code.CANNOT_UNDO, "there is nothing to undo", hint=hint))
-    if changes := list(changes_since(rollback, destination)):
+    if changes := list(changes_since(rollbacks, destination)):
         message = "another tool has changed the packages of the last install"
         size = format_size(kept_size)
         hint = f"install the versions that you want; `accelpin undo --forget` frees {size}"
         raise PolicyError(error(Code.CANNOT_UNDO, message, *changes[:_MOST_DETAILS], hint=hint))
+    _check_obstacles(rollbacks[0])
+
+
+def _check_obstacles(rollback: Rollback) -> None:
     if obstacles := rollback.obstacles():
         message = "the old files cannot be restored"
         hint = "move those files away (or make the directory writable), and retry"
         raise PolicyError(error(Code.CANNOT_UNDO, message, *obstacles[:_MOST_DETAILS], hint=hint))
-    return rollback

@@ -18,6 +18,7 @@ from accelpin.models.findings import Code, Finding, Origin, Severity, error
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.text import decode
 from accelpin.models.values import entity, frozen
+from accelpin.operations.project_environment import in_existing_venv
 from accelpin.policy.suppressions import Suppressions, apply_severities
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, open_session
@@ -57,6 +58,7 @@ class VerifyResult:
     file_count: int
     texts: Mapping[str, Sequence[str]]  # the lines of each file that has a finding
     suppressed: int
+    uses_cuda: bool
 
     @property
     def has_errors(self) -> bool:
@@ -65,6 +67,7 @@ class VerifyResult:
 
 def verify(runtime: Runtime, options: Options, verify_options: VerifyOptions) -> VerifyResult:
     """Verify a project against the target that the options select."""
+    options = in_existing_venv(runtime, options, verify_options.directory)
     with open_session(runtime, options, Access.READ) as session:
         return verify_project(session, verify_options)
 
@@ -75,22 +78,23 @@ def verify_project(session: Session, options: VerifyOptions) -> VerifyResult:
     The environment is read again on each call, so a session can install between two calls.
     """
     project = find_project(options.directory, session.runtime.environ, session.scratch)
-    _check_arguments(project, options.imports)
+    check_imports(project.root, options.imports)
+    if not project.files and not options.imports:
+        message = f"{project.directory} has no Python files that git does not ignore"
+        raise UsageError(error(Code.USAGE, message, hint="give the project's root directory"))
     with ExitStack() as cleanup:
         return _Verification(session, options, project, cleanup).run()
 
 
-def _check_arguments(project: Project, imports: Sequence[str]) -> None:
+def check_imports(directory: str, imports: Sequence[str]) -> None:
+    """Refuse an --import that is not a dotted name."""
     for module in imports:
-        is_file = module.endswith(".py") and os.path.isfile(os.path.join(project.root, module))
+        is_file = module.endswith(".py") and os.path.isfile(os.path.join(directory, module))
         if is_file or not _MODULE_NAME.fullmatch(module):
             meant = os.path.normpath(module).removesuffix(".py").replace(os.sep, ".")
             example = meant if _MODULE_NAME.fullmatch(meant) else "package.module"
             hint = f"give one dotted name for each option, as in: --import {example}"
             raise usage_error(f"--import {module!r} is not the name of a module", hint)
-    if not project.files and not imports:
-        message = f"{project.directory} has no Python files that git does not ignore"
-        raise UsageError(error(Code.USAGE, message, hint="give the project's root directory"))
 
 
 class _Verification:
@@ -175,6 +179,7 @@ class _Verification:
             file_count=len(self._sources.parsed),
             texts=texts,
             suppressed=suppressions.used,
+            uses_cuda=any(source.cuda for source in self._sources.parsed.values()),
         )
 
     def _build_graph(self) -> None:
@@ -283,8 +288,11 @@ class _Verification:
         self, arguments: Sequence[str], timeout: float, directory: Path | None
     ) -> Worker:
         environ = {**self._session.runtime.environ, "PYTHONDONTWRITEBYTECODE": "1"}
-        if environ.get("PYTHONPATH"):  # its entries are relative to this process's directory
-            entries = environ["PYTHONPATH"].split(os.pathsep)
+        entries = environ["PYTHONPATH"].split(os.pathsep) if environ.get("PYTHONPATH") else []
+        install = self._session.options.install
+        if install.target or install.prefix or install.root:  # Python does not look there
+            entries = [*map(str, self._session.destination.sites), *entries]
+        if entries:  # they are relative to this process's directory
             environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
         worker = Worker(
             command=[self._session.target.python, "-B", *arguments],

@@ -38,6 +38,7 @@ MAY_IMPORT = {
     "uv_settings": "inputs policy resolution",
     "doctor": "environment policy shims wheel",
     "verify": "doctor environment inputs policy",
+    "setup": "environment inputs resolution verify",
     "guard": "config filesystem inputs install policy",
     "runtime": "environment",
     "session": "cache config environment inputs install lockfile policy runtime",

@@ -1,0 +1,1 @@
+"""The decisions of `accelpin setup`: which files, which environment, and which repairs."""

@@ -380,6 +380,7 @@ class IndexRepository:
                 session.for_this_machine(), self._request, adapting=self._adapting
             )
         return SourcePreparer(
+            built_headers=session.built_headers,
             problem=self.problem,
             trees=self._trees,
             builder=builder if self._may_build else None,

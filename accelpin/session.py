@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import field, replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -37,6 +37,7 @@ from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import Request
 from accelpin.models.rules import Platform
 from accelpin.models.target import EMPTY_ENVIRONMENT, Environment, InstalledPackage, TargetPython
+from accelpin.models.urls import SafeUrl
 from accelpin.models.values import entity
 from accelpin.policy.provenance import classify
 from accelpin.policy.rules import Policy
@@ -73,6 +74,8 @@ class Session:
     environment_lock: EnvironmentLock | None = None
     lock: Lock | None = None  # set if the request is a lock file
     lock_request: Request = Request()  # the index options in that file, or its project's settings
+    # The metadata that builds have given, so that a later request does not build again.
+    built_headers: dict[SafeUrl, str] = field(default_factory=dict)
 
     @property
     def reporter(self) -> Reporter:

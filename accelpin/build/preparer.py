@@ -52,6 +52,7 @@ class SourcePreparer:
         editable_directory: Path,
         is_cross: bool,
         reporter: Reporter,
+        built_headers: dict[SafeUrl, str],
     ) -> None:
         self._problem = problem
         self._policy = problem.policy
@@ -62,6 +63,7 @@ class SourcePreparer:
         self._editable_directory = editable_directory
         self._is_cross = is_cross
         self._reporter = reporter
+        self._built_headers = built_headers
         self._retries = bool(problem.adaptation or problem.as_of)
         self._metadata: dict[SafeUrl, CoreMetadata] = {}
         self._building: list[str] = []
@@ -161,13 +163,13 @@ class SourcePreparer:
         if subject.tree.project.is_static:
             headers = subject.tree.project.headers
         elif self._builder:
-            headers = self._dynamic_headers(self._builder, subject)
+            headers = self._dynamic_headers(self._builder, subject, url)
         else:
             headers = self._static_headers(subject, url)
         self._metadata[url] = parse_metadata(headers)
         return self._metadata[url]
 
-    def _dynamic_headers(self, builder: Builder, subject: BuildSubject) -> str:
+    def _dynamic_headers(self, builder: Builder, subject: BuildSubject, url: SafeUrl) -> str:
         if self._is_cross:
             message = (
                 f"the dependencies of {subject.title} were read by building it on this machine"
@@ -176,7 +178,9 @@ class SourcePreparer:
             self._reporter.report(
                 warning(Code.UNCHECKED, message, origin=subject.origin, hint=hint)
             )
-        return self._run(builder.headers, subject)
+        if url not in self._built_headers:
+            self._built_headers[url] = self._run(builder.headers, subject)
+        return self._built_headers[url]
 
     def _static_headers(self, subject: BuildSubject, url: SafeUrl) -> str:
         message = f"{subject.title} has dynamic dependencies; only the static ones were checked"

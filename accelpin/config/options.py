@@ -14,7 +14,7 @@ from accelpin.config.option_table import INDEXES, MACHINE, PIP, PIP_BY_NAME, VER
 from accelpin.config.settings import command_line_settings
 from accelpin.inputs.options import parse_setting
 from accelpin.models.errors import UsageError
-from accelpin.models.findings import Code, Origin, error
+from accelpin.models.findings import COMMAND_LINE, Code, Origin, error
 from accelpin.models.plan import Repair
 from accelpin.models.requirements import BuildSettings, Option
 from accelpin.models.values import frozen
@@ -44,6 +44,7 @@ class InputOptions:
     scripts: tuple[str, ...] = ()
     no_default_groups: bool = False  # these two are for locks
     no_install_project: bool = False
+    origin: Origin = COMMAND_LINE  # of `requirements` and `editables`
 
     @property
     def count(self) -> int:

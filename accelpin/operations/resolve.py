@@ -67,9 +67,9 @@ def read_request(session: Session) -> Request:
     for file in inputs.constraints:
         reader.add_file(file.value, constraints=True, origin=file.origin)
     for text in inputs.requirements:
-        reader.add_argument(text)
+        reader.add_argument(text, origin=inputs.origin)
     for text in inputs.editables:
-        reader.add_argument(text, editable=True)
+        reader.add_argument(text, editable=True, origin=inputs.origin)
     for file in inputs.files:
         _check_python(session, file.value, add_file(reader, file.value, file.origin, inputs.extras))
     for text in inputs.groups:

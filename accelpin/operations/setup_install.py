@@ -16,7 +16,7 @@ from accelpin.inputs.discovery import DependencyFile
 from accelpin.inputs.file_kinds import DependencyFileKind as Kind
 from accelpin.inputs.formats import detect_format
 from accelpin.models.errors import AccelpinError, OperationError, PolicyError
-from accelpin.models.findings import COMMAND_LINE, Code, Finding, join_first, warning
+from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, join_first, warning
 from accelpin.models.plan import Plan, Repair
 from accelpin.models.requirements import Option
 from accelpin.operations.resolve import read_request
@@ -34,6 +34,8 @@ _MOST_DETAILS = 6
 def with_project_inputs(options: Options, files: ProjectFiles) -> list[Options]:
     """Return the ways to install a project, best first. The later ones leave the project out."""
     inputs = options.inputs
+    if not inputs.editables:
+        inputs = replace(inputs, origin=Origin(files.build_file))
     chosen = files.chosen
     lists = [file for file in files.others if file.kind is Kind.REQUIREMENTS]
     if chosen and not inputs.count:
@@ -192,7 +194,10 @@ class ProjectInstaller:
         )
 
     def _beside(self, requirements: Sequence[str] = (), editables: Sequence[str] = ()) -> Options:
-        inputs = InputOptions(requirements=tuple(requirements), editables=tuple(editables))
+        origin = Origin(self._files.build_file if editables else "setup")
+        inputs = InputOptions(
+            requirements=tuple(requirements), editables=tuple(editables), origin=origin
+        )
         ignored = ("only-deps", "require-hashes")
         finder = [option for option in self._options.finder if option.name not in ignored]
         as_of = self.main_step.problem.as_of

@@ -16,6 +16,7 @@ from accelpin.install.series import Series
 from accelpin.interrupts import deferred_interrupts
 from accelpin.models.errors import AccelpinError
 from accelpin.models.files import FileKind, IndexFile
+from accelpin.models.findings import Code, Finding
 from accelpin.models.plan import Action, Plan, PlanStep
 from accelpin.models.reporter import FindingCollector, Milestone, Progress, Reporter
 from accelpin.models.target import InstalledPackage
@@ -133,19 +134,31 @@ class Steps:
             steps[change.name] = replace(
                 change, old=old, action=action if change.package else change.action
             )
-        # An earlier step's table of changes is out of date, but its notes on files still hold.
-        findings = [f for step in self.kept for f in step.result.findings if not f.change]
-        findings += [finding for finding in main.result.findings if finding.change]
         return replace(
             first,
             plan=replace(main.result.plan, steps=tuple(steps[name] for name in sorted(steps))),
             sources={k: v for step in self.kept for k, v in step.result.sources.items()},
-            findings=tuple(dict.fromkeys(findings)),
+            findings=tuple(dict.fromkeys(self._findings(main))),
             not_inspected=main.result.not_inspected,
             undo_size=sum(self._journal.undo_sizes().values())
             if changes and not first.is_dry_run
             else 0,
         )
+
+    def _findings(self, main: Step) -> Iterator[Finding]:
+        """An earlier step's table of changes is out of date, but its notes on files still hold."""
+        for step in self.kept:
+            is_other_request = step.options.inputs != main.options.inputs
+            for finding in step.result.findings:
+                if not finding.change and not (is_other_request and finding.code is Code.AS_OF):
+                    yield finding
+        changes = [finding.change for finding in main.result.findings if finding.change]
+        # A project's metadata often repeats the lines of its requirements file.
+        of_lines = {change.package for change in changes if change.is_line}
+        own_origin = main.options.inputs.origin
+        for change in changes:
+            if change.origin != own_origin or change.is_line or change.package not in of_lines:
+                yield change.finding
 
     def _finish(self) -> None:
         """Keep for `undo` what these steps have replaced, and nothing from before them."""

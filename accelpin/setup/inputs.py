@@ -38,6 +38,13 @@ class ProjectFiles:
     is_package: bool
     needs_build: bool  # whether only a build of the project tells its dependencies
 
+    @property
+    def build_file(self) -> str:
+        """The file that describes the project as a package."""
+        is_setup_py = self.needs_build and os.path.isfile(os.path.join(self.directory, "setup.py"))
+        name = "setup.py" if is_setup_py else "pyproject.toml"
+        return os.path.normpath(os.path.join(self.directory, name))
+
 
 def find_project_files(
     directory: str, environ: Mapping[str, str], is_for_platform: Callable[[str], bool | None]

@@ -54,7 +54,9 @@ def _show_verification(console: Console, result: VerifyResult) -> None:
         (shown if is_shown else others).append(finding)
     console.message(text_lines(grouped(shown), result.texts), IMPORTANT)
     console.info(summary(result))
-    failing = [f for f in others if f.severity is Severity.WARNING and f.code is not Code.UNCHECKED]
+    explained = {finding.message for finding in shown}
+    warnings = [finding for finding in others if finding.severity is Severity.WARNING]
+    failing = [f for f in warnings if f.code is not Code.UNCHECKED and f.message not in explained]
     if files := list(dict.fromkeys(f.origin.file for f in failing if f.origin)):
         console.info(f"  may fail, but no entry point needs them: {join_first(files, 3)}")
     if cuda := [finding for finding in others if finding.code is Code.CUDA_CODE]:

@@ -10,5 +10,5 @@ RUN python3 -m venv /opt/accelpin && /opt/accelpin/bin/pip install /opt/accelpin
 # A build sees no device, so the platform is stated. A stack in the base image stays as it is.
 ARG ACCELPIN_ACCEL=musa
 ARG ACCELPIN_SDK=5.2.0
-COPY examples/demo/cuda-requirements.txt requirements.txt
+COPY examples/demo/cuda-project/requirements.txt requirements.txt
 RUN /opt/accelpin/bin/accelpin install --adapt --no-cache-dir --no-undo -r requirements.txt

@@ -16,6 +16,8 @@ from accelpin.models.rules import Row
 from accelpin.models.target import InstalledPackage
 from accelpin.models.values import frozen
 
+REPAIR = Origin("a repair")
+
 
 @frozen
 class ResolvedPackage:

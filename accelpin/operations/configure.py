@@ -31,6 +31,7 @@ from accelpin.models.values import entity, frozen
 from accelpin.policy.evaluator import Evaluator
 from accelpin.policy.indexes import build_served
 from accelpin.policy.rejections import Rejection
+from accelpin.policy.versions import DENIED
 from accelpin.repository import open_repository
 from accelpin.resolution.candidates import supports_python
 from accelpin.resolution.problem import Problem
@@ -40,7 +41,7 @@ from accelpin.uv_settings.discovery import command_comment, configured_platform
 from accelpin.uv_settings.existing import ExistingSettings
 from accelpin.uv_settings.indexes import IndexWriter, Routes
 from accelpin.uv_settings.project import INDEX_PREFIX, UvProject
-from accelpin.uv_settings.settings import DENIED, Translator, UvSettings, names_in_rules
+from accelpin.uv_settings.settings import Translator, UvSettings, names_in_rules
 from accelpin.uv_settings.stack import Stack, applicable, choose_stack
 from accelpin.uv_settings.writer import SettingsWriter, split_by_author
 

@@ -21,6 +21,7 @@ from accelpin.operations.project_environment import creating_venv, in_existing_v
 from accelpin.operations.setup_install import ProjectInstaller, with_project_inputs
 from accelpin.operations.setup_repair import Repairer
 from accelpin.operations.setup_steps import Steps
+from accelpin.operations.setup_summary import combined
 from accelpin.operations.verify import VerifyOptions, VerifyResult, check_imports
 from accelpin.runtime import Runtime
 from accelpin.session import Access, Session, open_session, with_pip_configuration
@@ -126,8 +127,9 @@ def _run(
                 verify_options=setup_options.verify,
             )
             repairer.run(setup_options.shims)
-    install = steps.combined(installer.main_step)
-    install = replace(install, findings=(*install.findings, *installer.findings))
+    install = combined(steps.kept, installer.main_step)
+    findings = (*install.findings, *installer.findings)
+    install = replace(install, findings=findings, undo_size=steps.undo_size)
     if repairer is None:
         return SetupResult(install)
     useful_shims = () if setup_options.shims else repairer.useful_shims

@@ -116,21 +116,24 @@ class Repairer:
         return islice(candidates, _TRIALS_FOR_A_WARNING) if has_shim else candidates
 
     def _try(self, failure: ImportFailure, repair: Repair) -> bool:
+        reporter = self._session.reporter
+        title = f"{format_requirement(repair.requirement)}, because {repair.reason}"
         try:
             step = self._installer.repair([repair], partial(self._is_acceptable, failure))
-        except (PolicyError, OperationError):
+        except (PolicyError, OperationError) as exc:
+            first = next(finding for finding in exc.findings if finding.is_error)
+            reporter.tool_output(f"Could not try {title}: {first.message}")
             return False
         if step is None:
             return False
         self.trials += 1
         after = self._verify()
-        replaced = [s.name for s in step.result.plan.steps if s.is_change and s.old]
+        replaced = [change.name for change in step.changes if change.old]
         helped = has_helped(
             failure, before=self.result.failures, after=after.failures, replaced=replaced
         )
         outcome = "it helps" if helped else "it does not help"
-        requirement = format_requirement(repair.requirement)
-        self._session.reporter.info(f"Tried {requirement}, because {repair.reason}: {outcome}")
+        reporter.info(f"Tried {title}: {outcome}")
         if helped:
             self.result = after
         else:

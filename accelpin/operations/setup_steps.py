@@ -16,7 +16,6 @@ from accelpin.install.series import Series
 from accelpin.interrupts import deferred_interrupts
 from accelpin.models.errors import AccelpinError
 from accelpin.models.files import FileKind, IndexFile
-from accelpin.models.findings import Code, Finding
 from accelpin.models.plan import Action, Plan, PlanStep
 from accelpin.models.reporter import FindingCollector, Milestone, Progress, Reporter
 from accelpin.models.target import InstalledPackage
@@ -37,8 +36,8 @@ class Step:
     problem: Problem
 
     @property
-    def is_change(self) -> bool:
-        return any(step.is_change for step in self.result.plan.steps)
+    def changes(self) -> list[PlanStep]:
+        return [step for step in self.result.plan.steps if step.is_change]
 
 
 class _StepReporter(FindingCollector):
@@ -107,7 +106,7 @@ class Steps:
 
     def take_back(self) -> None:
         """Undo the last step."""
-        if self.kept.pop().is_change and self._session.will_change:
+        if self.kept.pop().changes and self._session.will_change:
             with deferred_interrupts():
                 self._journal.undo()
 
@@ -123,46 +122,18 @@ class Steps:
             raise
         self._finish()
 
-    def combined(self, main: Step) -> InstallResult:
-        """Describe all steps as one install. `main` is the last one of the project's request."""
-        first = self.kept[0].result
-        steps = {step.name: step for step in main.result.plan.steps}
-        changes = [s for step in self.kept for s in step.result.plan.steps if s.is_change]
-        for change in changes:
-            old = first.environment.installed.get(change.name)
-            action = Action.REPLACE if old else Action.INSTALL
-            steps[change.name] = replace(
-                change, old=old, action=action if change.package else change.action
-            )
-        return replace(
-            first,
-            plan=replace(main.result.plan, steps=tuple(steps[name] for name in sorted(steps))),
-            sources={k: v for step in self.kept for k, v in step.result.sources.items()},
-            findings=tuple(dict.fromkeys(self._findings(main))),
-            not_inspected=main.result.not_inspected,
-            undo_size=sum(self._journal.undo_sizes().values())
-            if changes and not first.is_dry_run
-            else 0,
-        )
+    @property
+    def undo_size(self) -> int:
+        """The bytes that are kept to undo these steps."""
+        return sum(self._journal.undo_sizes().values()) if self._has_changed else 0
 
-    def _findings(self, main: Step) -> Iterator[Finding]:
-        """An earlier step's table of changes is out of date, but its notes on files still hold."""
-        for step in self.kept:
-            is_other_request = step.options.inputs != main.options.inputs
-            for finding in step.result.findings:
-                if not finding.change and not (is_other_request and finding.code is Code.AS_OF):
-                    yield finding
-        changes = [finding.change for finding in main.result.findings if finding.change]
-        # A project's metadata often repeats the lines of its requirements file.
-        of_lines = {change.package for change in changes if change.is_line}
-        own_origin = main.options.inputs.origin
-        for change in changes:
-            if change.origin != own_origin or change.is_line or change.package not in of_lines:
-                yield change.finding
+    @property
+    def _has_changed(self) -> bool:
+        return self._session.will_change and any(step.changes for step in self.kept)
 
     def _finish(self) -> None:
         """Keep for `undo` what these steps have replaced, and nothing from before them."""
-        if self._session.will_change and any(step.is_change for step in self.kept):
+        if self._has_changed:
             with deferred_interrupts():
                 if self._session.layers.settings.no_undo:
                     self._journal.forget()

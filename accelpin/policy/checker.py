@@ -26,7 +26,7 @@ from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.policy.rules import Policy
 from accelpin.policy.source_files import directory_of, is_known_location
 from accelpin.policy.vendor_builds import NO_OFFERS, Offers
-from accelpin.policy.versions import could_satisfy, pinned_label, specifier_of
+from accelpin.policy.versions import DENIED, could_satisfy, pinned_label, specifier_of
 
 _LineCheck = Callable[[RequirementLine], Iterator[Finding]]
 
@@ -169,7 +169,7 @@ class RequirementChecker:
 
     def _check_constraint(self, line: RequirementLine) -> Iterator[Finding]:
         """A constraint installs nothing, so one on a denied name does no harm."""
-        if not line.name or self._policy.denial(line.name):
+        if not line.name or self._policy.denial(line.name) or line.specifier == DENIED:
             return
         for finding in self.line(line):
             if finding.code not in (Code.ADVICE, Code.ALLOWED):

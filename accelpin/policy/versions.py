@@ -17,6 +17,9 @@ from accelpin.models.requirements import RequirementLine
 _EXACT_OPERATORS = ("==", "===")
 _SDK_KEY_LENGTH = 6
 
+# As a constraint, it forbids a package. No package has this version, and uv's error quotes it.
+DENIED = "==0+denied"
+
 
 # Specifiers
 

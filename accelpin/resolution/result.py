@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.models.files import FileKind
-from accelpin.models.findings import Code, Finding, Origin, as_repeats, warning
+from accelpin.models.findings import Code, Finding, as_repeats, warning
 from accelpin.models.metadata import format_requirement, requirements_of
-from accelpin.models.plan import Resolution, ResolvedPackage
+from accelpin.models.plan import REPAIR, Resolution, ResolvedPackage
 from accelpin.models.requirements import BuildSettings, Change
 from accelpin.models.rules import ADAPT, ROW, Layer, OverrideRule
 from accelpin.resolution.broken_bounds import broken_bounds
@@ -79,7 +79,7 @@ def _about_repairs(
         name = canonicalize_name(repair.requirement.name)
         if repair.is_reported and name in chosen:
             change = Change(
-                origin=Origin("a repair"),
+                origin=REPAIR,
                 package=name,
                 old=format_requirement(repair.requirement),
                 new=f"{name}=={chosen[name].version}",

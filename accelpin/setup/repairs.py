@@ -119,7 +119,7 @@ def _older(history: ReleaseHistory, installed: Version, date: str | None) -> lis
     of_date = [r.version for r in older if is_later and date and r.date and r.date <= date]
     of_last_major = [r.version for r in older if r.version.major < installed.major]
     spread = _spread(_last_of_each_series(older))
-    return list(dict.fromkeys([*of_date[:1], *spread[:1], *of_last_major[:1], *spread[1:]]))
+    return list(dict.fromkeys([*of_date[:1], *spread[:2], *of_last_major[:1], *spread[2:]]))
 
 
 def _newer(history: ReleaseHistory, installed: Version) -> list[Version]:

@@ -19,10 +19,9 @@ from accelpin.models.requirements import RequirementLine
 from accelpin.models.rules import ROW, Patterns
 from accelpin.policy.evaluator import Drop, Redirect
 from accelpin.policy.rules import Policy
-from accelpin.policy.versions import admits
+from accelpin.policy.versions import DENIED, admits
 from accelpin.uv_settings.stack import Stack
 
-DENIED = "==0+denied"  # no package has this version, and uv's error message quotes it
 _ANY_PARENT = "*"
 _WILDCARD = re.compile(r"[*?\[]")
 

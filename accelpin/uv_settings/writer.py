@@ -12,12 +12,13 @@ from tomlkit.exceptions import TOMLKitError
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Origin, error
 from accelpin.models.requirements import RequirementLine
+from accelpin.policy.versions import DENIED
 from accelpin.uv_settings.arrays import MARK, Entry, inline
 from accelpin.uv_settings.document import Document
 from accelpin.uv_settings.existing import Replacements
 from accelpin.uv_settings.indexes import Routes
 from accelpin.uv_settings.project import INDEX_PREFIX, URL_SETTINGS, UV, UvProject, location
-from accelpin.uv_settings.settings import DENIED, UvSettings
+from accelpin.uv_settings.settings import UvSettings
 
 REQUIRED_VERSION = ">=0.11.25"  # the first uv that can drop the dependency of one package
 _MAX_GROUP_LENGTH = 100 - len(f"    {MARK}  ")

@@ -17,7 +17,7 @@ def test_the_wheel_carries_its_rules_and_manages_its_own_environment(musa):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", musa.folder / "dist"]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     (wheel,) = (musa.folder / "dist").iterdir()
-    shipped = {name for name in zipfile.ZipFile(wheel).namelist() if "_rules" in name}
+    shipped = {name for name in zipfile.ZipFile(wheel).namelist() if "/_rules/" in name}
     assert shipped == {f"accelpin/_rules/{path.name}" for path in (ROOT / "rules").iterdir()}
     assert musa.pip("install", "--no-deps", wheel).returncode == 0
     (musa.site / "libraries.pth").write_text(sysconfig.get_path("purelib"))

@@ -18,6 +18,8 @@ from accelpin.reporting.findings import text_lines
 from accelpin.reporting.text import count
 from accelpin.verify.messages import grouped
 
+_MOST_WARNINGS = 5
+
 
 def run(invocation: Invocation) -> int:
     console = invocation.console
@@ -44,7 +46,7 @@ def _shim_lines(result: SetupResult) -> Iterator[str]:
 
 
 def _show_verification(console: Console, result: VerifyResult) -> None:
-    """Show in full what stops an entry point, and the rest in a line or two."""
+    """Show in full what stops an entry point, and the rest briefly."""
     stopping = {failure.origin for failure in result.failures if failure.entry_point}
     shown: list[Finding] = []
     others: list[Finding] = []
@@ -57,8 +59,12 @@ def _show_verification(console: Console, result: VerifyResult) -> None:
     explained = {finding.message for finding in shown}
     warnings = [finding for finding in others if finding.severity is Severity.WARNING]
     failing = [f for f in warnings if f.code is not Code.UNCHECKED and f.message not in explained]
-    if files := list(dict.fromkeys(f.origin.file for f in failing if f.origin)):
-        console.info(f"  may fail, but no entry point needs them: {join_first(files, 3)}")
+    lines = [f"    {finding.origin}: {finding.message}" for finding in grouped(failing)]
+    if lines:
+        console.message(["  other files will fail, but no entry point reaches them:"], IMPORTANT)
+        console.message(lines[:_MOST_WARNINGS], IMPORTANT)
+    if len(lines) > _MOST_WARNINGS:
+        console.important(f"    and {len(lines) - _MOST_WARNINGS} more")
     if cuda := [finding for finding in others if finding.code is Code.CUDA_CODE]:
         console.info(f"  cuda or nccl is used in {count(len(cuda), 'file')}")
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Iterator
 
-PY37 = sys.version_info[:2] == (3, 7)
+PY37 = sys.version_info >= (3, 7)
 STRING_CLASSES = (str, bytes)
 
 

@@ -70,7 +70,10 @@ class Owners:
 def _module_paths(package: InstalledPackage) -> Iterator[str]:
     """Yield a distribution's modules, as paths relative to its site directory."""
     recorded = recorded_files(package)
-    yield from (path for path in recorded if path.endswith(_MODULE_SUFFIXES))
+    for path in recorded:
+        is_script_or_data = path.startswith(("../", "/"))
+        if path.endswith(_MODULE_SUFFIXES) and not is_script_or_data:
+            yield path
     if recorded:
         return
     # conda and Linux distributions often install no RECORD.

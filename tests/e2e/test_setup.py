@@ -243,7 +243,8 @@ class TestRepairs:
         assert installed(world) == ["lib-1", "plots-1"]
 
     def test_a_name_is_never_guessed_from_a_module(self, world):
-        world.public.add("lib 1", "plots 1")
+        script = {"lib-1.data/scripts/tool.py": ""}  # outside site-packages, so no module
+        world.public.add("lib 1", "plots 1", files=script)
         project(world, {"requirements.txt": "lib\n", "main.py": "import plots\n"})
 
         result = setup(world, "app")

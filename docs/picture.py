@@ -1,4 +1,4 @@
-"""Run the demo on a terminal, and draw its first two commands as demo.svg."""
+"""Run the demo on a terminal, and draw its first command as demo.svg."""
 
 import contextlib
 import io
@@ -32,7 +32,7 @@ def demo_output():
 
 
 def main():
-    text = "$ " + "\n$ ".join(demo_output().split("\n$ ")[1:3]).rstrip()
+    text = "$ " + demo_output().split("\n$ ")[1].rstrip()
     # The machine's own folders and index are no part of the picture.
     text = re.sub(r"/\S*/(?=env/|stand-in)", "", re.sub(r"\(\w+://[^)]*\)", "(...)", text))
     console = Console(record=True, width=124, file=io.StringIO())

@@ -138,6 +138,35 @@ def test_every_step_of_a_recovery_and_of_an_undo(make_environment):
     assert state(top) == old
 
 
+def write_in_series(top, text):
+    journal = Journal(top / "lib")
+    tree = write_tree(journal.begin("one series"), {"lib/other.py": text})
+    entry = partial(JournalEntry, added={}, removed={}, keep=True)
+    journal.swap(tree, top, outgoing={}, new_entry=entry, verify=lambda: None)
+    journal.recover()
+
+
+@pytest.mark.parametrize("action", [partial(write_in_series, text="3"), undo])
+def test_a_series_can_be_undone_after_a_kill_at_any_step(tmp_path, action):
+    for step in itertools.count(1):
+        top = write_tree(tmp_path / str(step), OTHERS)
+        old = state(top)
+        write_in_series(top, "1")
+        write_in_series(top, "2")
+        has_completed = completes(action, top, step=step)
+        recover(top)
+
+        kept = len(list(Journal(top / "lib").plan_undo()))
+        assert (top / "lib/other.py").read_text() == str(kept)
+        for _ in range(kept):
+            undo(top)
+        assert state(top) == old
+        if has_completed:
+            break
+
+    assert step > 8
+
+
 def test_undo_in_a_copy_of_an_environment_leaves_the_original(tmp_path):
     top = write_tree(tmp_path / "original", {**OLD, **OTHERS})
     old = state(top)

@@ -16,8 +16,12 @@ from accelpin.models.text import decode
 
 MAX_CODE_BYTES = 5_000_000
 
-_INSTALLER = re.compile(r"pip(?!e)|conda|mamba|setup\.py", re.IGNORECASE)
-_SUBCOMMAND = re.compile(r"install|create|update|sync|develop|config", re.IGNORECASE)
+_INSTALLER = re.compile(
+    r"pip(?!e)|conda|mamba|setup\.py|\b(?:uv|poetry|pdm|pipenv)\b", re.IGNORECASE
+)
+_SUBCOMMAND = re.compile(
+    r"install|create|update|sync|develop|config|download|wheel|add|\s(?:--with|-w)", re.IGNORECASE
+)
 
 
 class ScriptFormat(InputFormat):

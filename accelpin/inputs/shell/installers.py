@@ -1,10 +1,12 @@
-"""The command lines of pip, uv and conda: which ones install something, and their arguments."""
+"""The command lines of pip, uv, conda and others: which ones install something, and what."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from enum import Enum
+from itertools import dropwhile
 
 from accelpin.inputs.shell.words import Word, suffix
 from accelpin.models.values import entity
@@ -13,6 +15,8 @@ from accelpin.models.values import entity
 class Action(Enum):
     PIP_INSTALL = "pip install"  # also uv's
     PIP_SYNC = "uv pip sync"
+    PROJECT_ADD = "uv add"  # also Poetry's, PDM's and Pipenv's
+    UV_RUN = "uv run --with"
     PIP_CONFIG = "pip config"
     SETUP_PY = "setup.py install"
     CONDA_INSTALL = "conda install"  # also create, and mamba's and micromamba's
@@ -87,6 +91,32 @@ PIP = Syntax(
         q=quiet h=help n=no-cache
     """),
 )
+_PIP_DOWNLOAD = replace(  # also `pip wheel`
+    PIP,
+    with_value=PIP.with_value | {"dest", "destination-directory", "wheel-dir"},
+    short={**PIP.short, "d": "dest", "w": "wheel-dir"},
+)
+_UV_PROJECT = Syntax(
+    with_value=(PIP.with_value - {"editable"})
+    | _names("""
+        bounds branch env-file marker no-extra no-group only-group optional package rev script tag
+        with with-editable with-requirements
+    """),
+    flags=None,
+    short=_short_names("""
+        r=requirements c=constraints i=index-url f=find-links C=config-settings P=upgrade-package
+        p=python m=marker w=with
+    """),
+)
+_UV_RUN = replace(_UV_PROJECT, short={**_UV_PROJECT.short, "m": "module"})
+_OTHER_MANAGERS = Syntax(
+    with_value=_names("""
+        categories directory extra-pip-args extras group index lockfile markers
+        platform project pypi-mirror python requirements source venv
+    """),
+    flags=None,
+    short=_short_names("G=group E=extras C=directory P=project L=lockfile r=requirements i=index"),
+)
 _CONDA = Syntax(
     with_value=_names("""
         channel channel-priority clone file name platform prefix rc-file repodata-fn revision
@@ -100,10 +130,11 @@ _GIT = Syntax(
     flags=None,
     short=_short_names("b=branch c=config j=jobs o=origin"),
 )
+_PIP_PROGRAM = re.compile(r"(?:-m|\W)?pip[\d.]*\W?")
 # A program's name (\W is for an unknown part), its options, and each subcommand's action.
 _PROGRAMS = (
     (
-        re.compile(r"(?:-m|\W)?pip[\d.]*\W?"),
+        _PIP_PROGRAM,
         PIP,
         {"install": Action.PIP_INSTALL, "sync": Action.PIP_SYNC, "config set": Action.PIP_CONFIG},
     ),
@@ -117,6 +148,10 @@ _PROGRAMS = (
             "config": Action.CONDA_CONFIG,
         },
     ),
+    (_PIP_PROGRAM, _PIP_DOWNLOAD, dict.fromkeys(("download", "wheel"), Action.PIP_INSTALL)),
+    (re.compile(r"uv"), _UV_PROJECT, {"add": Action.PROJECT_ADD}),
+    (re.compile(r"poetry|pdm"), _OTHER_MANAGERS, {"add": Action.PROJECT_ADD}),
+    (re.compile(r"pipenv"), _OTHER_MANAGERS, {"install": Action.PROJECT_ADD}),
     (re.compile(r"git"), _GIT, {"clone": Action.GIT_CLONE}),
 )
 _PROGRAM_IN_VARIABLE = re.compile(r"pip(?!e)|conda|mamba", re.IGNORECASE)
@@ -142,6 +177,19 @@ def parse_invocation(words: Sequence[Word]) -> Invocation | None:
     return None
 
 
+def parse_uv_run(words: Sequence[Word]) -> Invocation | None:
+    """Find what `uv run` installs for its command. That command may be an installer too."""
+    for position, word in enumerate(words):
+        if word.program != "uv":
+            continue
+        rest = list(dropwhile(lambda other: other.text.startswith("-"), words[position + 1 :]))
+        if rest and rest[0].text == "run":
+            options, _, _ = _parse_arguments(rest[1:], _UV_RUN, until_operand=True)
+            if any(name.startswith("with") for name, _ in options):
+                return Invocation(Action.UV_RUN, word, tuple(options), operands=(), ambiguous=())
+    return None
+
+
 def _after(subcommand: str, operands: list[Word], ambiguous: list[Word]) -> list[Word] | None:
     """Return the operands of a subcommand, or None if the command line has another one."""
     if ambiguous and ambiguous[0].text == subcommand:
@@ -155,7 +203,7 @@ def _after(subcommand: str, operands: list[Word], ambiguous: list[Word]) -> list
 
 
 def _parse_arguments(
-    words: Sequence[Word], syntax: Syntax
+    words: Sequence[Word], syntax: Syntax, until_operand: bool = False
 ) -> tuple[list[tuple[str, Word]], list[Word], list[Word]]:
     options: list[tuple[str, Word]] = []
     operands: list[Word] = []
@@ -163,6 +211,8 @@ def _parse_arguments(
     follows_unknown_option = False
     remaining = iter(words)
     for word in remaining:
+        if until_operand and (word.text == "--" or not word.text.startswith("-")):
+            break
         if word.text == "--":
             operands += remaining
         elif not word.text.startswith("-"):

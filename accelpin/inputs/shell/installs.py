@@ -11,7 +11,7 @@ from accelpin.inputs.reqfile import RequestReader
 from accelpin.inputs.shell.commands import Command, CommandFinder
 from accelpin.inputs.shell.conda_commands import conda_part
 from accelpin.inputs.shell.install_command import GIVE_A_VALUE, InstallCommand
-from accelpin.inputs.shell.installers import Action, Invocation, parse_invocation
+from accelpin.inputs.shell.installers import Action, Invocation, parse_invocation, parse_uv_run
 from accelpin.inputs.shell.paths import Copy, ProjectPaths
 from accelpin.inputs.shell.pip_commands import pip_part
 from accelpin.inputs.shell.words import join_path
@@ -41,26 +41,33 @@ class InstallReader:
         for command in found.commands:
             is_message = bool(_PRINTS_TEXT.search(command.words[0].program))
             invocation = None if is_message else parse_invocation(command.words)
+            if not is_message and (uv_run := parse_uv_run(command.words)):
+                yield self._part(uv_run, command, copies)
             if invocation and invocation.action is Action.GIT_CLONE:
                 self._record_clone(invocation, command)
             elif invocation:
-                install = InstallCommand(
-                    file=self._file,
-                    reader=self._new_reader(),
-                    command=command,
-                    invocation=invocation,
-                    paths=self.paths,
-                    copies=copies,
-                    clones=self._clones,
-                )
-                is_conda = invocation.action in (Action.CONDA_INSTALL, Action.CONDA_CONFIG)
-                yield conda_part(install) if is_conda else pip_part(install)
+                yield self._part(invocation, command, copies)
             elif command.is_output_run or not is_message:
                 findings += self._hidden_installs(command)
         if findings:
             reader = self._new_reader()
             reader.add(*findings)
             yield Part(reader)
+
+    def _part(
+        self, invocation: Invocation, command: Command, copies: tuple[Copy, ...] | None
+    ) -> Part:
+        install = InstallCommand(
+            file=self._file,
+            reader=self._new_reader(),
+            command=command,
+            invocation=invocation,
+            paths=self.paths,
+            copies=copies,
+            clones=self._clones,
+        )
+        is_conda = invocation.action in (Action.CONDA_INSTALL, Action.CONDA_CONFIG)
+        return conda_part(install) if is_conda else pip_part(install)
 
     def _record_clone(self, invocation: Invocation, command: Command) -> None:
         if not invocation.operands:

@@ -1,4 +1,4 @@
-"""What a command of pip or uv would install."""
+"""What a command of pip, uv or a project manager would install."""
 
 from __future__ import annotations
 
@@ -27,8 +27,12 @@ _INDEX_OPTIONS = {
     "find-links": ("find-links",),
 }
 _CONSTRAINT_OPTIONS = ("constraint", "constraints", "override", "overrides")
+# In these commands, --group and --editable say how the operands are added.
+_OF_PROJECTS = (Action.PROJECT_ADD, Action.UV_RUN)
 _NOT_FOLLOWED = ("requirements-from-script", "torch-backend", "directory", "project")
 _UNKNOWN_CREDENTIALS = re.compile(rf"(?<=://)[^/]*{UNKNOWN}[^/]*@")
+_BETWEEN_REQUIREMENTS = re.compile(r",(?=\s*[A-Za-z])(?![^\[]*\])")  # as in a>1,<2,b[x,y]
+_POETRY_CONSTRAINT = re.compile(r"([\w.-]+(?:\[[^\]]*\])?)\s*(?:@|(?=\^|~[^=]|=[^=]))=?([^/]*)")
 _PATH_AND_EXTRAS = re.compile(r"(.*?)(\[[^\]]*\])?", re.DOTALL)
 _EGG_WITH_EXTRAS = re.compile(r"(?P<url>[^#]+)#egg=(?P<name>[\w.-]+\[[^\]]*\])")  # uv reads it
 _WHEEL_WITH_KNOWN_BUILD = re.compile(r"[\w.]+-\d[\w.!]*(?:\+[a-z]+\d|-)[^*?]*\.whl")
@@ -72,17 +76,23 @@ class _PartBuilder:
         for word in self._settings(_CONSTRAINT_OPTIONS):
             if path := self._install.find_file(word):
                 self._reader.add_file(path, constraints=True, origin=self._install.origin(word))
-        for word in invocation.values("requirement", "requirements"):
+        for word in invocation.values("requirement", "requirements", "with-requirements"):
             self._install.add_file(word)
-        for word in invocation.values("group"):
-            self._add_group(word)
-        for word in invocation.values("editable"):
+        if invocation.action not in _OF_PROJECTS:
+            for word in invocation.values("group"):
+                self._add_group(word)
+        editable = "with-editable" if invocation.action in _OF_PROJECTS else "editable"
+        for word in invocation.values(editable):
             self._add_requirement(word, editable=True)
+        for word in invocation.values("with"):
+            for text in _BETWEEN_REQUIREMENTS.split(word.text):
+                self._add_requirement(replace(word, text=text))
         for word in invocation.operands:
             if invocation.action is Action.PIP_SYNC:
                 self._install.add_file(word)
             elif word.text.strip():
-                self._add_requirement(word)
+                is_poetry = invocation.program.program == "poetry"
+                self._add_requirement(_in_pip_syntax(word) if is_poetry else word)
         self._report_the_rest()
 
     def _report_the_rest(self) -> None:
@@ -197,6 +207,20 @@ class _PartBuilder:
         self._reader.add_argument(filename, origin=origin)
         self._created_later.add(origin)
         return True
+
+
+def _in_pip_syntax(word: Word) -> Word:
+    """Convert Poetry's NAME@CONSTRAINT, such as torch@^2.1 or torch@latest."""
+    from accelpin.inputs.projects.poetry_constraints import parse_constraint
+
+    match = _POETRY_CONSTRAINT.fullmatch(word.text)
+    if match is None or not word.is_known:
+        return word
+    try:
+        specifier = parse_constraint("*" if match[2] == "latest" else match[2]).specifier
+    except ValueError:
+        return word
+    return replace(word, text=f"{match[1]}{specifier}")
 
 
 def _is_installable(path: str) -> bool:

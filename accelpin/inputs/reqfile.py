@@ -48,6 +48,7 @@ _LINES_PER_INCLUDE = 10  # what opening a file adds to the total, so that empty 
 
 Fetch = Callable[[SafeUrl, int], bytes]  # returns at most one byte more than the given limit
 _Marked = TypeVar("_Marked", RequirementLine, ProjectSource)
+_OTHER_SUFFIXES = (".toml", ".lock", ".yml", ".yaml")
 _INCLUDE_OPTIONS = ("requirement", "constraint")
 _PER_REQUIREMENT_OPTIONS = ("editable", "hash", "config-settings")
 
@@ -231,6 +232,8 @@ class RequestReader:
         if len(self._open_files) > MAX_DEPTH:
             self._report_limit(f"includes go more than {MAX_DEPTH} deep", origin)
             return
+        if url.is_local and self._report_other_format(name, origin):
+            return
         physical = self._read_lines(url, shown, origin)
         if physical is None:
             return
@@ -240,6 +243,19 @@ class RequestReader:
         for line in logical_lines(physical, self.variables):
             self._add_logical_line(line, Origin(shown, line.number), file)
         del self._open_files[identity]
+
+    def _report_other_format(self, path: str, origin: Origin) -> bool:
+        """Report an included lock or project file once, instead of each of its lines."""
+        if not path.lower().endswith(_OTHER_SUFFIXES) or not os.path.isfile(path):
+            return False
+        from accelpin.inputs.formats import detect_format  # that package imports this module
+
+        if detect_format(path).name in ("requirements", "hashed-lock"):
+            return False
+        message = f"{path} is not a requirements file, so it cannot be included or used with -c"
+        hint = f"pass -r {path} on the command line"
+        self._error(Code.UNREADABLE_FILE, message, origin=origin, hint=hint)
+        return True
 
     def _read_bytes(self, url: SafeUrl, shown: str, origin: Origin) -> bytes | None:
         try:

@@ -522,3 +522,54 @@ def test_a_wheel_that_is_named_by_a_source_is_inspected(projects):
     assert projects.world.check("--accel musa pyproject.toml") == [
         "pyproject.toml:4 error denied-dependency"
     ]
+
+
+def test_fix_removes_a_source_that_nothing_uses_with_its_index(world):
+    sources = "[tool.uv.sources]\ntorch.index = 'cuda'\ntorchvision = [{ index = 'cuda' }]\n"
+    path = world.write("pyproject.toml", f"{PROJECT}{sources}{UV_CUDA}explicit = true\n")
+
+    world.run(f"check {MUSA} --fix --strict pyproject.toml")
+
+    assert tomli.loads(path.read_text())["tool"]["uv"] == {"sources": {}}
+
+
+def test_fix_uses_poetrys_entry_for_a_replacement(world):
+    entry = "{ version = '>=1.17', optional = true }"
+    text = f"{POETRY}onnxruntime = {entry}\nonnxruntime-gpu = {entry}\n[tool.poetry.extras]\n"
+    text += "gpu = ['onnxruntime-gpu']\nall = ['onnxruntime', 'onnxruntime-gpu']\n"
+    path = world.write("pyproject.toml", text)
+
+    world.run(f"check {MUSA} --fix --strict pyproject.toml")
+
+    assert tomli.loads(path.read_text())["tool"]["poetry"] == {
+        "dependencies": {"onnxruntime": {"version": ">=1.17", "optional": True}},
+        "extras": {"gpu": ["onnxruntime"], "all": ["onnxruntime"]},
+    }
+
+
+def test_fix_does_not_make_a_dependency_of_poetry_optional(world):
+    text = f"{POETRY}onnxruntime = {{ version = '*', optional = true }}\nonnxruntime-gpu = '*'\n"
+    path = world.write("pyproject.toml", text)
+
+    assert "edit the file by hand" in world.run(f"check {MUSA} --fix pyproject.toml", 1).out
+    assert path.read_text() == text
+
+
+def test_a_poetry_project_without_a_package_says_how_to_go_on(projects):
+    projects.add_poetry_core()
+    text = f"[tool.poetry]\nname = 'app'\nversion = '1'\n{POETRY}beta = '*'\n[build-system]\n"
+    text += "requires = ['poetry-core']\nbuild-backend = 'poetry.core.masonry.api'\n"
+    projects.write({"pyproject.toml": text})
+
+    assert "install -r pyproject.toml" in projects.world.install("-e .", 3).err
+    assert projects.planned("install -r pyproject.toml") == {"beta": "3.0 public"}
+
+
+@pytest.mark.parametrize("arguments", ["-r requirements.txt", "beta -c pyproject.toml"])
+def test_a_project_file_cannot_be_included(projects, arguments):
+    write(projects, "beta")
+    projects.write({"requirements.txt": "-r pyproject.toml"})
+
+    refusal = projects.world.plan(arguments, 2).err
+
+    assert refusal.count("error[") == 1 and "pass -r pyproject.toml on the command" in refusal

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from accelpin.inputs import toml_edits
 from accelpin.inputs.edits import EditedText, FileEntry, keep_marker
-from accelpin.inputs.projects.keys import leading_name, requirement_strings
+from accelpin.inputs.projects.keys import leading_name, requirement_strings, strings
 from accelpin.inputs.projects.poetry import requirement_of
 from accelpin.inputs.projects.tables import Table
 from accelpin.inputs.toml_edits import Editor, UnsafeEditError
@@ -30,6 +30,7 @@ _UV_TABLES: tuple[KeyPath, ...] = (
 _UV_SOURCES = ("tool", "uv", "sources")
 _UV_INDEX_KEYS = ("index", "index-url", "extra-index-url", "find-links")
 _URL_KEYS = ("url", "git", "path", "file")
+_CONDITIONS = ("optional", "markers", "python", "platform")
 _URL_DETAILS = ("rev", "tag", "branch", "subdirectory", "develop")
 
 _Located = tuple[KeyPath, Any]  # a value and its path
@@ -130,12 +131,39 @@ def _edit_poetry_entry(editor: Editor, change: Change) -> None:
             _edit_extras(editor, dependency, None, change.why)
         return
     new = Requirement(change.new)
+    if existing := _other_entry(editor.toml, dependency, new):
+        if _remove_item(editor, path, change.why):
+            _edit_extras(editor, dependency, existing, change.why)
+        return
     _rewrite_constraint(editor, (path, value), new, change.why)
     if canonicalize_name(new.name) != canonicalize_name(str(dependency[-1])):
         if len(_items(editor.toml, dependency)) > 1:
             raise UnsafeEditError(change.new)  # its other constraints are for the old name
         editor.rename(dependency, new.name)
         _edit_extras(editor, dependency, new.name, change.why)
+
+
+def _other_entry(toml: Toml, dependency: KeyPath, new: Requirement) -> str | None:
+    """Return the key that a table has for a replacement already, if that entry can stand for it."""
+    for key in toml.keys(dependency[:-1]):
+        if key != dependency[-1] and canonicalize_name(key) == canonicalize_name(new.name):
+            old = toml.get(dependency)
+            other = toml.get((*dependency[:-1], key))
+            if new.extras or (_is_conditional(other) and not _same_conditions(old, other)):
+                raise UnsafeEditError(str(new))  # some installs would get neither
+            return key
+    return None
+
+
+def _is_conditional(entry: Any) -> bool:
+    is_table = isinstance(entry, dict)
+    return isinstance(entry, list) or (is_table and any(key in entry for key in _CONDITIONS))
+
+
+def _same_conditions(first: Any, second: Any) -> bool:
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return False
+    return all(first.get(key) == second.get(key) for key in _CONDITIONS)
 
 
 def _text_of(toml: Toml, dependency: KeyPath, item: _Located) -> str | None:
@@ -177,10 +205,12 @@ def _edit_extras(editor: Editor, dependency: KeyPath, new: str | None, reason: s
     if dependency[:-1] != (*_POETRY, "dependencies"):
         return
     for extra in editor.toml.keys((*_POETRY, "extras")):
+        listed = editor.toml.get((*_POETRY, "extras", extra))
+        has_new = isinstance(listed, list) and new in listed
         for path, name in reversed(_items(editor.toml, (*_POETRY, "extras", extra))):
             if canonicalize_name(str(name)) != canonicalize_name(str(dependency[-1])):
                 continue
-            if new:
+            if new and not has_new:
                 editor.set_string(path, new)
             else:
                 editor.remove(path, reason)
@@ -235,9 +265,25 @@ def _remove_index(editor: Editor, change: Change) -> None:
                 continue
             if toml.origin((*path, "url") if is_table else path).line != change.origin.line:
                 continue
-            if not (is_table and _is_named_by_a_source(toml, str(value.get("name")))):
-                _remove_item(editor, path, change.why)
+            name = str(value.get("name")) if is_table else None
+            if name:
+                _remove_unused_sources(editor, name)
+            if name and _is_named_by_a_source(editor.toml, name):
+                raise UnsafeEditError(name)
+            _remove_item(editor, path, change.why)
             return
+
+
+def _remove_unused_sources(editor: Editor, index_name: str) -> None:
+    """uv applies a source only to a package that the project or a member lists."""
+    toml = editor.toml
+    is_dynamic = any("dependencies" in key for key in strings(toml.get(("project", "dynamic"))))
+    if is_dynamic or "project" not in toml.data or toml.get(("tool", "uv", "workspace")):
+        return
+    for key, (path, value) in reversed(list(_uv_sources(toml))):
+        is_listed = _is_in_standard_list(toml, canonicalize_name(key))
+        if isinstance(value, dict) and value.get("index") == index_name and not is_listed:
+            _remove_item(editor, path, f"the project does not list {key}")
 
 
 def _is_named_by_a_source(toml: Toml, name: str) -> bool:

@@ -53,9 +53,7 @@ def unmet_requirements(policy: Policy, lock: Lock, project: Request) -> list[Req
         if line.name is None or not applies(policy, line):
             continue
         entry = entries.get(line.name)
-        if entry is None or (
-            entry.version and not line.specifier.contains(entry.version, prereleases=True)
-        ):
+        if entry is None or not line.admits(entry.version):
             unmet.append(line)
     return unmet
 
@@ -129,7 +127,7 @@ def _required_names(policy: Policy, lock: Lock) -> set[NormalizedName]:
 
 
 def _pinned(policy: Policy, entry: LockedPackage) -> RequirementLine:
-    line = entry.as_requirement()
+    line = replace(entry.as_requirement(), is_locked=True)
     if line.url:
         return line
     if entry.url and entry.url.name and entry.fits and not policy.binding(entry.name):
@@ -144,7 +142,7 @@ def _pinned(policy: Policy, entry: LockedPackage) -> RequirementLine:
 def _minimums(lock: Lock, project: Request) -> Iterator[RequirementLine]:
     """A version may move, but not below what the project itself requires."""
     versions = {entry.name: entry.version for entry in lock.packages}
-    for line in project.requirements:
+    for line in (*project.requirements, *project.constraints):
         version = versions.get(line.name) if line.name else None
         minimum = relaxed(line.specifier)
         if version and minimum and not line.url and admits(minimum, version):

@@ -14,10 +14,12 @@ from accelpin.adapt.outcome import final_changes, with_adapted_dependencies, wit
 from accelpin.adapt.steps import Step, apply
 from accelpin.models.errors import AccelpinError, OperationError, PolicyError
 from accelpin.models.files import FileKind
-from accelpin.models.findings import Finding, FixKind
+from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity
 from accelpin.models.plan import Resolution
-from accelpin.models.requirements import Change
+from accelpin.models.requirements import Change, RequirementLine
 from accelpin.models.values import frozen
+from accelpin.policy.versions import named_version
+from accelpin.resolution.fixes import can_relax
 from accelpin.resolution.problem import Problem
 from accelpin.resolution.resolver import prepared, resolve
 
@@ -56,6 +58,7 @@ class _StepSearch:
     def run(self, steps: Sequence[Step]) -> _Solved:
         """Add the steps that are needed, and those that remove a warning."""
         solved = self._fix_until_resolved(steps)
+        solved = self._meet_needs_of_kept_packages(solved)
         solved = self._meet_limits(solved)
         solved = self._meet_known_bounds(solved)
         return self._without_needless_moves(solved)
@@ -89,6 +92,7 @@ class _StepSearch:
                 return _Solved(steps, resolve(adapted))
             except AccelpinError as exc:
                 new_steps = _next_steps(exc.findings, steps, self._problem.policy.anchor)
+                new_steps = new_steps or _for_deleted_releases(adapted, exc.findings)
                 if not new_steps:
                     raise self._with_changes(exc, steps) from None
                 steps = [*steps, *new_steps]
@@ -99,6 +103,20 @@ class _StepSearch:
         errors = [replace(finding, fix=None) for finding in error.findings]
         error.findings = (*(change.finding for change in made), *errors)
         return error
+
+    def _meet_needs_of_kept_packages(self, solved: _Solved) -> _Solved:
+        """A kept package's dependency that a constraint rules out is only a warning, too."""
+        for finding in _ignored_dependencies(solved.resolution):
+            for line in self._problem.constraints:
+                if line.name == finding.package and can_relax(line):
+                    why = finding.message.partition(", which is ignored")[0]
+                    step = _relaxing(line, why)
+                    with contextlib.suppress(PolicyError):
+                        result = self._fix_until_resolved([*solved.steps, step, step])
+                        if finding not in _ignored_dependencies(result.resolution):
+                            solved = result
+                    break
+        return solved
 
     def _meet_limits(self, solved: _Solved) -> _Solved:
         """A pin that overrides a limit is only a warning. It stays if loosening it fails."""
@@ -181,10 +199,15 @@ def _next_steps(
     findings: Sequence[Finding], done: Sequence[Step], anchor: NormalizedName | None
 ) -> list[Step]:
     distinct = {}
+    about_own_package = set()  # such an error has the cause, and the others only its effects
     for finding in findings:
         fix = finding.fix
         if fix and finding.is_error:
-            distinct[fix.kind, fix.package, fix.value] = Step.of(finding)
+            key = (fix.kind, fix.package, fix.value)
+            if key not in about_own_package:
+                distinct[key] = Step.of(finding)
+            if finding.package == fix.package:
+                about_own_package.add(key)
     # Only loosening a line has an effect when it is repeated.
     earlier = {(step.fix.kind, step.fix.package, step.fix.value) for step in done}
     steps = [
@@ -196,13 +219,45 @@ def _next_steps(
     return [step for step in steps if step.fix.package == anchor] or steps
 
 
+def _for_deleted_releases(problem: Problem, findings: Sequence[Finding]) -> list[Step]:
+    """A locked version that its index no longer has must move."""
+    failed = {finding.package for finding in findings if finding.code is Code.NO_SOLUTION}
+    steps = []
+    for line in problem.requirements:
+        version = named_version(line.specifier)
+        if not (line.is_locked and line.name and line.name in failed and version):
+            continue
+        if problem.is_vendor_package(line.name):
+            continue
+        versions = problem.history(line.name).versions
+        if versions and not any(map(line.admits, versions)):
+            step = _relaxing(line, f"its index no longer has {line.name} {version}")
+            has_newer = max(versions) > version  # the first step allows only newer versions
+            steps += [step] if has_newer else [step, step]
+    return steps
+
+
+def _relaxing(line: RequirementLine, why: str) -> Step:
+    text = f"--adapt loosens {line.text}"
+    return Step(Fix(FixKind.RELAX, text, package=str(line.name), why=why), line.origin)
+
+
+def _ignored_dependencies(resolution: Resolution) -> list[Finding]:
+    return [
+        finding
+        for finding in resolution.findings
+        if finding.code is Code.EDGE_DROPPED and finding.severity is Severity.WARNING
+    ]
+
+
 def _is_as_good(alternative: Resolution, resolution: Resolution) -> bool:
-    """Whether an alternative has the same row, and breaks no further limit or known bound."""
+    """Whether an alternative has the same row, and breaks no further limit, bound or dependency."""
 
     def row_id(result: Resolution) -> str | None:
         return result.row.id if result.row else None
 
     def broken(result: Resolution) -> set[tuple[str, str]]:
-        return {(f.fix.package, f.fix.value) for f in result.findings if f.fix}
+        ignored = {(str(f.package), f.message) for f in _ignored_dependencies(result)}
+        return ignored | {(f.fix.package, f.fix.value) for f in result.findings if f.fix}
 
     return row_id(alternative) == row_id(resolution) and broken(alternative) <= broken(resolution)

@@ -58,7 +58,7 @@ class LockDocument(ABC):
         Raises UsageError, PolicyError, or one of MALFORMED_VALUE_ERRORS.
         """
 
-    def request(self, extras: tuple[str, ...] = ()) -> Request:
+    def request(self, selection: LockSelection) -> Request:
         """Return the lock's lines in pip's syntax, or those of its project, with their options."""
         return Request()
 
@@ -78,11 +78,6 @@ class LockDocument(ABC):
         """Return the groups to install. --group adds to the default groups."""
         defaults = self.default_groups() if selection.with_default_groups else ()
         return list(dict.fromkeys((*defaults, *selection.groups)))
-
-    def check_python(self, target: TargetPython) -> None:
-        """Raise PolicyError unless the lock is for the target's version of Python."""
-        if not allows_python(self.requires_python, target.version):
-            raise wrong_target(self.toml.file, target, f"it requires Python {self.requires_python}")
 
     def location(self, text: str) -> str:
         """Expand the variables in a URL or path, and make a path relative to the lock absolute."""
@@ -212,8 +207,16 @@ def newer_format(found: str, supported: str, origin: Origin) -> NewerLockFormatE
     return NewerLockFormatError(finding)
 
 
-def wrong_target(path: str, target: TargetPython, cause: str) -> PolicyError:
+def no_file_for_target(path: str, target: TargetPython, package: LockedPackage) -> PolicyError:
+    """Return the error for a package of which another tool has locked no usable file."""
+    cause = f"the lock has no file of {package} that can be used there"
+    hint = "pass --adapt, which takes the nearest version that has one"
+    return wrong_target(path, target, cause, hint)
+
+
+def wrong_target(
+    path: str, target: TargetPython, cause: str, hint: str = "lock again for this target"
+) -> PolicyError:
     """Return the error for a lock that cannot be installed on a target."""
     message = f"this lock does not fit {target.title}"
-    hint = "lock again for this target"
     return PolicyError(error(Code.LOCK_MISMATCH, message, cause, origin=Origin(path), hint=hint))

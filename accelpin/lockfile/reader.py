@@ -42,7 +42,7 @@ class LockFile:
 
     def request(self, selection: LockSelection = _DEFAULT) -> Request:
         """Return the index options of hashed requirements, or what a lock's project asks for."""
-        return self._document.request(selection.extras)
+        return self._document.request(selection)
 
     def read(self, target: TargetPython | None, selection: LockSelection = _DEFAULT) -> Lock:
         """Return the packages for a target. Without one, return each with its first file.

@@ -11,6 +11,7 @@ from datetime import datetime, timedelta, timezone
 from packaging.markers import Marker
 from packaging.specifiers import SpecifierSet
 from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
 
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Finding, Origin, Severity, error
@@ -43,8 +44,16 @@ class RequirementLine:
     is_virtual: bool = False  # a directory of which only the dependencies are installed
     # Set by --adapt:
     guessed: bool = False  # converted from another name or format, so the version may not exist
+    is_locked: bool = False  # a package of a lock, which the user cannot loosen by hand
     relaxed: int = 0  # 1 if its pin has become a lower bound, 2 if the pin was removed
     minimum: SpecifierSet | None = None  # the user's own lower bound, once the line is relaxed
+
+    def admits(self, version: Version | None) -> bool:
+        """Say whether a locked version meets this. A source tree may have no version."""
+        if version is None or self.url:
+            return True
+        alternatives = self.alternatives or (self.specifier,)
+        return any(item.contains(version, prereleases=True) for item in alternatives)
 
 
 def missing_path(line: RequirementLine) -> Finding | None:

@@ -6,6 +6,7 @@ The platform is never detected: a CI runner has none, and a laptop's could let a
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -44,6 +45,13 @@ if TYPE_CHECKING:
 ANY_PLATFORM = Platform(COMMON, "")
 # The resolver has better information on these than the offline check.
 _SUPERSEDED = (Code.NO_ROW, Code.ADVICE, Code.ALLOWED, Code.PROVIDED)
+_CONVERTIBLE = (
+    Code.DENIED_PACKAGE,
+    Code.FOREIGN_BUILD,
+    Code.WRONG_SOURCE,
+    Code.COMPANION,
+    Code.LIMIT_OVERRIDDEN,
+)
 _MOST_FIX_ROUNDS = 5
 
 
@@ -269,6 +277,8 @@ class _FileChecker:
                     *checker.request(Request(options=file.request().options)),
                 ]
                 findings += _local_wheels(checker, lines, findings, with_dependencies=False)
+                if not metadata:
+                    findings = [_with_conversion_hint(f, path, platform) for f in findings]
                 self._log.add(findings, path, platform.name, part)
 
     def _target_of(self, file: LockFile) -> TargetPython:
@@ -370,6 +380,23 @@ def _with_conda_command_hints(findings: list[Finding], request: Request) -> list
         else finding
         for finding in findings
     ]
+
+
+def _with_conversion_hint(finding: Finding, path: str, platform: Platform) -> Finding:
+    """`lock` writes a new file beside another tool's lock, which the gate would still find."""
+    if finding.code not in _CONVERTIBLE:
+        return finding
+    accel = "PLATFORM" if platform is ANY_PLATFORM else platform.name
+    hint = (
+        f"convert it with `accelpin lock --accel {accel} --adapt -r {shlex.quote(path)}`,"
+        f" and leave the original out of `check` with --exclude {shlex.quote(path)}"
+    )
+
+    def with_allow(name: str | None) -> str:
+        return f"{hint}; or pass --allow {name}" if finding.code is Code.DENIED_PACKAGE else hint
+
+    group_hint = with_allow("NAME") if finding.group_hint else finding.group_hint
+    return replace(finding, hint=with_allow(finding.package), group_hint=group_hint)
 
 
 def _own_setting_as_note(finding: Finding) -> Finding:

@@ -349,3 +349,10 @@ def test_with_no_sdk_a_pin_moves_to_the_preferred_one_not_to_the_nearest_build(s
     shop.vendor.add("torch 2.7.1+musa4.3.0", "torch-musa 2.7.1+musa4.3.0")
 
     assert adapted(shop, ["torch==2.1.0+cu121"], on="--accel musa").added[1:] == STACK
+
+
+def test_the_reason_for_moving_torch_is_about_torch(world):
+    world.vendor.add(TORCH, PLUGIN, "torchvision 0.24.1+musa5.2.0: torch")
+    world.write("requirements.txt", "torch==2.0.1\ntorchvision\n")
+
+    assert "has no torch 2.0.1" in world.plan("--adapt -r requirements.txt").err

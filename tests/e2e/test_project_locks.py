@@ -1,6 +1,7 @@
 """uv.lock, poetry.lock and multi-use pylock.toml with the rules: check, refusals and --adapt."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -132,6 +133,16 @@ def test_as_people_save_it(projects, name):
         assert world.run(f"sync {MUSA} {name}", 2).err.count("error[") == 1
 
 
+def test_the_requirements_that_uv_exports(projects):
+    lock_for_cuda(projects, "uv.lock")
+    projects.uv("export", "--no-emit-package", "secret", "-o", "requirements.txt")
+
+    planned = projects.planned("install --adapt -r requirements.txt")
+
+    assert planned["torch"] == ADAPTED["torch"] and not planned.keys() & set(NVIDIA)
+    assert (planned["beta"], planned["sympy"]) == ("3.0 public", "1 public")
+
+
 def test_the_installed_stack_stays(projects):
     lock_for_cuda(projects, "uv.lock")
     projects.world.have("torch 2.7.1+musa5.2.0: sympy", "torch-musa 2.7.1+musa5.2.0", "sympy 2")
@@ -201,6 +212,140 @@ def test_adapt_resolves_what_the_project_has_changed_since(projects):
         "gamma": "2.0 public",
     }
     assert projects.message.count("warning[stale-lock]") == 2
+
+
+BOTH_TOOLS = """
+[project]
+name = 'app'
+version = '1.0'
+requires-python = '>=3.9'
+dependencies = ['mylib', 'secret']
+optional-dependencies.more = ['gamma']
+[dependency-groups]
+dev = ['alpha']
+[tool.uv]
+index = [{ name = 'corp', url = '$corp', explicit = true }]
+# uv
+[tool.poetry]
+package-mode = false
+source = [
+    { name = 'public', url = '$public' },
+    { name = 'corp', url = '$corp', priority = 'explicit' },
+]
+# poetry
+"""
+TOOLS = ["uv", pytest.param("poetry", marks=needs_poetry)]
+LOCKED = {"alpha": "2.0 public", "mylib": "9.0 public", "secret": "9.0 public"}
+
+
+def lock_with(projects, tool, text):
+    projects.write({"pyproject.toml": text, "mylib": local_project("mylib 1.0")})
+    getattr(projects, tool)("lock")
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_lock_does_not_hide_what_the_project_has_changed_since(projects, tool):
+    lock_with(projects, tool, BOTH_TOOLS)
+    sources = {
+        "uv": "sources.mylib.path = 'mylib'\nsources.secret.index = 'corp'",
+        "poetry": "dependencies.mylib.path = 'mylib'\ndependencies.secret.source = 'corp'",
+    }
+    changes = [
+        (f"# {tool}", sources[tool], {"mylib": "1.0 /app/mylib", "secret": "2.0 corp"}),
+        ("'secret']", "'secret', 'gamma']", {"gamma": "2.0 public"}),
+        ("['alpha']", "['alpha<2', 'delta']", {"alpha": "1.3 public", "delta": "2.0 public"}),
+    ]
+    for old, new, changed in changes:
+        projects.write({"pyproject.toml": BOTH_TOOLS.replace(old, new)})
+
+        refusal = projects.world.plan(f"-r {tool}.lock", 1).err
+
+        assert "error[stale-lock]" in refusal and all(name in refusal for name in changed)
+        assert projects.planned("sync --adapt") == {**LOCKED, **changed}
+        assert projects.message.count("warning[stale-lock]") == len(changed)
+        assert "mylib" not in changed or not {*changed} & set(projects.world.public.asked())
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_lock_is_not_compared_with_the_other_tools_tables(projects, tool):
+    other = {
+        "uv": ("# poetry", "dependencies.mylib.path = 'mylib'\ndev-dependencies.beta = '*'"),
+        "poetry": ("# uv", "sources.mylib.path = 'mylib'\ndev-dependencies = ['beta']"),
+    }
+    lock_with(projects, tool, BOTH_TOOLS.replace(*other[tool]))
+
+    assert projects.planned("sync") == LOCKED
+
+
+def test_a_lock_has_another_revision_than_the_project(projects):
+    def write(revision):
+        sources = f"[tool.uv.sources]\nrepo = {{ git = '$git', {revision} }}"
+        projects.write(local_project("app 1.0: repo", sources))
+
+    write("tag = 'v1'")
+    projects.uv("lock")
+    assert projects.planned("sync --no-install-project")["repo"].startswith("1.0 ")
+
+    write("branch = 'next'")
+
+    assert "requires repo from the source at" in projects.world.plan("-r uv.lock", 1).err
+
+
+@pytest.mark.parametrize(("deleted", "nearest"), [("1.2.3", "1.2.9"), ("2.0", "1.3")])
+def test_adapt_moves_a_locked_version_that_its_index_has_deleted(projects, deleted, nearest):
+    projects.write(local_project(f"app 1.0: alpha<={deleted}"))
+    projects.uv("lock")
+    projects.write(local_project("app 1.0: alpha"))
+    del projects.world.public.files[f"alpha-{deleted}-py3-none-any.whl"]
+
+    assert projects.planned("sync --adapt --no-install-project") == {"alpha": f"{nearest} public"}
+    assert f"its index no longer has alpha {deleted}" in projects.message
+
+
+def test_adapt_moves_a_locked_version_that_has_no_file_for_the_target(projects):
+    package = Package.parse("beta 3.1")
+    name, data = package.wheel()
+    projects.world.public.put("beta", name.replace("any", "win_amd64"), data, package.metadata())
+    projects.write(local_project("app 1.0: beta"))
+    projects.uv("lock")
+
+    assert "hint: pass --adapt" in projects.world.plan("-r uv.lock", 1).err
+    assert projects.planned("sync --adapt --no-install-project") == {"beta": "3.0 public"}
+
+
+def test_adapt_moves_a_locked_version_that_the_installed_stack_rejects(projects):
+    lock_for_cuda(projects, "uv.lock")
+    projects.world.public.add("sympy 3")
+    projects.world.have("torch 2.7.1+musa5.2.0: sympy>=2", "torch-musa 2.7.1+musa5.2.0")
+
+    assert projects.planned("sync --adapt")["sympy"] == "2 public"
+    assert "sympy==1 -> sympy==2" in projects.message and "ignored" not in projects.message
+
+
+def test_the_hint_of_check_gets_a_lock_past_the_gate(projects):
+    lock_for_cuda(projects, "uv.lock")
+    world = projects.world
+    world.write("accelpin.toml", "exclude-extras = ['fast']")
+
+    hints = re.findall("hint: (.*)", world.run(f"check {MUSA}", 1).out)
+    ((command, option),) = {
+        re.search("`accelpin (.*?)`.* (--exclude [^;]+)", h).groups() for h in hints
+    }
+
+    world.run(f"{command} --sdk 5.2.0")
+    world.run(f"check {MUSA} {option}")
+
+
+def test_a_lock_for_another_python_can_be_resolved_anew(projects):
+    projects.write(local_project("app 1.0: beta"))
+    projects.uv("lock")
+    projects.write(local_project("app 1.0: beta", "requires-python = '<3'"))
+    lock = Path("uv.lock")
+    lock.write_text(re.sub("requires-python = .*", "requires-python = '<3'", lock.read_text()))
+
+    arguments = re.search("resolve anew with (.*)", projects.world.plan("-r uv.lock", 1).err)[1]
+
+    assert projects.planned(f"install {arguments}") == {"beta": "3.0 public"}
 
 
 def test_a_lock_converts_without_adapt(projects):

@@ -65,7 +65,7 @@ class HashedLockDocument(LockDocument):
         super().__init__(Toml("\n".join(header), path, Code.INVALID_LOCK), lines, variables)
         self._request = request
 
-    def request(self, extras: tuple[str, ...] = ()) -> Request:
+    def request(self, selection: LockSelection) -> Request:
         return self._request
 
     def packages(

@@ -12,14 +12,13 @@ from packaging.version import Version
 
 from accelpin.inputs.formats.base import LockFormat
 from accelpin.inputs.formats.project_lock import ProjectLockDocument, hash_of, version_of
-from accelpin.inputs.locks import LockDocument, WheelChooser, newer_format, wrong_target
+from accelpin.inputs.locks import LockDocument, WheelChooser, newer_format, no_file_for_target
 from accelpin.inputs.projects.keys import leading_name
 from accelpin.inputs.projects.poetry import MAIN, constraints, python_constraint, requirement_of
 from accelpin.inputs.projects.poetry_constraints import parse_constraint
 from accelpin.inputs.projects.tables import Table
 from accelpin.inputs.projects.values import git_url, location, with_extras, with_subdirectory
 from accelpin.inputs.projects.workspaces import PYPROJECT, project_name
-from accelpin.inputs.reqfile import RequestReader
 from accelpin.inputs.text import read_head
 from accelpin.models.errors import UsageError
 from accelpin.models.filenames import parse_version
@@ -101,37 +100,25 @@ class PoetryLockDocument(ProjectLockDocument):
                 error(Code.INVALID_LOCK, message, origin=Origin(self.toml.file), hint=hint)
             )
         groups = self.chosen_groups(selection)
-        roots = self._project_lines(target, selection.extras, groups)
+        if errors := [finding for finding in self.request(selection).findings if finding.is_error]:
+            raise UsageError(*errors)
+        roots = self.project_lines(target, selection)
         if not selection.is_survey:
             self.check_python(target)
-            missing = [line for line in roots if not self._matching(line)]
-            self.check_up_to_date(missing, selection)
         selected = None
         if self._has_markers:
             selected = self._by_markers(target, selection, {MAIN, *groups})
         parents = self._walk(roots, target, selected)
         chooser = WheelChooser(target)
+        packages = []
         for position in sorted(parents if selected is None else selected):
             package = self._package(position, chooser, is_lenient=selection.is_lenient)
             names = parents.get(position, {None})
             needed_by = tuple(sorted(name for name in names if name and name != package.name))
-            yield replace(package, requested=None in names, needed_by=needed_by)
+            packages.append(replace(package, requested=None in names, needed_by=needed_by))
+        yield from self.up_to_date(packages, target, selection)
         if selection.with_project:
             yield from self._own_package()
-
-    def _project_lines(
-        self, target: TargetPython, extras: Sequence[str], groups: Collection[str]
-    ) -> list[RequirementLine]:
-        if self.project is None:
-            return []
-        reader = RequestReader(self.variables, None)
-        self.project.add_static_lists(reader, extras)
-        for group in groups:
-            self.project.add_group(reader, group, extras)
-        if errors := [finding for finding in reader.request().findings if finding.is_error]:
-            raise UsageError(*errors)
-        lines = (line for line in reader.requirements if line.name)
-        return [line for line in lines if marker_applies(line.marker, target.markers)]
 
     def _own_package(self) -> Iterator[LockedPackage]:
         """Poetry installs the project itself as editable, although its lock does not list it."""
@@ -191,14 +178,10 @@ class PoetryLockDocument(ProjectLockDocument):
         return parents
 
     def _matching(self, line: RequirementLine) -> list[int]:
-        def admits(version: Version | None) -> bool:
-            if version is None or line.url:
-                return True
-            alternatives = line.alternatives or (line.specifier,)
-            return any(item.contains(version, prereleases=True) for item in alternatives)
-
         positions = self._positions.get(line.name, ())
-        return [position for position in positions if admits(version_of(self.tables[position]))]
+        return [
+            position for position in positions if line.admits(version_of(self.tables[position]))
+        ]
 
     def _best(
         self,
@@ -303,8 +286,7 @@ class PoetryLockDocument(ProjectLockDocument):
         fits = bool(wheel or sdists or not files)
         if not fits and not is_lenient:
             assert chooser.target
-            cause = f"the lock has no file of {package} that can be used there"
-            raise wrong_target(self.toml.file, chooser.target, cause)
+            raise no_file_for_target(self.toml.file, chooser.target, package)
         return replace(
             package,
             kind=FileKind.WHEEL if wheel else FileKind.SDIST,

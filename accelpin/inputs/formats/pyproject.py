@@ -93,14 +93,16 @@ def add_group(reader: RequestReader, path: str, group: str, extras: Sequence[str
 class Pyproject:
     """A parsed file. Each `add_*` method adds one part to a reader. Methods raise UsageError."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, only_tool: str | None = None) -> None:
+        """With `only_tool`, which is "uv" or "poetry", the other tool's tables are not read."""
+        self._only_tool = only_tool
         self.toml = Toml(read_text(path), path, Code.UNREADABLE_FILE)
         self._tools: ToolTables | None = None
 
     def tools(self, variables: Mapping[str, str]) -> ToolTables:
         """Return uv's and Poetry's tables. The variables may hold their indexes' credentials."""
         if self._tools is None or self._tools.variables is not variables:
-            self._tools = ToolTables(self.toml, variables)
+            self._tools = ToolTables(self.toml, variables, self._only_tool)
         return self._tools
 
     @cached_property

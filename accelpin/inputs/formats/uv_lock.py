@@ -11,7 +11,7 @@ from functools import cached_property
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.inputs.formats.base import LockFormat
-from accelpin.inputs.formats.project_lock import ProjectLockDocument, version_of
+from accelpin.inputs.formats.project_lock import ProjectLockDocument
 from accelpin.inputs.formats.uv_lock_files import UvFileReader
 from accelpin.inputs.locks import (
     LockDocument,
@@ -29,7 +29,7 @@ from accelpin.models.errors import UsageError
 from accelpin.models.lock import LockedPackage, LockSelection
 from accelpin.models.metadata import marker_applies
 from accelpin.models.projects import Choice
-from accelpin.models.requirements import FormatControl, RequirementLine, SelectionPreferences
+from accelpin.models.requirements import FormatControl, SelectionPreferences
 from accelpin.models.target import TargetPython
 
 _SUPPORTED_VERSION = 1
@@ -70,6 +70,8 @@ class UvLockDocument(ProjectLockDocument):
         self._positions: dict[NormalizedName, list[int]] = {}
         for position, name in enumerate(self._names):
             self._positions.setdefault(name, []).append(position)
+            if self._is_virtual(position):
+                self.virtual_names.add(name)
         self._check_complete()
 
     def _check_complete(self) -> None:
@@ -127,7 +129,6 @@ class UvLockDocument(ProjectLockDocument):
             return
         if not selection.is_survey:
             self._check_target(target)
-            self._check_project(target, selection)
         roots = self._roots
         if selection.whole_workspace:
             roots = list(dict.fromkeys([*roots, *self._members]))
@@ -135,17 +136,21 @@ class UvLockDocument(ProjectLockDocument):
         parents = self._walk(roots, target, selection)
         chooser = WheelChooser(target)
         installed = {position for position in parents if not self._is_virtual(position)}
+        packages = []
         for position in sorted(installed):
-            if position in roots and not selection.with_project:
-                continue
             package = self._package(position, chooser, is_lenient=selection.is_lenient)
             needed_by = {
                 self._names[p] for p in parents[position] if p is not None and p in installed
             }
             is_requested = any(p in roots or p not in installed for p in parents[position])
-            yield replace(
-                package, requested=is_requested, needed_by=tuple(sorted(needed_by - {package.name}))
+            needed_by.discard(package.name)
+            packages.append(
+                replace(package, requested=is_requested, needed_by=tuple(sorted(needed_by)))
             )
+        left_out = () if selection.with_project else [self._names[root] for root in roots]
+        for package in self.up_to_date(packages, target, selection):
+            if package.name not in left_out:
+                yield package
 
     def _for_all_members(self, selection: LockSelection) -> LockSelection:
         """Add the members' own extras and groups. Conflicting ones would select false packages."""
@@ -167,16 +172,6 @@ class UvLockDocument(ProjectLockDocument):
         supported = self.top.strings("supported-markers")
         if supported and not any(_applies(text, target, ()) for text in supported):
             raise wrong_target(self.toml.file, target, f"it is for {' or '.join(supported)}")
-
-    def _check_project(self, target: TargetPython, selection: LockSelection) -> None:
-        def is_locked(line: RequirementLine) -> bool:
-            assert line.name
-            versions = [version_of(self.tables[p]) for p in self._positions.get(line.name, ())]
-            return any(v is None or line.specifier.contains(v, prereleases=True) for v in versions)
-
-        lines = [line for line in self.request(selection.extras).requirements if line.name]
-        lines = [line for line in lines if marker_applies(line.marker, target.markers)]
-        self.check_up_to_date((line for line in lines if not is_locked(line)), selection)
 
     # The graph
 
@@ -288,7 +283,8 @@ class UvLockDocument(ProjectLockDocument):
 
     @cached_property
     def _source_only(self) -> FormatControl:
-        return SelectionPreferences.of(self.request()).source_only
+        request = self.request(LockSelection(with_default_groups=False))
+        return SelectionPreferences.of(request).source_only
 
 
 def _applies(marker: str | None, target: TargetPython, active: Collection[str]) -> bool:

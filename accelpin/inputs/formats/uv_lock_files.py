@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from accelpin.inputs.formats.project_lock import hash_of, version_of
 from accelpin.inputs.locks import (
     WheelChooser,
-    wrong_target,
+    no_file_for_target,
 )
 from accelpin.inputs.projects.tables import Table
 from accelpin.inputs.projects.values import git_url, location, with_subdirectory
@@ -70,8 +70,7 @@ class UvFileReader:
             fitting += sdists
         if not fitting and not self._is_lenient:
             assert self._chooser.target
-            cause = f"the lock has no file of {package} that can be used there"
-            raise wrong_target(table.toml.file, self._chooser.target, cause)
+            raise no_file_for_target(table.toml.file, self._chooser.target, package)
         package = replace(package, source=None, index=index, fits=bool(fitting))
         files = [*fitting, *wheels.values(), *sdists]
         if not files:

@@ -111,7 +111,7 @@ class Collector:
         self._choose(Choice(self._project_name, group=name))
         self._tools.add_group_condition(self._reader, name)
         self.add_list(self._path_of(GROUPS, group), scope)
-        if name == "dev":
+        if name == "dev" and "uv" in self._tools.names:
             self.add_list(UV_DEV, scope)
         self._add_poetry_entries(scope)
 

@@ -44,15 +44,18 @@ class Scope:
 class ToolTables:
     """What uv and Poetry read in a pyproject.toml. The code for each is imported only if needed."""
 
-    def __init__(self, toml: Toml, variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, toml: Toml, variables: Mapping[str, str], only_tool: str | None = None
+    ) -> None:
         self.toml = toml
         self.directory = directory_of(toml)
         self.workspace = Workspace.of(toml)
         self.variables = variables
+        self.names = (only_tool,) if only_tool else ("uv", "poetry")  # of the tools that count
 
     @cached_property
     def poetry(self) -> PoetryTables | None:
-        if self.toml.get(("tool", "poetry")) is None:
+        if "poetry" not in self.names or self.toml.get(("tool", "poetry")) is None:
             return None
         from accelpin.inputs.projects.poetry import PoetryTables
 
@@ -60,6 +63,8 @@ class ToolTables:
 
     @cached_property
     def uv_settings(self) -> UvSettings | None:
+        if "uv" not in self.names:
+            return None
         has_table = any(toml.get(("tool", "uv")) for toml in (self.toml, self.workspace.root))
         if not has_table and not os.path.isfile(os.path.join(self.workspace.directory, "uv.toml")):
             return None
@@ -79,14 +84,16 @@ class ToolTables:
     def groups(self) -> dict[NormalizedName, str]:
         """The name of each dependency group, as it is written."""
         toml = self.toml
-        names = [*toml.keys(("dependency-groups",)), *toml.keys(("tool", "poetry", "group"))]
-        if any(toml.get(("tool", tool, "dev-dependencies")) for tool in ("uv", "poetry")):
+        names = list(toml.keys(GROUPS))
+        if "poetry" in self.names:
+            names += toml.keys(("tool", "poetry", "group"))
+        if any(toml.get(("tool", tool, "dev-dependencies")) for tool in self.names):
             names.append("dev")
         return {canonicalize_name(name): name for name in names}
 
-    def default_groups(self, tool: str) -> list[NormalizedName]:
+    def default_groups(self) -> list[NormalizedName]:
         """Return the groups that `uv sync` or `poetry install` installs unasked."""
-        if tool == "poetry":
+        if "uv" not in self.names:
             tables = self.poetry.groups if self.poetry else {}
             optional = [name for name, table in tables.items() if table.flag("optional")]
             return [name for name in self.groups if name not in optional]

@@ -48,7 +48,7 @@ def run() -> None:
             import json
 
             arguments = json.loads(guard_arguments)
-        status = main(arguments, os.environ)
+        status = main(arguments, os.environ, is_guarded=bool(guard_arguments))
         gc.freeze()  # otherwise the collector visits every object at exit
         sys.exit(status)
     except KeyboardInterrupt:

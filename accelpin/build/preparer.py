@@ -13,7 +13,12 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.build.backend import Builder, BuildRequest, BuildResult
 from accelpin.build.failures import BuildError, known_failures
-from accelpin.build.requirements import BuildPreferences, BuildRequirementResolver, BuildSubject
+from accelpin.build.requirements import (
+    BuildPreferences,
+    BuildRequirementResolver,
+    BuildSubject,
+    with_added,
+)
 from accelpin.build.source_tree import SourceTree, SourceTrees, kind_of
 from accelpin.environment.installed import record_digest
 from accelpin.index.links import hash_in
@@ -209,13 +214,15 @@ class SourcePreparer:
             raise self._refusal(subject, objection.rejection)
         if self._preferences.isolated:
             for line in self._build_requirements.declared(subject, project.requires):
-                decision = evaluator.line(line, parent=name) if line.name else None
+                parent = subject.override_parent
+                decision = evaluator.line(line, parent=parent) if line.name else None
                 if isinstance(decision, Rejection) and decision.code is Code.DENIED_DEPENDENCY:
                     raise self._refusal(subject, decision, f"{line.origin} requires {line.text}")
 
     def _refusal(self, subject: BuildSubject, rejection: Rejection, *chain: str) -> PolicyError:
         platform = self._policy.platform
-        return PolicyError(rejection.install_error(subject.name, platform, subject.origin, chain))
+        name = subject.name if subject.name == subject.override_parent else subject.title
+        return PolicyError(rejection.install_error(name, platform, subject.origin, chain))
 
     def _run(self, hook: Callable[[BuildRequest], T], subject: BuildSubject) -> T:
         """Run a build hook. A project that imports the stack without declaring it gets it too."""
@@ -309,7 +316,9 @@ class SourcePreparer:
         return BuildRequest(
             project=tree.project,
             label=subject.title,
-            provide=lambda texts: self._build_requirements.environment(here, [*texts, *undeclared]),
+            provide=lambda texts: self._build_requirements.environment(
+                here, with_added(texts, undeclared)
+            ),
             settings=settings,
             editable=editable,
             key=key,

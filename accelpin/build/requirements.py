@@ -57,6 +57,12 @@ class BuildSubject:
         return canonicalize_name(self.tree.project.name or required or self.title)
 
     @property
+    def override_parent(self) -> NormalizedName:
+        """Its name in an --override. Only the build may tell the name of a directory's project."""
+        is_named = self.tree.project.name or (self.line and self.line.name)
+        return self.name if is_named else NormalizedName(rejections.ANY_PARENT)
+
+    @property
     def origin(self) -> Origin | None:
         return self.line.origin if self.line else None
 
@@ -110,7 +116,7 @@ class BuildRequirementResolver:
         except PolicyError as exc:
             hint = (
                 f"this is a build requirement of {subject.title}: use a version that has a wheel,"
-                f" or drop the requirement with --override '{subject.name}:-NAME'"
+                f" or drop the requirement with --override '{subject.override_parent}:-NAME'"
             )
             findings = [replace(f, hint=hint, fix=None) if f.is_error else f for f in exc.findings]
             raise PolicyError(*findings) from None
@@ -213,3 +219,17 @@ class BuildRequirementResolver:
         if name in planned or not (installed or self._policy.denial(name)):
             return with_specifier(line, SpecifierSet())
         return None
+
+
+def with_added(declared: Sequence[str], added: Sequence[str]) -> list[str]:
+    """Return the requirements of a build. An added version replaces the project's own pin."""
+    with_versions = [text for text in added if _name_of(text) not in (text, None)]
+    replaced = set(map(_name_of, with_versions))
+    return [*(text for text in declared if _name_of(text) not in replaced), *added]
+
+
+def _name_of(text: str) -> NormalizedName | None:
+    try:
+        return canonicalize_name(Requirement(text).name)
+    except InvalidRequirement:
+        return None  # a bare URL; or the resolver reports it

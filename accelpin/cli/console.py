@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from accelpin.cli.hints import ENVIRONMENT_OPTIONS, with_options
 from accelpin.cli.progress import ProgressDisplay
 from accelpin.config.arguments import Arguments
 from accelpin.config.commands import Command
@@ -16,6 +17,7 @@ from accelpin.models.errors import AccelpinError, PolicyError
 from accelpin.models.files import IndexFile
 from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity
 from accelpin.models.reporter import Milestone, Progress, Reporter
+from accelpin.models.requirements import Option
 from accelpin.models.rules import Platform
 from accelpin.models.secrets import Secrets
 from accelpin.models.target import TargetPython
@@ -43,7 +45,14 @@ _STATES = {
 class Console(Reporter):
     """Prints results and progress, with credentials masked and control characters escaped."""
 
-    def __init__(self, environ: Mapping[str, str], secrets: Secrets, color: bool = True) -> None:
+    def __init__(
+        self,
+        environ: Mapping[str, str],
+        secrets: Secrets,
+        *,
+        color: bool = True,
+        is_guarded: bool = False,
+    ) -> None:
         super().__init__()
         self._out = sys.stdout
         self._err = sys.stderr
@@ -54,6 +63,8 @@ class Console(Reporter):
         self._log_path: str | None = None  # this file gets everything, at any verbosity
         self._environment_state = ""
         self._offers_adapt = False
+        self._is_guarded = is_guarded
+        self._environment_options: Sequence[Option] = ()
         self.verbosity = NORMAL
         self.header_level = NORMAL  # of the lines that name the platform and the target
 
@@ -63,6 +74,7 @@ class Console(Reporter):
         if self.verbosity < NORMAL:
             self.hide_progress()
         self._environment_state = command.on_failure
+        self._environment_options = arguments.all(*ENVIRONMENT_OPTIONS)
         self._offers_adapt = {"adapt", "requirement"} <= {spec.name for spec in command.specs}
         if path := arguments.last("log"):
             open(path, "a").close()  # so that a wrong path is an error now, and only once
@@ -95,7 +107,11 @@ class Console(Reporter):
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def is_shown(self, finding: Finding) -> bool:
-        return self.verbosity >= _level(finding)
+        return self.verbosity >= self._level(finding)
+
+    def hint(self, text: str) -> str:
+        """Return a hint whose commands act on the environment of this run."""
+        return with_options(text, self._environment_options)
 
     def show_environment_state(self) -> None:
         """After a failure, say whether the environment has changed."""
@@ -109,7 +125,8 @@ class Console(Reporter):
         if changes:
             self.message(adapted_lines(changes), IMPORTANT)
         for finding in grouped([finding for finding in findings if not finding.change]):
-            self.message(finding_lines(finding), _level(finding))
+            shown = replace(finding, hint=self.hint(finding.hint)) if finding.hint else finding
+            self.message(finding_lines(shown), self._level(finding))
 
     def report_failure(self, error: AccelpinError) -> None:
         """Each refusal says whether --adapt would help."""
@@ -160,6 +177,13 @@ class Console(Reporter):
     ) -> AbstractContextManager[Callable[[IndexFile], Progress]]:
         return self._progress.downloads(files)
 
+    def _level(self, finding: Finding) -> int:
+        # The guard's options are meant for every install, and most installs need only some.
+        is_about_unused_option = finding.code is Code.USAGE and not finding.is_error
+        if finding.is_repeat or (self._is_guarded and is_about_unused_option):
+            return VERBOSE
+        return _LEVELS[finding.severity]
+
     def _clean(self, lines: Iterable[str]) -> str:
         return "".join(f"{clean(self._secrets.mask(line))}\n" for line in lines)
 
@@ -173,7 +197,3 @@ class Console(Reporter):
         if self._log_path:
             with open(self._log_path, "a", encoding="utf-8") as stream:
                 stream.write(text)
-
-
-def _level(finding: Finding) -> int:
-    return VERBOSE if finding.is_repeat else _LEVELS[finding.severity]

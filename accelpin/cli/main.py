@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from accelpin import __version__
 from accelpin.cli.console import Console
 from accelpin.cli.invocation import Invocation
+from accelpin.cli.unused_options import unused_options
 from accelpin.config.arguments import Arguments, Parser, parse_arguments
 from accelpin.config.commands import COMMANDS
 from accelpin.config.options import read_options
@@ -22,6 +23,7 @@ from accelpin.models.errors import (
     converting_system_errors,
     usage_error,
 )
+from accelpin.models.findings import suggest
 from accelpin.models.secrets import Secrets
 from accelpin.runtime import Runtime
 
@@ -31,10 +33,10 @@ if TYPE_CHECKING:
 _PROBING_COMMANDS = ("install", "lock")
 
 
-def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
-    """Run one command and return its exit status."""
+def main(argv: Sequence[str], environ: Mapping[str, str], is_guarded: bool = False) -> int:
+    """Run one command and return its exit status. `is_guarded`: it stands in for pip or uv."""
     secrets = Secrets()
-    console = Console(environ, secrets, color="--no-color" not in argv)
+    console = Console(environ, secrets, color="--no-color" not in argv, is_guarded=is_guarded)
     try:
         with converting_system_errors(), ExitStack() as cleanup:
             name, words = _split_command(argv)
@@ -45,7 +47,9 @@ def main(argv: Sequence[str], environ: Mapping[str, str]) -> int:
             runtime = Runtime(environ, console, secrets, probe)
             # Each command is imported only when it runs.
             command = importlib.import_module(f"accelpin.cli.commands.{name}")
-            return int(command.run(Invocation(name, arguments, options, runtime, console)))
+            status = int(command.run(Invocation(name, arguments, options, runtime, console)))
+            console.report(*unused_options(name, arguments))
+            return status
     except BrokenPipeError:
         # `| head` has read enough, but a check that was cut short has not passed.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -76,8 +80,9 @@ def _split_command(argv: Sequence[str]) -> tuple[str, list[str]]:
     parser.add_argument("-h", "--help", action="help", help="show this help")
     parser.add_argument("-V", "--version", action="version", version=f"accelpin {__version__}")
     parser.parse_known_args(argv or ["--help"])
-    message = "no command was given" if argv[0].startswith("-") else f"unknown command {argv[0]!r}"
-    raise usage_error(message, f"choose from {', '.join(COMMANDS)}")
+    if argv[0].startswith("-"):
+        raise usage_error("no command was given", f"choose from {', '.join(COMMANDS)}")
+    raise usage_error(f"unknown command {argv[0]!r}", suggest(argv[0], COMMANDS))
 
 
 def _start_probe(

@@ -251,7 +251,7 @@ COMMANDS = {
             replace(PIP_BY_NAME["requirement"], help="remove the packages that this file lists"),
             _YES,
             OptionSpec("--dry-run", "", "show what would be removed, and change nothing"),
-            replace(UPGRADE_STACK, help="allow the vendor packages (torch and its family) to go"),
+            replace(UPGRADE_STACK, help="allow removing vendor packages, such as torch"),
             NO_UNDO,
             replace(
                 PIP_BY_NAME["break-system-packages"], help="change an externally managed Python"
@@ -300,7 +300,7 @@ COMMANDS = {
             OptionSpec("--fix", "", "show a repair, ask for confirmation, and apply it"),
             _YES,
             _TEXT_OR_JSON,
-            UPGRADE_STACK,
+            replace(UPGRADE_STACK, help="with --fix, also replace builds that are on no index"),
             PIP_BY_NAME["user"],
             PIP_BY_NAME["break-system-packages"],
             *FETCHING,
@@ -347,9 +347,9 @@ COMMANDS = {
         examples=("", "--dry-run", "--forget"),
         options=(
             OptionSpec("--dry-run", "", "show what would change, and the disk space kept for undo"),
-            OptionSpec("--forget", "", "free that disk space instead"),
+            OptionSpec("--forget", "", "do not undo; delete the old files that are kept for undo"),
             *(
-                replace(PIP_BY_NAME[name], help="as it was given to that install")
+                replace(PIP_BY_NAME[name], help="repeat this option if the install had it")
                 for name in _INSTALL_LOCATION
             ),
         ),

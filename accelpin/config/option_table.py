@@ -29,7 +29,8 @@ SHARED = (
     OptionSpec(
         "--accel",
         "NAME",
-        "the platform, such as musa, ascend or cpu (default: detected); check and lock take many",
+        "the platform, such as musa, ascend, rocm or cpu (default: detected);"
+        " `accelpin rules` lists all; check and lock take several",
     ),
     OptionSpec(
         "--sdk",

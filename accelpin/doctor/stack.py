@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from packaging.utils import NormalizedName, canonicalize_name
 
 from accelpin.doctor.files import damaged_files
-from accelpin.doctor.fixes import REPAIR, UPGRADE_STACK
+from accelpin.doctor.fixes import FORCED_REPAIR, REPAIR, UPGRADE_STACK
 from accelpin.doctor.leftovers import leftovers
 from accelpin.environment.installed import wheel_tags
 from accelpin.models.health import ERROR, NOTE, OK, WARNING, Diagnostic
@@ -72,7 +72,7 @@ class StackAudit:
                 return Diagnostic(name, OK, f"{package.version}, overwritten by {provider}")
         fix = REPAIR
         if not stack_package.replaceable:
-            fix = f"check --accel; to replace or remove this build: {REPAIR} --upgrade-stack"
+            fix = f"check --accel; to replace or remove this build: {FORCED_REPAIR}"
         install: tuple[str, ...] = ()
         remove: tuple[str, ...] = ()
         if self._policy.denial(name) or not self._has_vendor_source(name):

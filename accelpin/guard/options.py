@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from accelpin.config.arguments import Arguments
+from accelpin.config.commands import COMMANDS
 from accelpin.config.layers import Layers
 from accelpin.config.option_table import OUTPUT
 from accelpin.models.files import PUBLIC
@@ -24,6 +25,7 @@ _PATHS = (
     "cert",
     "client-cert",
 )
+_SWITCHES = {spec.name for spec in COMMANDS["guard"].specs if not spec.value}
 _NOT_STORED = ("python", *(spec.name for spec in OUTPUT))
 
 
@@ -72,7 +74,7 @@ def _words(options: Iterable[Option]) -> list[str]:
     for option in options:
         if option.name in _NOT_STORED:
             continue
-        if not option.value:
+        if option.name in _SWITCHES:
             words.append(f"--{option.name}")
             continue
         prefix = ""
@@ -80,7 +82,7 @@ def _words(options: Iterable[Option]) -> list[str]:
         if option.name == "source":
             source, _, value = value.partition("=")
             prefix = f"{source}="
-        if option.name in _PATHS and not is_url(value) and value != PUBLIC:
+        if value and option.name in _PATHS and not is_url(value) and value != PUBLIC:
             value = os.path.abspath(os.path.expanduser(value))
         words.append(f"--{option.name}={prefix}{value}")
     return words

@@ -148,7 +148,7 @@ class Listings:
             if location.extra and isinstance(exc, FileNotFoundError):
                 self._warn(f"{location.url.path} does not exist; it is ignored, as in pip")
                 return {}
-            hint = f"specify a directory, a URL or the word {PUBLIC}"
+            hint = "check the path"
             raise unreadable(location.url, exc.strerror or str(exc), hint) from None
 
     def _search_path(self, name: NormalizedName, path: Path, layout: IndexLayout) -> ParsedPage:

@@ -222,7 +222,8 @@ def _foreign_packages(policy: Policy, environment: Environment, steps: Steps) ->
         elif not any(environment.usable(other) for other in policy.conflicting_names(name)):
             message = f"the installed {package.installed} is left alone, but {package.reason}"
             option = "" if package.replaceable else "--upgrade-stack "
-            hint = f"check --accel; or remove it: accelpin uninstall {option}{name}"
+            command = f"accelpin uninstall {option}{name} --accel {policy.platform}"
+            hint = f"check --accel; or remove it: {command}"
             yield warning(Code.FOREIGN_INSTALLED, message, package=name, hint=hint)
     if not any_replaced:
         return

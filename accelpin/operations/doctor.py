@@ -12,6 +12,7 @@ from accelpin.concurrency import in_background
 from accelpin.config.options import Options
 from accelpin.doctor import device, packages
 from accelpin.doctor.builds import foreign_builds
+from accelpin.doctor.fixes import FORCED_REPAIR, REPAIR
 from accelpin.doctor.machine import MachineAudit
 from accelpin.doctor.shims import installed_shims
 from accelpin.doctor.stack import StackAudit
@@ -64,7 +65,7 @@ def diagnose(runtime: Runtime, options: Options, doctor_options: DoctorOptions) 
             diagnostics = [device.of_text(session.policy, "error", doctor_options.error_text)]
         else:
             with runtime.reporter.activity("Checking"):
-                diagnostics = _audit(session)
+                diagnostics = _with_one_repair(_audit(session))
         if doctor_options.device or doctor_options.all_reduce:
             with runtime.reporter.activity("Running on the device"):
                 diagnostics += device.run_probes(
@@ -121,6 +122,13 @@ def _audit(session: Session) -> list[Diagnostic]:
         *_check_guard(target.site),
         *_check_uv_project(),
     ]
+
+
+def _with_one_repair(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """A repair is all or nothing: if one package needs --upgrade-stack, every fix does."""
+    if not any(found.install and FORCED_REPAIR in found.fix for found in diagnostics):
+        return list(diagnostics)
+    return [replace(d, fix=FORCED_REPAIR) if d.fix == REPAIR else d for d in diagnostics]
 
 
 def _check_guard(site: Path) -> Iterator[Diagnostic]:

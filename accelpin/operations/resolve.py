@@ -63,6 +63,9 @@ def read_request(session: Session) -> Request:
     ):
         message = "--only-deps cannot be combined with -r, --group or --no-deps"
         raise usage_error(message, "name the packages, as in: --only-deps .")
+    if inputs.no_default_groups:
+        message = "--no-default-groups has no effect: it applies only to a lock"
+        session.reporter.report(warning(Code.USAGE, message, hint="remove that option"))
     reader = new_reader(session)
     for file in inputs.constraints:
         reader.add_file(file.value, constraints=True, origin=file.origin)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from accelpin.config.layers import Layers
+from accelpin.config.library_rules import load_library_rules
 from accelpin.config.options import Options
 from accelpin.config.platforms import choose_platform
 from accelpin.config.settings import load_layers
@@ -15,7 +16,7 @@ from accelpin.environment.remembered import remembered_platforms
 from accelpin.models.findings import Finding
 from accelpin.models.plan import AvailableRow
 from accelpin.models.requirements import Request
-from accelpin.models.rules import Platform, Row, Rules
+from accelpin.models.rules import LibraryRules, Platform, Row, Rules
 from accelpin.models.target import TargetPython
 from accelpin.models.values import entity
 from accelpin.policy.rows import Rows
@@ -28,6 +29,7 @@ class RulesResult:
     platform: Platform
     known_platforms: tuple[str, ...]
     rules: Rules
+    library_rules: LibraryRules
     source_urls: Mapping[str, str]  # for the platform's SDK
     rows: tuple[Row, ...]  # in order of preference
     findings: tuple[Finding, ...]
@@ -49,6 +51,7 @@ def show_rules(runtime: Runtime, options: Options) -> RulesResult:
         platform=platform,
         known_platforms=tuple(layers.platforms),
         rules=rules,
+        library_rules=load_library_rules(rules),
         source_urls={source.id: url_for(source, platform.sdk) for source in rules.sources},
         rows=tuple(stack.row for stack in stacks),
         findings=tuple(findings),

@@ -24,6 +24,12 @@ def sync(runtime: Runtime, options: Options, path: str | None = None) -> Install
     """Make the environment match a lock. The vendor's packages are never removed."""
     if path is None:
         path = _default_lock(runtime, options)
+        if not os.path.exists(path):
+            hint = "name a lock, or create one with `accelpin lock -r requirements.txt`"
+            message = f"this directory has no {path}"
+            raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint))
+    elif os.path.isfile(os.path.join(path, DEFAULT_PATH)):
+        path = os.path.join(path, DEFAULT_PATH)  # a directory that `download` has filled
     if not detect_format(path).is_lock:
         read_text(path)  # if the file is missing, that is the error
         hint = f"create one with `accelpin lock -r {path}`, or use `accelpin install -r {path}`"

@@ -249,7 +249,10 @@ class RequirementChecker:
         adapt = f" --adapt -r {entry.origin.file}" if entry.source is None else ""
         if not self._policy.anchor:  # `check` was given no platform
             return f"lock it with `accelpin lock{adapt}`"
-        hint = f"recreate the lock with `accelpin lock --accel {self._policy.platform}{adapt}`"
+        command = f"accelpin lock --accel {self._policy.platform}{adapt}"
+        hint = f"recreate the lock with `{command}`"
+        if adapt:  # another tool's lock is not overwritten
+            hint = f"create a new lock with `{command}`, and use it instead of this file"
         if not self._policy.binding(entry.name):
             hint += f"; or pass --allow {name}"
         return hint

@@ -46,6 +46,7 @@ class Drop:
     """The parent works without this dependency."""
 
     reason: str
+    hint: str | None = None
 
 
 @frozen
@@ -258,13 +259,18 @@ class Evaluator:
         if denial is None or (name in self._requested_wheels and _is_about_build(denial)):
             return None
         if parent and (optional := self.policy.optional(parent, name)):
-            return Drop(f"{optional.reason}; {optional}")
+            # --allow would not help with another platform's build.
+            hint = f"if {parent} fails without it, pass --allow {name}"
+            return Drop(f"{optional.reason}; {optional}", None if denial.build else hint)
         offered = self.offered(name)
         if _is_about_build(denial) and offered.has_match(specifier):
             return None
         rejection = rejections.denied(name, denial, parent)
         if offered:
             return rejections.with_offered(rejection, self.policy, name, offered)
+        binding = self.policy.binding(name)
+        if binding and binding.is_from_option and _is_about_build(denial):
+            return rejections.without_offered(rejection, self.policy, name)
         source_build = self.policy.source_build(parent) if parent and denial.build else None
         if parent and source_build and self.policy.user_allowance(parent):
             return rejections.with_source_build(rejection, parent, source_build)

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import fnmatch
+import re
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import NormalizedName
 
 from accelpin.models.distribution import Distribution
 from accelpin.models.files import Source
@@ -18,6 +23,8 @@ from accelpin.policy.evidence import Evidence
 from accelpin.policy.rules import Policy
 from accelpin.policy.vendor_builds import OfferedBuilds
 from accelpin.policy.versions import pinned_label
+
+ANY_PARENT = "*"  # stands for a project whose name is not known yet
 
 
 @frozen
@@ -64,9 +71,9 @@ def denied(name: str, rule: DenyRule, parent: str | None = None) -> Rejection:
     """Reject a denied name, which the user or else `parent` requires."""
     if parent:
         override = f"{name}=>{rule.instead}" if rule.instead else f"-{name}"
-        fix = (
-            f"remove {parent}, or pass --override '{parent}:{override}' if it works without {name}"
-        )
+        fix = f"pass --override '{parent}:{override}' if it works without {name}"
+        if parent != ANY_PARENT:
+            fix = f"remove {parent}, or {fix}"
     elif rule.instead == name:
         fix = f"use plain {name} instead"
     elif rule.instead:
@@ -82,6 +89,43 @@ def denied(name: str, rule: DenyRule, parent: str | None = None) -> Rejection:
     last_resort = _build_hint(name, rule) if rule.build_with else _allow_hint(name)
     hint = "; ".join(filter(None, (fix, rule.advice, last_resort)))
     return Rejection(code, reason, hint, rule)
+
+
+def hint_for_group(policy: Policy, parent: str, group: Mapping[NormalizedName, Rejection]) -> str:
+    """Return one hint for all the denied dependencies of `parent`."""
+    if policy.source_build(parent) and policy.user_allowance(parent):
+        return next(iter(group.values())).hint  # each of them says how to build `parent`
+    overrides = []
+    patterns = []
+    for name, rejection in group.items():
+        rule = rejection.rule
+        assert rule
+        pattern = _shared_pattern(name, rule, group)
+        patterns.append(pattern)
+        overrides.append(f"{name}=>{rule.instead}" if rule.instead else f"-{pattern}")
+    override = " ".join(f"--override '{parent}:{text}'" for text in dict.fromkeys(overrides))
+    allow = shlex.quote(",".join(dict.fromkeys(patterns)))
+    return (
+        f"remove {parent}, or pass {override} if it works without them; "
+        f"--allow {allow} installs them anyway"
+    )
+
+
+def _shared_pattern(name: str, rule: DenyRule, names: Iterable[str]) -> str:
+    """Return the rule's pattern, such as nvidia-*, if it also stands for another of the names."""
+    for pattern in rule.names.items:
+        matching = fnmatch.filter(names, pattern)
+        if name in matching and len(matching) > 1 and re.fullmatch(r"[\w-]+\*", pattern):
+            return pattern
+    return name
+
+
+def without_offered(rejection: Rejection, policy: Policy, name: str) -> Rejection:
+    """Add to a denial that the place which --source gives has no build for this platform."""
+    reason = (
+        f"{rejection.reason}; the given source has no {name} that is built for {policy.platform}"
+    )
+    return replace(rejection, reason=reason)
 
 
 def with_source_build(rejection: Rejection, parent: str, rule: DenyRule) -> Rejection:
@@ -139,7 +183,8 @@ def foreign_label(
 def other_sdk(label: str, built_for: str, sdk: str | None) -> Rejection:
     """Reject a build for another version of the SDK."""
     reason = f"+{label} is the label of a build for SDK {built_for}, not {sdk}"
-    return Rejection(Code.FOREIGN_BUILD, reason, "use the build for this SDK, or check --sdk")
+    hint = f"use a build for {sdk}; or, if the machine has SDK {built_for}, pass --sdk {built_for}"
+    return Rejection(Code.FOREIGN_BUILD, reason, hint)
 
 
 def foreign_url(name: str, url: SafeUrl, build: BuildKind) -> Rejection:

@@ -7,12 +7,19 @@ import shlex
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
+from functools import partial
 from typing import Any
 
 from accelpin.models.files import PUBLIC
+from accelpin.models.findings import join_first
 from accelpin.models.plan import AvailableRow
 from accelpin.models.rules import (
+    AlternativeRule,
+    BoundRule,
+    CondaRule,
     DenyRule,
+    KernelRule,
+    LibraryRules,
     NameRule,
     OptionalRule,
     OverrideRule,
@@ -20,6 +27,7 @@ from accelpin.models.rules import (
     Row,
     Rule,
     Rules,
+    ShimRule,
     SourceBinding,
     StackRule,
 )
@@ -31,9 +39,15 @@ _Describe = Callable[[Any], list[str]]  # returns a rule's lines; empty ones are
 
 
 def rules_lines(
-    rules: Rules, locations: Mapping[str, str], rows: Iterable[Row], verbose: bool
+    rules: Rules,
+    libraries: LibraryRules,
+    *,
+    locations: Mapping[str, str],
+    rows: Iterable[Row],
+    verbose: bool,
 ) -> Iterator[str]:
-    """Yield the rules by kind. `locations` has each source's URL; `verbose` adds the evidence."""
+    """Yield the rules by kind. `locations` has each source's URL; `verbose` adds the details."""
+    conda = [rule for rule in (*rules.conda_names, rules.conda) if rule.id]
     sections: list[tuple[str, Iterable[Rule], _Describe]] = [
         ("Sources", rules.sources, lambda source: [_format_location(locations[source.id])]),
         ("Pinned", rules.pinned, _describe_binding),
@@ -47,6 +61,11 @@ def rules_lines(
         ("Kept once installed", rules.protected, _describe_names),
         ("Needed by the system", rules.system, _describe_names),
         ("Advice", rules.advice, _describe_names),
+        ("GPU kernels", [rules.kernels] if rules.kernels.names else [], _describe_kernels),
+        ("Known bounds", libraries.bounds, _describe_bound),
+        ("Alternatives", libraries.alternatives, _describe_alternative),
+        ("Shims", rules.shims, _describe_shim),
+        ("Conda names", conda, partial(_describe_conda, verbose=verbose)),
         ("Rows, in order of preference", rows, _describe_row),
     ]
     for title, section_rules, describe in sections:
@@ -155,6 +174,51 @@ def _describe_optional(rule: OptionalRule) -> list[str]:
 
 def _describe_override(rule: OverrideRule) -> list[str]:
     return [f"of {rule.parents}: {rule.names} -> {rule.use or 'dropped'}", rule.reason]
+
+
+def _describe_kernels(rule: KernelRule) -> list[str]:
+    return [f"{', '.join(rule.names)} with the extra {rule.extra_prefix}MODEL for each GPU"]
+
+
+def _describe_bound(rule: BoundRule) -> list[str]:
+    needs = [f"{limit}, if that is installed" for limit in rule.limits]
+    needs += map(str, rule.requires)
+    if rule.requires_python:
+        needs.append(f"Python {rule.requires_python}")
+    subject = f"{rule.names} {rule.versions}".rstrip()
+    if rule.compiled_before:
+        subject += f", compiled before {rule.compiled_before},"
+    return [f"{subject} needs {'; '.join(needs)}", rule.reason]
+
+
+def _describe_alternative(rule: AlternativeRule) -> list[str]:
+    return [f"{rule.names} -> {rule.instead}, where it has no version", rule.reason]
+
+
+def _describe_shim(rule: ShimRule) -> list[str]:
+    added = list(rule.adds_modules)
+    added += [f"{module}.{name}" for module, names in rule.adds_names.items() for name in names]
+    return [
+        f"adds {', '.join(added)}" if added else "",
+        f"imports {rule.import_module} after {rule.after_import}" if rule.import_module else "",
+        f"requires {', '.join(map(str, rule.requires))}" if rule.requires else "",
+        rule.reason,
+    ]
+
+
+def _describe_conda(rule: CondaRule, verbose: bool) -> list[str]:
+    groups = {
+        "the same on the index": rule.same.items,
+        "renamed": [f"{name} -> {renamed}" for name, renamed in rule.renames.items()],
+        "only in conda": rule.own.items,
+        "with conda's torch": rule.needs_torch.items,
+        "channels": rule.channels.items,
+    }
+    return [
+        f"{title}: {', '.join(names) if verbose else join_first(names)}"
+        for title, names in groups.items()
+        if names
+    ]
 
 
 def _describe_stack(stack: StackRule) -> list[str]:

@@ -193,11 +193,21 @@ def source_hint(candidates: CandidateEvaluator, dependency: Dependency) -> str:
             f"no index is known for {name}: put the vendor's wheels in a directory, "
             f"and pass --source {binding.source}=DIRECTORY"
         )
-    check_sdk = "check --sdk" if _is_listed_for_other_sdk(candidates, dependency) else None
+    check_sdk = _sdk_hint(candidates, dependency)
     other_source = f"to get {name} from another index or a directory, pass --source {name}=WHERE"
     has_misnamed = any(describe_misnamed(name, candidates.listing(name)))
     rename = "if a skipped file is the right one, fix its name" if has_misnamed else None
     return join_hints(rename, binding.advice, check_sdk, other_source)
+
+
+def _sdk_hint(candidates: CandidateEvaluator, dependency: Dependency) -> str | None:
+    """Name the SDK of the newest matching build, if its label has another one."""
+    name = dependency.name
+    for version in available_versions(candidates, name):
+        sdk = candidates.selected.other_sdk(name, version)
+        if sdk and candidates.problem.admits(name, dependency.specifier, version):
+            return f"if the machine has SDK {sdk}, pass --sdk {sdk}"
+    return "check --sdk" if _is_listed_for_other_sdk(candidates, dependency) else None
 
 
 def _is_listed_for_other_sdk(candidates: CandidateEvaluator, dependency: Dependency) -> bool:

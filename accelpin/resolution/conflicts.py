@@ -14,6 +14,7 @@ from packaging.version import Version
 from accelpin.models.errors import AccelpinError
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.findings import Code, Finding, error
+from accelpin.policy import rejections
 from accelpin.resolution import availability, fixes
 from accelpin.resolution.graph import Candidate, Dependency, RejectedDependency, describe_chain
 from accelpin.resolution.messages import describe_versions, describe_yanked, join_hints
@@ -54,10 +55,10 @@ def _headline(solver: Solver, root: Dependency) -> str:
     return f"{root.name} cannot be installed on {solver.problem.policy.platform}"
 
 
-def _group_denied(rejections: Sequence[RejectedDependency]) -> Iterator[list[RejectedDependency]]:
+def _group_denied(all_rejected: Sequence[RejectedDependency]) -> Iterator[list[RejectedDependency]]:
     """A package often has many nvidia-* dependencies. They share one error."""
     denied = []
-    for rejected in rejections:
+    for rejected in all_rejected:
         if rejected.rejection.code is Code.DENIED_DEPENDENCY:
             denied.append(rejected)
         else:
@@ -81,6 +82,9 @@ def _rejected_error(
         details += _vendor_versions(solver, dependency)
 
     hint = rejection.hint
+    if len(group) > 1 and dependency.parent:
+        denied = {each.dependency.name: each.rejection for each in group}
+        hint = rejections.hint_for_group(solver.problem.policy, dependency.parent.name, denied)
     older = None
     if dependency.parent and rejection.code is Code.DENIED_DEPENDENCY:
         older = _older_without_denied(solver, dependency.parent)
@@ -196,7 +200,7 @@ def _conflict_error(solver: Solver, causes: Sequence[Dependency]) -> Finding:
             hint = f"to install it anyway, pin {name}=={file.version}"
         elif file:
             details.append(f"{name} {file.version} is a pre-release")
-            hint = "allow pre-releases with --pre"
+            hint = f"to allow its pre-releases, pass --all-releases {name}"
     names = list(by_name)
     finding = error(
         Code.NO_SOLUTION,

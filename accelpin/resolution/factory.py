@@ -104,7 +104,9 @@ class DependencyFactory:
             result.rejected.append(RejectedDependency(dependency, decision))
         elif isinstance(decision, Drop):
             message = f"{dependency}, which is left out: {decision.reason}"
-            result.findings.append(note(Code.EDGE_DROPPED, message, package=name))
+            result.findings.append(
+                note(Code.EDGE_DROPPED, message, package=name, hint=decision.hint)
+            )
         elif isinstance(decision, Redirect):
             provider = decision.provider
             finding = note(Code.PROVIDED, f"{dependency}, which {provider} provides", package=name)

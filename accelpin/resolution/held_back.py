@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from accelpin.models.files import IndexFile
 from accelpin.models.findings import Code, Finding, note, warning
-from accelpin.policy.versions import base_of
+from accelpin.policy.rows import Rows
+from accelpin.policy.versions import base_of, lowest_version
 from accelpin.resolution.dates import is_after_date
 from accelpin.resolution.graph import Candidate, Dependency, DependencyKind
 from accelpin.resolution.messages import describe_row
@@ -96,7 +97,7 @@ def _why_held_back(solver: Solver, files: Sequence[IndexFile]) -> str | None:
         return bound.description
     if name in row.members:
         if name == policy.anchor:
-            return f"the rules prefer {describe_row(policy, row)}"
+            return _why_older_anchor(solver, version)
         if solver.candidates.rank(name, version) is not None:
             return f"the rules prefer that version for {describe_row(policy, row)}"
         return None  # it is for another anchor, and the note on the anchor covers that
@@ -119,6 +120,26 @@ def _why_held_back(solver: Solver, files: Sequence[IndexFile]) -> str | None:
                 conflict = "which conflicts with the vendor's packages"
                 return f"{version} requires {dependency.text}, {conflict}"
     return None
+
+
+def _why_older_anchor(solver: Solver, newer: Version) -> str:
+    """Tell a newer anchor that the rules do not prefer from one that was tried, and failed."""
+    problem = solver.problem
+    policy = problem.policy
+    anchor = policy.anchor
+    assert anchor
+    selected = solver.selected
+    reason = f"the rules prefer {describe_row(policy, selected.row)}"
+    if anchor in problem.preferred or anchor in problem.environment.installed:
+        return reason
+    versions = [newer, *map(lowest_version, selected.row.members[anchor])]
+    first = next(Rows(policy, selected.sdk).for_anchor_versions(versions), selected)
+    if first.row.id == selected.row.id or first.rank(anchor, newer) is None:
+        return reason
+    return (
+        "the other requirements cannot be met with that version; "
+        f"to see why, add {anchor}=={newer.public} to them"
+    )
 
 
 def _conflicts_with_stack(solver: Solver, dependency: Dependency, seen: set[Dependency]) -> bool:

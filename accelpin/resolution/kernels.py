@@ -36,10 +36,12 @@ def kernel_findings(
     """Say which kernels were added to a candidate, and warn if a GPU is left without any."""
     name = candidate.name
     available = _available_extras(problem, candidate, metadata)
-    if not available or _given_extras(problem, [name]):
+    if not available:
         return
-    wanted = _wanted_extras(problem)
-    if added := [extra for extra in wanted if extra in available]:
+    own_extras = _given_extras(problem, [name])
+    wanted = own_extras or _wanted_extras(problem)
+    added = [extra for extra in wanted if extra in available]
+    if added and not own_extras:
         is_given = _given_extras(problem, problem.policy.rules.kernels.names)
         why = "as in your other requirements" if is_given else "for this machine's GPU"
         message = f"{candidate} gets the kernels of {name}[{','.join(added)}], {why}"
@@ -51,10 +53,9 @@ def kernel_findings(
         return
     else:
         message = f"{candidate} is installed without GPU kernels, because no GPU was detected"
-    hint = (
-        f"add '{name}[{available[-1]}]' to the requirements, with the extra for your GPU: "
-        f"{join_first(available, _MAX_EXTRAS)}"
-    )
+    example = f"'{name}[{available[-1]}]'"
+    action = f"write {example} instead" if own_extras else f"add {example} to the requirements"
+    hint = f"{action}, with the extra for your GPU: {join_first(available, _MAX_EXTRAS)}"
     yield warning(Code.COMPANION, message, package=name, hint=hint)
 
 

@@ -39,6 +39,18 @@ def describe_yanked(file: IndexFile) -> str:
     return f"was yanked: {file.yanked}" if file.yanked else "was yanked"
 
 
+def move_stack_hint(policy: Policy, sdk: str) -> str:
+    """Give the command that moves every installed vendor package to an SDK."""
+    command = f"accelpin install --accel {policy.platform} --sdk {sdk} --upgrade-stack"
+    return f"to replace the vendor's packages with those for SDK {sdk}, run: {command}"
+
+
+def live_rules_hint(policy: Policy, sdk: str) -> str:
+    """Say how to add rules for an SDK that the built-in ones do not list."""
+    command = f"accelpin rules --live --accel {policy.platform} --sdk {sdk}"
+    return f"if these packages work, add the output of `{command}` to accelpin.toml"
+
+
 def join_hints(*hints: str | None) -> str:
     """Join the hints that are not empty."""
     return "; ".join(filter(None, hints))

@@ -18,7 +18,12 @@ from accelpin.policy.rows import Rows, SelectedStack
 from accelpin.resolution import conflicts, direct, vendor_checks
 from accelpin.resolution.factory import AnchorRequired
 from accelpin.resolution.graph import RejectedDependency
-from accelpin.resolution.messages import describe_platform, describe_row
+from accelpin.resolution.messages import (
+    describe_platform,
+    describe_row,
+    live_rules_hint,
+    move_stack_hint,
+)
 from accelpin.resolution.problem import Problem
 from accelpin.resolution.result import build_resolution, unused_overrides
 from accelpin.resolution.row_order import rows_to_try
@@ -98,7 +103,7 @@ class Search:
         if errors:
             raise PolicyError(*errors)
         findings = (*self._sdk_warnings(resolution), *self._findings, *resolution.findings)
-        unused = vendor_checks.unused_sources(self.solver.problem, resolution)
+        unused = vendor_checks.unused_options(self.solver.problem, resolution)
         return replace(resolution, findings=(*findings, *unused))
 
     def _other_rows_note(self) -> Iterator[Finding]:
@@ -132,7 +137,7 @@ class Search:
             built_for = self.solver.selected.label_sdk
             if built_for and not policy.sdks.is_built_for(built_for, sdk):
                 message += f"; no build for {sdk} was usable, so those for {built_for} are used"
-            hint = "docs/rules.md shows how to list the package versions of another SDK"
+            hint = live_rules_hint(policy, sdk)
             yield warning(Code.UNLISTED, message, hint=hint)
 
 
@@ -200,7 +205,7 @@ def _choose_sdk(problem: Problem) -> tuple[str | None, list[Finding]]:
             continue
         if problem.sdk and not policy.sdks.accepts(sdk, problem.sdk):
             message = f"the installed {kept} is for SDK {sdk}, not {problem.sdk}; it is kept"
-            hint = f"to install the vendor's packages for SDK {problem.sdk}, pass --upgrade-stack"
+            hint = move_stack_hint(policy, problem.sdk)
             return sdk, [warning(Code.STACK_PROTECTED, message, package=name, hint=hint)]
         return problem.sdk or sdk, []
     return problem.sdk, []

@@ -128,7 +128,7 @@ def _not_at_source(solver: Solver, dependency: Dependency, hint: str) -> UnmetRe
         hint = f"add an index or a directory that has a build for this platform, or {hint}"
         return UnmetReason(Code.FOREIGN_BUILD, details, hint)
     if not listing.files and not listing.incompatible_versions:
-        hint = "check its spelling, or give its location with -f or --extra-index-url"
+        hint = _missing_project_hint(solver, dependency)
     elif is_unavailable(solver.finder, dependency):
         details.append(describe_unavailable(solver.problem, name))
         hint = _unavailable_hint(solver, dependency)
@@ -139,6 +139,16 @@ def _not_at_source(solver: Solver, dependency: Dependency, hint: str) -> UnmetRe
             if dependency.parent is None:
                 hint += f", for example to {name}=={nearest}"
     return UnmetReason(Code.NO_SOLUTION, details, hint)
+
+
+def _missing_project_hint(solver: Solver, dependency: Dependency) -> str:
+    """Say what to do about a name that no index has."""
+    locations = solver.candidates.source(dependency.name).locations
+    if all(location.extra for location in locations):  # there is no main index: --no-index
+        ways = "give its location with -f, or remove --no-index"
+    else:
+        ways = "give its location with -f or --extra-index-url"
+    return ways if dependency.parent else f"check its spelling, or {ways}"
 
 
 def _unavailable_hint(solver: Solver, dependency: Dependency) -> str:

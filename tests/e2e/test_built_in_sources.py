@@ -57,7 +57,7 @@ LISTED = {
     "ascend --sdk 9.1.0": {
         CPU: ["torch 2.10.0+cpu", "torchcodec 0.10.0"],
         "mirrors.huaweicloud.com/ascend/repos/pypi": [
-            "torch-npu 2.10.0.post4: torch==2.10.0+cpu",
+            "torch-npu 2.10.0.post6: torch==2.10.0+cpu",
             "triton-ascend 3.2.2",
         ],
     },
@@ -67,6 +67,7 @@ LISTED = {
             "torchaudio 2.4.1+metax3.8.0.7",
             "torchcodec 0.6.0+metax3.8.0.7",
             "flash-attn 2.6.3+metax3.8.0.7torch2.10",
+            "mcoplib 0.4.2+maca3.5.3.20.torch2.10",
         ]
     },
     "gaudi --sdk 1.22.0": {NO_INDEX: ["torch 2.7.1+hpu.1.22.0", "habana-torch-plugin 1.22.0"]},
@@ -238,6 +239,17 @@ def test_an_sdk_and_a_torch_newer_than_any_row(world, hosts, platform):
         assert f"SDK {platform.split()[-1]}" in result.err.splitlines()[0]
 
 
+@pytest.mark.parametrize(("sdk", "post"), [("9.1.0", 10), ("9.1.1", 10), ("9.2.0", 11)])
+def test_the_post_release_of_torch_npu_follows_cann(world, hosts, sdk, post):
+    hosts.add(CPU, "torch 2.7.1+cpu")
+    posts = (f"torch-npu 2.7.1.post{number}" for number in (8, 10, 11))
+    hosts.add("mirrors.huaweicloud.com/ascend/repos/pypi", *posts)
+
+    chosen = from_vendor(plan(world, f"ascend --sdk {sdk}", "torch"))
+
+    assert chosen == [f"torch-npu==2.7.1.post{post}", "torch==2.7.1+cpu"]
+
+
 class TestUnlistedSdk:
     @pytest.fixture
     def cuda(self, hosts):
@@ -383,6 +395,22 @@ class TestAmd:
         kernels, said = self.kernels(world, f"{options} torch {hinted}")
 
         assert kernels == ["torch-device-gfx942"] and "warning" not in said
+
+    def test_a_given_gpu_without_kernels_gets_the_warning_too(self, world):
+        _, said = self.kernels(world, "torch[device-gfx1300]")
+
+        (hinted,) = re.findall(r"cannot use that GPU\n  hint: write ('.*?') instead", said)
+
+        assert self.kernels(world, hinted)[0] == ["torch-device-gfx942"]
+
+    def test_its_other_own_packages_are_not_asked_of_the_public_index(self, world, hosts):
+        names = ["migraphx", "migraphx-libs", "torch-migraphx", "transformer-engine"]
+        names += ["jax-rocm10-pjrt", "jax-rocm10-plugin", "rocm-profiler", "rocm-sdk-devel"]
+        hosts.add(AMD, *(f"{name} 2" for name in names), tag="py3-none-any")
+
+        result = world.plan(" ".join(names), on="--accel rocm-amd")
+
+        assert len(from_vendor(result)) == len(names) and not world.public.asked()
 
     def test_a_project_may_name_the_extra(self, world):
         world.public.add("app 1: torch[device-gfx90a]")

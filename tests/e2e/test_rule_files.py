@@ -134,3 +134,18 @@ def test_as_windows_saves_it(world, encoding):
     world.write("accelpin.toml", "# \u4f9d\u8d56\r\naccel = 'ascend'\r\n".encode(encoding))
 
     assert world.run("rules").out.startswith("Platform: ascend (accelpin.toml)")
+
+
+def test_rules_lists_bounds_alternatives_shims_and_conda_names(world):
+    bound = "[bounds.mine]\nnames = ['app']\nlimits = ['lib<2']\nreason = 'it imports old'"
+    world.write("accelpin.toml", bound)
+
+    brief = world.run("rules --accel musa").out
+
+    assert "  mine  [project, accelpin.toml]\n    app needs lib<2, if that is installed\n" in brief
+    assert brief.count("diffusers <0.29 needs huggingface-hub<0.26") == 1
+    assert "decord -> decord2" in brief and "adds torch._six" in brief
+    assert "imports torchada after torch" in brief and "transfer_to_npu" not in brief
+    assert "faiss -> faiss-cpu" in brief and "matplotlib" not in brief.partition("Conda names")[2]
+    assert "matplotlib" in world.run("rules --accel musa -v").out.partition("Conda names")[2]
+    assert "with the extra device-MODEL" in world.run("rules --accel rocm-amd").out

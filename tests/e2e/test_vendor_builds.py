@@ -61,6 +61,20 @@ class TestOffered:
         for option in ("--extra-index-url ", "--source vllm="):
             assert "error[denied-package]" in world.plan(f"{option}{extra.url} vllm", 1, ROCM).err
 
+    @pytest.mark.parametrize(
+        ("on", "build"),
+        [
+            (MUSA, "flash-attn 2.7+musa5.2.0"),
+            (MUSA, "bitsandbytes 0.47+musa5.2.0"),
+            ("--accel metax --sdk 3.8.0", "flashinfer-python 0.2+metax3.8.0.7"),
+        ],
+    )
+    def test_where_the_platform_has_its_own_denial(self, world, on, build):
+        world.wheel(build)
+        name, version = build.split()
+
+        assert world.plan(f"-f wheels {name}", on=on).added == [f"{name}=={version} (public)"]
+
     def test_for_another_python(self, world, extra):
         extra.add(VLLM, tag="cp312-cp312-linux_x86_64")
         arguments = f"--extra-index-url {extra.url} vllm"

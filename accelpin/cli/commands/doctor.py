@@ -54,11 +54,10 @@ def _read_log(path: str) -> str:
 def _print_report(invocation: Invocation, result: DoctorResult) -> None:
     platform = result.platform
     target = result.target
+    diagnostics = invocation.with_own_options(result.diagnostics)
     if invocation.arguments.last("format") == "json":
         header = {"accel": platform.name, "sdk": platform.sdk, "python": target.python}
-        invocation.console.print_document(json_text(result.diagnostics, header))
+        invocation.console.print_document(json_text(diagnostics, header))
         return
     target_line = f"Target: {target.python} ({target.title}); accelpin {__version__}"
-    invocation.console.print(
-        [platform_line(platform), target_line, "", *table_lines(result.diagnostics)]
-    )
+    invocation.console.print([platform_line(platform), target_line, "", *table_lines(diagnostics)])

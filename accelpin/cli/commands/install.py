@@ -43,4 +43,5 @@ def show_undo_size(console: Console, result: InstallResult) -> None:
     """Say how much disk space the old files take, unless it is very little."""
     if result.undo_size >= _NOTABLE_UNDO_SIZE:
         size = format_size(result.undo_size)
-        console.info(f"  {size} is kept for `accelpin undo`; `accelpin undo --forget` frees it")
+        text = f"  {size} is kept for `accelpin undo`; `accelpin undo --forget` frees it"
+        console.info(console.hint(text))

@@ -22,5 +22,13 @@ def run(invocation: Invocation) -> int:
     console.print([platform_line(result.platform), f"Known platforms: {known}"])
     console.report(*result.findings)
     verbose = console.verbosity >= VERBOSE
-    console.print(rules_lines(result.rules, result.source_urls, result.rows, verbose))
+    console.print(
+        rules_lines(
+            result.rules,
+            result.library_rules,
+            locations=result.source_urls,
+            rows=result.rows,
+            verbose=verbose,
+        )
+    )
     return 0

@@ -25,7 +25,8 @@ def run(invocation: Invocation) -> int:
     result = run_guarded(invocation.runtime, invocation.arguments, command)
     if not result.damage:
         return result.status
-    lines = ["The command has damaged the environment:", *table_lines(result.damage)]
+    damage = invocation.with_own_options(result.damage)
+    lines = ["The command has damaged the environment:", *table_lines(damage)]
     invocation.console.message(lines, ALWAYS)
     return result.status or PolicyError.status
 

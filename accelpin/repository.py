@@ -12,7 +12,6 @@ from packaging.utils import NormalizedName, parse_wheel_filename
 
 from accelpin.build.failures import naming_nearest_wheel
 from accelpin.build.source_tree import SourceTrees, check_hashes, kind_of, split_revision
-from accelpin.concurrency import Workers
 from accelpin.config.indexes import (
     PublicSources,
     pips_default_index,
@@ -21,9 +20,9 @@ from accelpin.config.indexes import (
 )
 from accelpin.environment.gpus import detect_gpus
 from accelpin.index.links import hash_in
-from accelpin.index.listings import Listings
-from accelpin.index.metadata import WheelReader, damaged
+from accelpin.index.metadata import damaged
 from accelpin.index.pages import PageParser
+from accelpin.index.readers import IndexReaders
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.install.prepare import PreparedWheel, WheelPreparer
 from accelpin.models.distribution import BuiltWheel
@@ -44,7 +43,7 @@ from accelpin.models.projects import NO_PROJECT, BuildSetting
 from accelpin.models.requirements import Option, Request, RequirementLine
 from accelpin.models.urls import SafeUrl
 from accelpin.network.client import NetworkClient
-from accelpin.network.download import Download, Downloads
+from accelpin.network.download import Download
 from accelpin.network.settings import NetworkSettings
 from accelpin.policy.indexes import INDEX_OPTIONS
 from accelpin.policy.projects import applies
@@ -59,8 +58,6 @@ if TYPE_CHECKING:
     from accelpin.build.preparer import SourcePreparer
     from accelpin.build.requirements import BuildPreferences, BuildRequirementResolver
     from accelpin.resolution.project_sources import ProjectSources
-
-PREFETCH_THREADS = 32
 
 
 def open_repository(
@@ -84,17 +81,25 @@ def open_repository(
         cache=session.cache,
         environ=session.runtime.environ,
     )
-    repository = IndexRepository(
+    return IndexRepository(
         session=session,
         request=request,
         sources=sources,
-        client=open_client(session, request.options),
+        readers=_open_readers(session, request.options),
         locked=locked,
         may_build=may_build,
         adapting=adapting,
     )
-    session.cleanup.callback(repository.close)
-    return repository
+
+
+def _open_readers(session: Session, file_options: tuple[Option, ...]) -> IndexReaders:
+    connect = partial(open_client, session, file_options)
+    if session.shared_readers:
+        readers = session.shared_readers.get((*given_options(session), *file_options), connect)
+    else:
+        readers = IndexReaders(connect())
+    session.cleanup.callback(readers.close)
+    return readers
 
 
 def given_options(session: Session) -> list[Option]:
@@ -152,7 +157,7 @@ class IndexRepository:
         session: Session,
         request: Request,
         sources: PublicSources,
-        client: NetworkClient,
+        readers: IndexReaders,
         locked: Sequence[LockedPackage],
         may_build: bool,
         adapting: bool,
@@ -164,15 +169,14 @@ class IndexRepository:
         self._adapting = adapting or installs_adapted_lock(session)
         self._built_with: dict[IndexFile, str] = {}
         self._parser = PageParser(session.target.tags)
-        self._listings = Listings(client, self._parser, public=sources.primary.locations)
+        self._listings = readers.listings(session.target.tags, sources.primary.locations)
         self._located: dict[SafeUrl, IndexFile] = {}
         self.sources = sources
-        self.downloads = Downloads(client)
+        self.downloads = readers.downloads
         self.listed: set[NormalizedName] = set()
-        self._wheels = WheelReader(client, self.downloads)
-        self._workers = Workers(0)
-        # While the cache answers, prefetching has no waiting time to fill.
-        client.on_connect(partial(self._workers.grow, PREFETCH_THREADS))
+        self._wheels = readers.wheels
+        self._workers = readers.workers
+        self._sdist_metadata = readers.sdist_metadata
         settings = request.project
         self._preparers: dict[tuple[BuildSetting, ...], SourcePreparer] = {}
         self._metadata: dict[IndexFile, CoreMetadata] = {}
@@ -185,7 +189,7 @@ class IndexRepository:
         self._waiting: list[Callable[[], object]] = []
         for index in (*settings.indexes, *(source.index for source in settings.sources)):
             if index and index.url:
-                client.remember(index.url)
+                readers.client.remember(index.url)
 
     @cached_property
     def problem(self) -> Problem:
@@ -234,9 +238,6 @@ class IndexRepository:
     def _default_index(self) -> str:
         return pips_default_index(self._session.cache, self._session.runtime.environ).rstrip("/")
 
-    def close(self) -> None:
-        self._workers.close()
-
     def listing(self, name: NormalizedName, source: Source) -> Listing:
         self.listed.add(name)
         is_remote = not all(location.url.is_local for location in source.locations)
@@ -272,8 +273,12 @@ class IndexRepository:
     def _own_metadata(self, file: IndexFile) -> CoreMetadata:
         if file.kind is FileKind.WHEEL:
             return self._wheels.metadata(file)
-        with naming_nearest_wheel(self.problem, file):
-            return self.source_preparer(file.name).metadata(file)
+        # It is read on this machine, so the targets of one platform all get the same answer.
+        key = (self._session.platform, self._session.is_cross, file.url, file.hash)
+        if file.direct or key not in self._sdist_metadata:
+            with naming_nearest_wheel(self.problem, file):
+                self._sdist_metadata[key] = self.source_preparer(file.name).metadata(file)
+        return self._sdist_metadata[key]
 
     def locate(self, line: RequirementLine) -> IndexFile:
         url = line.url

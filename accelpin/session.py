@@ -44,6 +44,7 @@ from accelpin.policy.rules import Policy
 from accelpin.runtime import Runtime
 
 if TYPE_CHECKING:
+    from accelpin.index.readers import SharedReaders
     from accelpin.lockfile.reader import LockFile
 
 
@@ -76,6 +77,7 @@ class Session:
     lock_request: Request = Request()  # the index options in that file, or its project's settings
     # The metadata that builds have given, so that a later request does not build again.
     built_headers: dict[SafeUrl, str] = field(default_factory=dict)
+    shared_readers: SharedReaders | None = None  # set if the run has several targets
 
     @property
     def reporter(self) -> Reporter:
@@ -127,6 +129,16 @@ class Session:
             hint = "run the command in the image, or start a new lock without --image-stack"
             raise UsageError(error(Code.BAD_TARGET, message, hint=hint))
         return replace(self, environment=environment)
+
+    def for_target(self, machine: Mapping[str, tuple[str, ...]]) -> Session:
+        """Return the session for the machine that options such as --platform describe."""
+        target = cross_target.with_target_options(self.interpreter, machine)
+        return replace(
+            self,
+            options=replace(self.options, machine=machine),
+            target=target,
+            policy=Policy(self.policy.rules, target.markers),
+        )
 
     def for_this_machine(self) -> Session:
         """Return the session in which to build, when the target is another machine."""

@@ -159,9 +159,10 @@ COMMANDS = {
         arguments=_REQUIREMENTS,
         examples=(
             "--accel musa --sdk 5.2.0 -r requirements.txt",
-            "--accel ascend --platform manylinux_2_28_aarch64 --python-version 3.11 -r base.txt",
+            "--accel ascend --platform x86_64 --platform aarch64 --python-version 3.11 -r base.txt",
             "-r requirements.in -o requirements.txt --upgrade-package transformers",
-            "--check -r requirements.txt",
+            "-U",
+            "--check --offline",
         ),
         options=(
             OptionSpec(
@@ -169,7 +170,12 @@ COMMANDS = {
                 "FILE",
                 "default: pylock.toml; *.txt for hashed requirements; - for stdout",
             ),
-            OptionSpec("--check", "", "write nothing; fail if the lock is out of date"),
+            OptionSpec(
+                "--check",
+                "",
+                "write nothing; fail if a lock is out of date;"
+                " with --offline, compare only its inputs and the rules",
+            ),
             OptionSpec("-U --upgrade", "", "ignore the versions in the existing lock"),
             OptionSpec(
                 "-P --upgrade-package",
@@ -182,6 +188,15 @@ COMMANDS = {
             _EXTRA,
             *_LOCK_PARTS,
             _IMAGE_STACK,
+            replace(
+                PIP_BY_NAME["platform"],
+                help="a machine's wheel tag; repeat it for several machines",
+            ),
+            replace(
+                PIP_BY_NAME["python-version"],
+                help="a Python version; repeat it for several",
+                many=True,
+            ),
             *FETCHING,
         ),
         pip_groups=_RESOLVING,

@@ -274,6 +274,8 @@ SETTINGS: dict[str, Reader] = {
     **dict.fromkeys(SWITCHES, read.flag),
     "accel": read.many(read.platform),
     "sdk": read.sdks,
+    "lock-platform": read.texts_by_platform,
+    "lock-python-version": read.texts_by_platform,
     "override": read.many(override),
     "severity": read.mapping(read.one_of(_CODES), read.one_of([*_SEVERITIES, "off"])),
     "source": read.mapping(read.text, read.text),

@@ -82,6 +82,19 @@ class Layers:
         documents = [Document(Layer.PROJECT, lock.file, settings), *self._documents]
         return Layers(sorted(documents, key=lambda document: document.layer))
 
+    def with_recorded(self, lock_file: str, settings: Mapping[str, Any]) -> Layers:
+        """Add the options that a lock was made with, just above the project's own rule file.
+
+        A lock is a file of the project, so it cannot change what the host has locked.
+        """
+        settings = {**settings, sources.LOCKED_PACKAGES: set(settings.get("source", ()))}
+        documents = [*self._documents, Document(Layer.PROJECT, lock_file, settings)]
+        return Layers(sorted(documents, key=lambda document: document.layer))
+
+    def without_command_line(self) -> Layers:
+        """Return the layers that a later run has too, whatever its options."""
+        return Layers([doc for doc in self._documents if doc.layer is not Layer.COMMAND_LINE])
+
     # Settings
 
     @cached_property

@@ -199,6 +199,12 @@ def sdks(value: Any) -> dict[str, str]:
     return dict(mapping(platform, text)(by_platform))
 
 
+def texts_by_platform(value: Any) -> dict[str, tuple[str, ...]]:
+    """Read a table of lists by platform. A single list, for all platforms, gets the empty key."""
+    by_platform = value if isinstance(value, dict) else {"": value}
+    return dict(mapping(platform, many(text))(by_platform))
+
+
 def flag_or_marker(value: Any) -> bool | Marker:
     """Read true, false or an environment marker."""
     return value if isinstance(value, bool) else Marker(text(value))

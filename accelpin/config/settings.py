@@ -24,7 +24,16 @@ _PAIRS = {
     "severity": "CODE=LEVEL, as in no-row=error",
     "sdk": "VERSION or PLATFORM=VERSION",
 }
-_LISTS = ("accel", "allow", "override", "exclude", "exclude-extras", *_PAIRS)
+_LISTS = (
+    "accel",
+    "allow",
+    "override",
+    "exclude",
+    "exclude-extras",
+    "lock-platform",
+    "lock-python-version",
+    *_PAIRS,
+)
 
 
 def load_layers(command_line: Mapping[str, Any], environ: Mapping[str, str]) -> Layers:

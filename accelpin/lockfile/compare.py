@@ -7,27 +7,30 @@ from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
+from accelpin.lockfile import markers
 from accelpin.lockfile.create import sorted_rewrites
 from accelpin.models.errors import usage_error
 from accelpin.models.findings import Code, suggest
-from accelpin.models.lock import Lock, LockedPackage
+from accelpin.models.lock import Lock, LockedPackage, LockMetadata
 
-_COMPARED_METADATA = ("accel", "sdk", "environment", "image", "allow")
+_COMPARED_METADATA = ("accel", "sdk", "image", "allow")
 
 
-def kept_packages(existing: Lock, upgrade_packages: Sequence[str]) -> list[LockedPackage]:
-    """Return the entries whose versions the resolver should prefer."""
+def upgraded_names(existing: Sequence[Lock], upgrade_packages: Sequence[str]) -> frozenset[str]:
+    """Return the names whose locked versions are given up. Each must be in one of the locks."""
     for text in upgrade_packages:
         if set(text) & set("<=>"):
             hint = f"to choose a version, add {text} to the requirements"
             raise usage_error("--upgrade-package takes a name", hint)
-    upgraded = {canonicalize_name(name) for name in upgrade_packages}
-    listed = {package.name for package in existing.packages}
+    upgraded = frozenset(canonicalize_name(name) for name in upgrade_packages)
+    listed = {package.name for lock in existing for package in lock.packages}
     unknown = sorted(upgraded - listed)
-    if unknown:
+    if unknown and existing:
+        files = " and ".join(lock.file for lock in existing)
+        verb = "does" if len(existing) == 1 else "do"
         hint = suggest(unknown[0], listed) if listed else "remove the option"
-        raise usage_error(f"--upgrade-package: {existing.file} does not list {unknown[0]}", hint)
-    return [package for package in existing.packages if package.name not in upgraded]
+        raise usage_error(f"--upgrade-package: {files} {verb} not list {unknown[0]}", hint)
+    return upgraded
 
 
 def keep_reasons(new: Lock, existing: Lock | None, kept: Sequence[LockedPackage]) -> Lock:
@@ -46,25 +49,57 @@ def keep_reasons(new: Lock, existing: Lock | None, kept: Sequence[LockedPackage]
     return replace(new, metadata=replace(new.metadata, rewrites=sorted_rewrites(rewrites)))
 
 
-def differences(old: Lock, new: Lock) -> Iterator[str]:
-    """Describe each change of the target or of a package."""
+def differences(old: Lock, parts: Sequence[tuple[Lock | None, Lock]]) -> Iterator[str]:
+    """Describe each change of the targets or of a package.
+
+    `parts` has what each target had in the `old` lock, if it was in it, and what it has now.
+    """
+    environments = [new.metadata.environment for _, new in parts if new.metadata]
+    if old.metadata:
+        yield from target_differences(old.metadata, environments)
+    pairs = {
+        environment: (before, new)
+        for environment, (before, new) in zip(environments, parts)
+        if before
+    }
+    if not pairs and not (old.metadata and old.metadata.targets):  # its one target was replaced
+        pairs = {environment: (old, new) for environment, (_, new) in zip(environments, parts)}
+    targets_of: dict[tuple[str, str], list[str]] = {}
+    for environment, (before, new) in pairs.items():
+        for change in _changes(before, new):
+            targets_of.setdefault(change, []).append(environment)
+    for (_, text), targets in sorted(targets_of.items(), key=lambda item: item[0][0]):
+        is_for_all = len(targets) == len(pairs)
+        yield text if is_for_all else f"{text} ({markers.describe(targets, environments)})"
+
+
+def target_differences(old: LockMetadata, environments: Sequence[str]) -> Iterator[str]:
+    """Name each target that a lock loses or gains."""
+    before = [target.environment for target in old.each_target]
+    yield from (f"- target {markers.title_of(e)}" for e in before if e not in environments)
+    yield from (f"+ target {markers.title_of(e)}" for e in environments if e not in before)
+
+
+def _changes(old: Lock, new: Lock) -> Iterator[tuple[str, str]]:
+    """Yield each change for one target, after the name of the package that it is about."""
     if old.metadata is None:
-        yield "it was not created by accelpin"
+        yield "", "it was not created by accelpin"
     else:
         for key in _COMPARED_METADATA:
             before = getattr(old.metadata, key)
             after = getattr(new.metadata, key)
             if before != after:
-                yield f"{key}: {_format_value(before)} -> {_format_value(after)}"
+                yield "", f"{key}: {_format_value(before)} -> {_format_value(after)}"
     old_packages = {package.name: package for package in old.packages}
     new_packages = {package.name: package for package in new.packages}
     for name in sorted({*old_packages, *new_packages}):
         if name not in new_packages:
-            yield f"- {old_packages[name]}"
+            yield name, f"- {old_packages[name]}"
         elif name not in old_packages:
-            yield f"+ {new_packages[name]}"
+            yield name, f"+ {new_packages[name]}"
         else:
-            yield from _change(old_packages[name], new_packages[name], old.metadata is not None)
+            for text in _change(old_packages[name], new_packages[name], old.metadata is not None):
+                yield name, text
 
 
 def _change(old: LockedPackage, new: LockedPackage, has_sources: bool) -> Iterator[str]:

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from accelpin.build.source_tree import check_hashes, split_revision
 from accelpin.install.prepare import PreparedWheel
+from accelpin.lockfile.markers import environment_of
 from accelpin.models.errors import OperationError
 from accelpin.models.files import DIRECT, PUBLIC, FileKind, IndexFile, IndexLayout
 from accelpin.models.findings import Code, Finding, error
@@ -31,7 +32,6 @@ _REWRITES = (
     Code.LIMIT_OVERRIDDEN,
     Code.ADAPTED,
 )
-_MARKER_KEYS = ("sys_platform", "platform_machine", "implementation_name", "python_version")
 # A lock must not change when a line moves, or in another checkout. These keep only a file's name.
 _FILE_AND_LINE = re.compile(r"(?<![\w:/.])(?:[^\s,()]*/)?([^\s/]+\.\w+):\d+(?= )")
 _RULE_FILE = re.compile(r", [^,()]*/([^/()]+\.toml)\)")
@@ -96,7 +96,7 @@ def lock_metadata(
     )
     return LockMetadata(
         accel=policy.platform,
-        environment=" and ".join(f"{key} == '{policy.markers[key]}'" for key in _MARKER_KEYS),
+        environment=environment_of(policy.markers),
         sdk=resolution.sdk,
         row=resolution.row.id if resolution.row else None,
         target=machine,

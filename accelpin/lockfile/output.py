@@ -12,7 +12,7 @@ from accelpin.lockfile.writer import hashed_text, pylock_text
 from accelpin.models.errors import PolicyError, usage_error
 from accelpin.models.files import FileKind
 from accelpin.models.findings import Code, Finding, error, note, warning
-from accelpin.models.lock import Lock
+from accelpin.models.lock import Lock, LockInputs
 from accelpin.models.requirements import Option
 from accelpin.models.urls import SafeUrl
 
@@ -53,13 +53,22 @@ def check_writable(path: str, input_files: Iterable[str]) -> None:
         raise usage_error(message, "name the lock pylock.NAME.toml")
 
 
+def check_distinct(paths: Sequence[str]) -> None:
+    """Refuse two names of one file, as a symbolic link would give."""
+    seen: dict[str, str] = {}
+    for path in paths:
+        other = seen.setdefault(os.path.realpath(path), path)
+        if other != path:
+            raise usage_error(f"{other} and {path} are the same file", "delete one of them")
+
+
 def check_not_input(path: str, input_files: Iterable[str]) -> None:
     if os.path.realpath(path) in map(os.path.realpath, input_files):
         raise usage_error(f"{path} is also an input", "name another file with -o")
 
 
 def render(
-    lock: Lock, variables: Mapping[str, str], indexes: Sequence[Option]
+    lock: Lock, variables: Mapping[str, str], indexes: Sequence[Option], inputs: LockInputs | None
 ) -> tuple[str, list[Finding]]:
     """Return the text of a lock in the format that its name implies, and any warnings."""
     urls = UrlFormatter(Path(os.path.abspath(lock.file)).parent, Path.cwd(), variables)
@@ -73,12 +82,12 @@ def render(
         for option in indexes:
             if urls.loses_secret(SafeUrl.from_location(option.value)):
                 findings.append(_credentials_omitted(f"--{option.name}"))
-        return hashed_text(lock, urls, indexes), findings
+        return hashed_text(lock, urls, indexes, inputs), findings
     name = os.path.basename(lock.file)
     if lock.file != STDOUT and not (name.startswith("pylock.") and name.count(".") < 3):
         message = f"pip and uv will not recognise {name} as a lock"
         findings.append(note(Code.USAGE, message, hint="name it pylock.NAME.toml"))
-    return pylock_text(lock, urls), findings
+    return pylock_text(lock, urls, inputs), findings
 
 
 def _check_hashable(lock: Lock) -> None:

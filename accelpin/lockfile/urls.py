@@ -33,6 +33,17 @@ class UrlFormatter:
                 return Path(os.path.relpath(path, self.directory)).as_posix()
         return str(path)
 
+    def input_path(self, path: Path) -> str:
+        """Format a path from the working directory.
+
+        It stays absolute if only the root is common to both, as with /opt/wheels: such a path
+        belongs to the host, and does not move with the checkout.
+        """
+        is_unrelated = path.parts[:2] != self.project.parts[:2] and len(self.project.parts) > 1
+        if is_unrelated and not path.is_relative_to(self.directory):
+            return str(path)
+        return Path(os.path.relpath(path, self.project)).as_posix()
+
     def url(self, url: SafeUrl) -> str:
         """Format a URL with its ${VARIABLES}. Literal credentials and queries are left out."""
         text, _, query = self._restore_variables(url.address).partition("?")

@@ -9,14 +9,24 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import tomli_w
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 
+from accelpin.lockfile.markers import marker_for
 from accelpin.lockfile.urls import UrlFormatter
 from accelpin.models.files import DIRECT, PUBLIC, FileKind
-from accelpin.models.lock import HEADER_MARK, LOCK_FORMAT, Lock, LockedPackage, LockMetadata
+from accelpin.models.lock import (
+    HEADER_MARK,
+    LOCK_FORMAT,
+    Lock,
+    LockedPackage,
+    LockInputs,
+    LockMetadata,
+    Rewrite,
+)
 from accelpin.models.requirements import Option
 from accelpin.models.urls import SafeUrl
 
@@ -25,33 +35,38 @@ NO_DEPS = "pip and uv need --no-deps to install this lock: they know nothing of 
 _Table = dict[str, Any]
 
 
-def pylock_text(lock: Lock, locations: UrlFormatter) -> str:
+def pylock_text(lock: Lock, locations: UrlFormatter, inputs: LockInputs | None = None) -> str:
     """Return a lock as pylock.toml."""
     assert lock.metadata
     document: _Table = {
         "lock-version": "1.0",
-        "environments": [lock.metadata.environment],
+        "environments": [target.environment for target in lock.metadata.each_target],
         "created-by": "accelpin",
     }
     if not lock.packages:
         document["packages"] = []
     sections = [_opening_comment(lock.metadata) + tomli_w.dumps(document)]
-    for package in lock.packages:
+    for _, files in groupby(lock.packages, key=lambda package: (package.name, package.marker)):
+        first, *other_wheels = files
+        entry = _package_table(first, locations)
+        for package in other_wheels:
+            entry["wheels"] += _file_table(package, locations)["wheels"]
         # tomli_w would write a list of short tables inline, so each is written as `[packages]`,
         # and that header is replaced.
-        table = tomli_w.dumps({"packages": _package_table(package, locations)})
+        table = tomli_w.dumps({"packages": entry})
         sections.append("[[packages]]\n" + table.removeprefix("[packages]\n"))
-    sections.append(
-        tomli_w.dumps({"tool": {"accelpin": _metadata_table(lock.metadata, locations)}})
-    )
+    metadata = _metadata_table(lock.metadata, locations) | _inputs_table(inputs)
+    sections.append(tomli_w.dumps({"tool": {"accelpin": metadata}}))
     return "\n".join(sections)
 
 
-def hashed_text(lock: Lock, locations: UrlFormatter, indexes: Sequence[Option]) -> str:
+def hashed_text(
+    lock: Lock, locations: UrlFormatter, indexes: Sequence[Option], inputs: LockInputs | None = None
+) -> str:
     """Return a lock as hashed requirements. pip needs `indexes` to find the public files."""
     assert lock.metadata
     table = _metadata_table(lock.metadata, locations) | _summary_table(lock.packages)
-    header = tomli_w.dumps({"tool": {"accelpin": table}})
+    header = tomli_w.dumps({"tool": {"accelpin": table | _inputs_table(inputs)}})
     lines = [f"{HEADER_MARK}{line}" for line in header.split("\n") if line]
     lines.append("")
     if options := list(_index_lines(indexes, locations)):
@@ -92,16 +107,53 @@ def _metadata_table(metadata: LockMetadata, locations: UrlFormatter) -> _Table:
             "as-of": metadata.as_of,
             "needs-no-deps": metadata.needs_no_deps,
             "allow": list(metadata.allow),
-            "target": {name: list(values) for name, values in sorted(metadata.target.items())},
+            "target": _target_options(metadata),
             "sources": sources,
             "source-files": {
                 name: [locations.url(SafeUrl(url)) for url in urls]
                 for name, urls in sorted(metadata.source_files.items())
             },
             "image": {name: str(version) for name, version in sorted(metadata.image.items())},
-            "rewrites": [vars(rewrite) for rewrite in metadata.rewrites],
+            "rewrites": [_rewrite_table(rewrite, metadata) for rewrite in metadata.rewrites],
+            "targets": [_target_table(target, metadata) for target in metadata.targets],
         }
     )
+
+
+def _rewrite_table(rewrite: Rewrite, metadata: LockMetadata) -> _Table:
+    environments = [target.environment for target in metadata.targets]
+    users = [target.environment for target in metadata.targets if rewrite in target.rewrites]
+    return vars(rewrite) | _without_empty({"marker": marker_for(users, environments)})
+
+
+def _target_table(target: LockMetadata, shared: LockMetadata) -> _Table:
+    """Return what one of several targets does not share with all the others."""
+    return _without_empty(
+        {
+            "environment": target.environment,
+            "sdk": None if shared.sdk else target.sdk,
+            "row": None if shared.row else target.row,
+            "target": _target_options(target),
+        }
+    )
+
+
+def _target_options(metadata: LockMetadata) -> _Table:
+    return {name: list(values) for name, values in sorted(metadata.target.items())}
+
+
+def _inputs_table(inputs: LockInputs | None) -> _Table:
+    if inputs is None:
+        return {}
+    table = {
+        "arguments": list(inputs.arguments),
+        "directory": None if inputs.directory == os.curdir else inputs.directory,
+        "requirements": list(inputs.fingerprint.requirements),
+        "constraints": list(inputs.fingerprint.constraints),
+        "options": inputs.fingerprint.options,
+        "rules": dict(inputs.fingerprint.rules),
+    }
+    return {"inputs": _without_empty(table)}
 
 
 def _package_table(package: LockedPackage, locations: UrlFormatter) -> _Table:
@@ -118,6 +170,7 @@ def _package_table(package: LockedPackage, locations: UrlFormatter) -> _Table:
         {
             "name": package.name,
             "version": None if is_source_tree else str(package.version),  # as PEP 751 requires
+            "marker": package.marker,
             "requires-python": package.requires_python,
             "index": locations.url(package.index.bare) if package.index else None,
             **_file_table(package, locations),

@@ -52,6 +52,7 @@ class Code(Enum):
     STALE_LOCK = "stale-lock"
     CANNOT_UNDO = "cannot-undo"
     UNLOCKABLE = "unlockable"
+    VERSIONS_DIFFER = "versions-differ"
     STALE_SETTINGS = "stale-settings"
 
     SOURCE_FAILED = "source-failed"

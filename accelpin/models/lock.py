@@ -48,6 +48,7 @@ class LockedPackage:
     build_settings: BuildSettings = ()
     downloaded_from: str | None = None  # where `download` got the file; only for display
     fits: bool = True  # if not, the lock has no file for the target, and this is another one
+    marker: str | None = None  # in a lock for several targets, if it is only for some
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.name
@@ -122,11 +123,37 @@ class LockMetadata:
     rewrites: tuple[Rewrite, ...] = ()
     needs_no_deps: bool = False  # pip and uv can install the lock only with --no-deps
     as_of: str | None = None  # the date of --as-of
+    # In a lock for several targets, each one's own. The other fields then cover them all.
+    targets: tuple[LockMetadata, ...] = ()
+
+    @property
+    def each_target(self) -> tuple[LockMetadata, ...]:
+        """The metadata of each target, also if there is only one."""
+        return self.targets or (self,)
+
+
+@frozen
+class LockFingerprint:
+    """What the inputs and the rules said when a lock was made."""
+
+    requirements: tuple[str, ...]
+    constraints: tuple[str, ...]
+    options: str  # a digest of the rest of the inputs
+    rules: Mapping[str, str]  # a digest of each rule that concerns the lock
+
+
+@frozen
+class LockInputs:
+    """How to make a lock again: the table `tool.accelpin.inputs`."""
+
+    arguments: tuple[str, ...]  # of `accelpin lock`
+    directory: str  # the working directory, relative to the lock
+    fingerprint: LockFingerprint
 
 
 @frozen
 class Lock:
-    """The packages that a lock file installs on one target."""
+    """The packages that a lock file installs on one target, or all its files for all targets."""
 
     file: str
     metadata: LockMetadata | None  # None in another tool's lock

@@ -1,226 +1,309 @@
-"""Lock: resolve for each platform, and write or check its lock file."""
+"""Lock: resolve for each platform and target, and write or check the lock files."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from accelpin.config.layers import Layers
-from accelpin.config.options import Options
-from accelpin.config.platforms import choose_platform, each_platform, with_sdk
-from accelpin.config.settings import load_layers
-from accelpin.environment.hardware import Machine
-from accelpin.environment.installed import scan
-from accelpin.environment.remembered import remembered_platforms
-from accelpin.filesystem import write
-from accelpin.inputs.formats import detect_format
-from accelpin.inputs.formats.base import LockFormat
-from accelpin.lockfile import output
-from accelpin.lockfile.compare import differences, keep_reasons, kept_packages
+from accelpin.config.arguments import Arguments
+from accelpin.filesystem import replacing
+from accelpin.index.readers import SharedReaders
+from accelpin.lockfile import markers, output
+from accelpin.lockfile.agreement import Outcome, agree
+from accelpin.lockfile.compare import differences, keep_reasons, upgraded_names
 from accelpin.lockfile.create import lock_metadata, locked_packages
-from accelpin.lockfile.output import DEFAULT_PATH, STDOUT
-from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
-from accelpin.models.findings import Code, Origin, error
-from accelpin.models.lock import Lock, LockedPackage
-from accelpin.models.requirements import Request
-from accelpin.models.values import entity, frozen
-from accelpin.operations.resolve import (
-    Resolved,
-    read_request,
-    require_input,
-    resolve_lock,
-    resolve_request,
-)
-from accelpin.operations.rules import detect_platform
+from accelpin.lockfile.merge import merged
+from accelpin.lockfile.output import STDOUT
+from accelpin.models.errors import AccelpinError, PolicyError
+from accelpin.models.findings import Code, Finding, Origin, error, note, warning
+from accelpin.models.lock import Lock
+from accelpin.models.values import entity
+from accelpin.operations.lock_files import LockJob, LockOptions, plan_locks
+from accelpin.operations.lock_inputs import changed_inputs, record_inputs, unchecked_inputs
+from accelpin.operations.lock_targets import LockTarget, check_same_machine, open_targets
+from accelpin.reporting.text import count
 from accelpin.runtime import Runtime
-from accelpin.session import (
-    Session,
-    create_session,
-    find_interpreter,
-    lock_selection,
-    open_lock_file,
-    with_pip_configuration,
-)
+from accelpin.session import find_interpreter
+
+__all__ = ["LockOptions", "LockResult", "PlatformLock", "lock"]
 
 _WITHOUT_CHECK = "run the same command without --check"
+_WITHOUT_OFFLINE = "run the same command without --check and --offline"
 
-
-@frozen
-class LockOptions:
-    output: str | None = None
-    check: bool = False
-    upgrade: bool = False
-    upgrade_packages: tuple[str, ...] = ()
-    image_stack: bool = False
+_Targets = Sequence[LockTarget]
 
 
 @entity
 class PlatformLock:
     lock: Lock
     text: str  # empty with --check
-    differences: tuple[str, ...]  # from the lock that it replaces
+    differences: tuple[str, ...] | None  # from the lock that it replaces; None if there is none
 
 
 @entity
 class LockResult:
-    locks: tuple[PlatformLock, ...]
+    locks: tuple[PlatformLock, ...]  # with --check, those that are up to date
     failures: tuple[AccelpinError, ...]  # if there is one, no lock was written
+    failed_targets: str = ""  # if the run has several
+    notes: tuple[Finding, ...] = ()  # on how far the targets agree
+    is_offline_check: bool = False  # only inputs and rules were compared
 
 
-@entity
-class _Output:
-    accel: str | None  # None if the platform is to be detected
-    path: str
-    existing: Lock | None
+def lock(runtime: Runtime, arguments: Arguments, lock_options: LockOptions) -> LockResult:
+    """Write nothing unless every target can be locked.
+
+    It takes the arguments as they were written, because each lock records them.
+    """
+    groups = plan_locks(runtime, arguments, lock_options)
+    with ExitStack() as cleanup:
+        result = _LockRun(runtime, lock_options, groups, cleanup).run()
+    if not (result.failures or lock_options.check):
+        _write_all(result.locks)
+    return result
 
 
-def lock(runtime: Runtime, options: Options, lock_options: LockOptions) -> LockResult:
-    """Write nothing unless every platform can be locked."""
-    require_input(options)
-    layers = load_layers(options.settings, runtime.environ)
-    locks = []
-    failures = []
-    for target in _outputs(runtime, options, lock_options, layers):
-        try:
-            if lock_options.check and target.existing is None:
-                message = f"{target.path} does not exist"
-                raise PolicyError(error(Code.STALE_LOCK, message, hint=_WITHOUT_CHECK))
-            with ExitStack() as cleanup:
-                session = _open_session(runtime, options, layers, target, cleanup)
-                locks.append(_lock_platform(session, lock_options, target))
-        except AccelpinError as exc:
-            runtime.reporter.report_failure(exc)
-            failures.append(exc)
-    if failures:
-        return LockResult((), tuple(failures))
-    for result in locks:
-        if not lock_options.check and result.lock.file != STDOUT:
-            write(Path(result.lock.file), result.text.encode(errors="surrogateescape"))
-    return LockResult(tuple(locks), ())
+def _write_all(locks: Iterable[PlatformLock]) -> None:
+    """No file is replaced until all have been written in full."""
+    with ExitStack() as drafts:
+        for item in locks:
+            if item.lock.file != STDOUT:
+                draft = drafts.enter_context(replacing(Path(item.lock.file)))
+                draft.write_bytes(item.text.encode(errors="surrogateescape"))
 
 
-def _outputs(
-    runtime: Runtime, options: Options, lock_options: LockOptions, layers: Layers
-) -> Sequence[_Output]:
-    names = [platform.name for platform in each_platform(layers)]
-    if lock_options.output == STDOUT and lock_options.check:
-        raise usage_error("--check needs a file", "name the lock with -o")
-    input_files = [file.value for file in (*options.inputs.files, *options.inputs.constraints)]
-    paths = output.paths(lock_options.output, names)
-    is_input = os.path.realpath(DEFAULT_PATH) in map(os.path.realpath, input_files)
-    if lock_options.output is None and is_input and len(names) < 2:
-        name = names[0] if names else detect_platform(runtime, layers).name
-        paths = {name: output.own_path(DEFAULT_PATH, name)}  # `sync` prefers this name
-    outputs = []
-    for accel, path in paths.items():
-        output.check_writable(path, input_files)
-        may_discard = lock_options.upgrade and accel is not None and not lock_options.check
-        existing = _read_existing(runtime, path, may_discard)
-        outputs.append(_Output(accel, path, existing))
-    return outputs
+class _LockRun:
+    """Goes on after a failure, so that one run reports every target that has one."""
 
+    def __init__(
+        self,
+        runtime: Runtime,
+        options: LockOptions,
+        groups: Sequence[Sequence[LockJob]],
+        cleanup: ExitStack,
+    ) -> None:
+        self._runtime = runtime
+        self._options = options
+        self._groups = groups
+        self._cleanup = cleanup
+        self._jobs = [job for group in groups for job in group]
+        self._interpreter = find_interpreter(runtime, self._jobs[0].layers)
+        self._targets: dict[LockJob, _Targets] = {}
+        self._failures: list[tuple[AccelpinError, _Targets]] = []
+        self._notes: list[Finding] = []
 
-def _read_existing(runtime: Runtime, path: str, may_discard: bool) -> Lock | None:
-    if path == STDOUT or not os.path.isfile(path) or not os.path.getsize(path):
-        return None
-    from accelpin.lockfile.reader import LockFile, NewerLockFormatError  # slow to import
+    def run(self) -> LockResult:
+        existing = [job.existing.read(None) for job in self._jobs if job.existing]
+        upgraded = upgraded_names(existing, self._options.upgrade_packages)
+        for job in self._jobs:
+            try:
+                self._targets[job] = self._open(job)
+            except AccelpinError as exc:
+                self._failures.append((exc, ()))
+        for targets in self._targets.values():
+            for target in targets:
+                target.read_existing(None if self._options.upgrade else upgraded)
 
-    try:
-        return LockFile(path, runtime.variables).read(None)
-    except UsageError as exc:
-        if may_discard:
-            return None
-        if isinstance(exc, NewerLockFormatError):
-            raise
-        hint = "fix the file; or overwrite it with -U, giving --accel, --sdk and the target again"
-        raise UsageError(*(replace(finding, hint=hint) for finding in exc.findings)) from None
-
-
-def _open_session(
-    runtime: Runtime, options: Options, layers: Layers, target: _Output, cleanup: ExitStack
-) -> Session:
-    """What the options do not give comes from the existing lock, and only then from the machine."""
-    metadata = target.existing.metadata if target.existing else None
-    if metadata and target.accel not in (None, metadata.accel):
-        metadata = None
-    if metadata:
-        options = replace(options, machine={**metadata.target, **options.machine})
-        options = replace(options, default_as_of=metadata.as_of)
-    interpreter = find_interpreter(runtime, layers)
-    machine = None if options.machine else Machine(runtime.environ)
-    if metadata and metadata.accel in layers.platforms:
-        setting = layers.setting("accel")
-        reason = setting[1] if setting else target.path
-        platform = with_sdk(layers, metadata.accel, reason, None, metadata.sdk, target.path)
-    elif target.accel:
-        (platform,) = (p for p in each_platform(layers, machine) if p.name == target.accel)
-    else:
-        search_path = interpreter.search_path
-        remembered = remembered_platforms(search_path)
-        platform = choose_platform(
-            layers, machine, lambda: scan(search_path), remembered=remembered
+        locks = []
+        for group in self._groups:
+            jobs = [job for job in group if job in self._targets]
+            for job in filter(self._is_checked_offline, jobs):
+                locks += self._attempt(self._check_offline, job)
+            locks += self._lock_group([job for job in jobs if not self._is_checked_offline(job)])
+        self._report_failures()
+        failed = [target for _, targets in self._failures for target in targets]
+        return LockResult(
+            locks=() if self._failures and not self._options.check else tuple(locks),
+            failures=tuple(failure for failure, _ in self._failures),
+            failed_targets=self._describe(failed) if self._has_several_targets else "",
+            notes=tuple(self._notes),
+            is_offline_check=all(map(self._is_checked_offline, self._jobs)),
         )
-    return create_session(
-        runtime,
-        with_pip_configuration(runtime, options, interpreter),
-        layers=layers,
-        platform=platform,
-        interpreter=interpreter,
-        cleanup=cleanup,
-    )
 
+    @property
+    def _has_several_targets(self) -> bool:
+        return sum(map(len, self._targets.values())) > 1
 
-def _resolve(
-    session: Session, path: str, kept: Sequence[LockedPackage], *, adapt: bool
-) -> tuple[Request, Resolved]:
-    """Resolve the requirements, or take the packages of the lock that is the input."""
-    inputs = session.options.inputs
-    # Hashed requirements can be combined with others, like any requirements file.
-    is_lock = any(isinstance(detect_format(file.value), LockFormat) for file in inputs.files)
-    lock_file = open_lock_file(session.runtime, inputs) if is_lock else None
-    if lock_file is None:
-        request = read_request(session)
-        lines = (*request.requirements, *request.constraints)
-        output.check_not_input(path, {line.origin.file for line in lines})
-        return request, resolve_request(session, request, kept, adapt=adapt)
-    adapt = adapt or session.layers.settings.adapt
-    selection = lock_selection(inputs, adapt)
-    given = lock_file.read(session.target, selection)
-    session = replace(session, lock=given, lock_request=lock_file.request(selection))
-    return session.lock_request, resolve_lock(session, given, adapt=adapt)
+    def _open(self, job: LockJob) -> _Targets:
+        if self._options.check and job.existing is None:
+            message = f"{job.path} does not exist"
+            raise PolicyError(error(Code.STALE_LOCK, message, hint=_WITHOUT_CHECK))
+        image_stack = self._options.image_stack or bool(job.metadata and job.metadata.image)
+        targets = open_targets(
+            self._runtime,
+            job,
+            interpreter=self._interpreter,
+            image_stack=image_stack,
+            cleanup=self._cleanup,
+        )
+        if not self._options.check:
+            check_same_machine(targets)
+        if image_stack and not self._is_checked_offline(job):
+            for target in targets:
+                target.session = target.session.with_image_stack()
+        return targets
 
+    def _is_checked_offline(self, job: LockJob) -> bool:
+        """A lock that does not record its inputs is resolved from the cache instead."""
+        has_inputs = job.existing is not None and job.existing.inputs is not None
+        return self._options.check and job.layers.settings.offline and has_inputs
 
-def _lock_platform(session: Session, lock_options: LockOptions, target: _Output) -> PlatformLock:
-    existing = target.existing
-    metadata = existing.metadata if existing else None
-    has_image = metadata and metadata.image and metadata.accel == session.platform.name
-    if lock_options.image_stack or has_image:
-        session = session.with_image_stack()
-    kept = []
-    if existing and not lock_options.upgrade:
-        kept = kept_packages(existing, lock_options.upgrade_packages)
-    rewrites = metadata.rewrites if metadata else ()
-    was_adapted = any(rewrite.code == Code.ADAPTED.value for rewrite in rewrites)
+    def _attempt(self, step: Callable[[LockJob], PlatformLock], job: LockJob) -> list[PlatformLock]:
+        try:
+            return [step(job)]
+        except AccelpinError as exc:
+            self._failures.append((exc, ()))
+            return []
 
-    request, resolved = _resolve(session, target.path, kept, adapt=was_adapted)
-    repository = resolved.repository
-    packages, findings = locked_packages(repository, resolved.resolution, kept)
-    metadata = lock_metadata(
-        repository.problem, resolved.resolution, session.options.machine, session.runtime.secrets
-    )
-    new = keep_reasons(Lock(target.path, metadata, packages), existing, kept)
-    changed = tuple(differences(existing, new)) if existing else ()
-    if lock_options.check:
-        if changed:
-            message = "this lock is out of date"
-            origin = Origin(target.path)
-            raise PolicyError(
-                error(Code.STALE_LOCK, message, *changed, origin=origin, hint=_WITHOUT_CHECK)
+    def _check_offline(self, job: LockJob) -> PlatformLock:
+        assert job.existing
+        targets = self._targets[job]
+        for target in targets:
+            target.read_inputs(targets[0])
+        if changes := changed_inputs(targets):
+            raise _stale(job, changes, _WITHOUT_OFFLINE)
+        self._runtime.reporter.report(*unchecked_inputs(targets[0]))
+        return PlatformLock(job.existing.read(None), "", ())
+
+    def _lock_group(self, jobs: Sequence[LockJob]) -> list[PlatformLock]:
+        """Resolve the targets of locks that have the same inputs, and make them agree."""
+        targets = [target for job in jobs for target in self._targets[job]]
+        readers = SharedReaders([target.session.target.tags for target in targets])
+        failed = set()
+        for target in targets:
+            target.session = replace(target.session, shared_readers=readers)
+            try:
+                target.read_inputs(targets[0])
+                target.resolve()
+            except AccelpinError as exc:
+                self._failures.append((exc, [target]))
+                failed.add(target.job)
+        if self._failures and not self._options.check:
+            return []
+        targets = [target for target in targets if target.job not in failed]
+        outcome = agree(targets)
+        self._notes += self._agreement_notes(outcome)
+        locks = []
+        for job in jobs:
+            if job not in failed:
+                locks += self._attempt(lambda job: self._finish(job, outcome), job)
+        return locks
+
+    def _finish(self, job: LockJob, outcome: Outcome[LockTarget]) -> PlatformLock:
+        targets = self._targets[job]
+        parts = []
+        findings: dict[Finding, list[LockTarget]] = {}
+        for target in targets:
+            part, about_files = _lock_of(target, outcome)
+            parts.append((target.session.target, part))
+            for finding in (*target.resolution.findings, *about_files):
+                findings.setdefault(finding, []).append(target)
+        new = merged(parts)
+        changes = None
+        if job.existing:
+            pairs = [(target.existing, part) for target, (_, part) in zip(targets, parts)]
+            changes = tuple(differences(job.existing.read(None), pairs))
+        if self._options.check:
+            if changes:
+                raise _stale(job, changes, _WITHOUT_CHECK)
+            self._warn_of_changed_inputs(job)
+            return PlatformLock(new, "", ())
+
+        first = targets[0]
+        inputs, about_inputs = record_inputs(targets, new)
+        text, warnings = output.render(
+            new, first.request.variables, first.resolved.repository.sources.given, inputs
+        )
+        reported = [
+            finding if len(found) >= len(targets) else self._naming(finding, found)
+            for finding, found in findings.items()
+        ]
+        self._runtime.reporter.report(*reported, *warnings, *about_inputs)
+        return PlatformLock(new, text, changes)
+
+    def _warn_of_changed_inputs(self, job: LockJob) -> None:
+        has_inputs = job.existing is not None and job.existing.inputs is not None
+        if has_inputs and (changes := changed_inputs(self._targets[job])):
+            message = "its packages are still right, but `lock --check --offline` would fail"
+            origin = Origin(job.path)
+            self._runtime.reporter.report(
+                warning(Code.STALE_LOCK, message, *changes, origin=origin, hint=_WITHOUT_CHECK)
             )
-        return PlatformLock(new, "", ())
-    text, warnings = output.render(new, request.variables, repository.sources.given)
-    session.reporter.report(*resolved.resolution.findings, *findings, *warnings)
-    return PlatformLock(new, text, changed)
+
+    def _agreement_notes(self, outcome: Outcome[LockTarget]) -> Iterator[Finding]:
+        if outcome.held_back:
+            details = []
+            for (name, version, newest), targets in sorted(outcome.held_back.items()):
+                details.append(f"{name} {version} instead of {newest} ({self._describe(targets)})")
+            number = len({name for name, _, _ in outcome.held_back})
+            message = f"older versions of {count(number, 'package')} make the targets agree"
+            yield note(Code.HELD_BACK, message, *details)
+        if outcome.exceptions:
+            details = [
+                f"{name} {version}: {self._describe(targets)}"
+                for name, by_version in outcome.exceptions.items()
+                for version, targets in by_version.items()
+            ]
+            packages = count(len(outcome.exceptions), "package")
+            message = f"the targets have different versions of {packages}"
+            hint = None
+            if outcome.has_locked_exceptions:
+                hint = "locked versions are kept; -U, or -P NAME, looks for a common one again"
+            yield note(Code.VERSIONS_DIFFER, message, *details, hint=hint)
+
+    def _report_failures(self) -> None:
+        """Show a finding once, with all the targets that it is about."""
+        targets_of: dict[Finding, list[LockTarget]] = {}
+        for failure, targets in self._failures:
+            for finding in failure.findings:
+                targets_of.setdefault(finding, []).extend(targets)
+        for failure, _ in self._failures:
+            findings = [self._naming(finding, targets_of[finding]) for finding in failure.findings]
+            self._runtime.reporter.report_failure(type(failure)(*findings))
+
+    def _naming(self, finding: Finding, targets: _Targets) -> Finding:
+        if not (targets and self._has_several_targets):
+            return finding
+        return replace(finding, details=(*finding.details, f"target: {self._describe(targets)}"))
+
+    def _describe(self, some: _Targets) -> str:
+        """Name some targets, as in "musa; ascend with Python 3.10"."""
+        accels = [targets[0].session.platform.name for targets in self._targets.values()]
+        phrases = []
+        for accel, (job, targets) in zip(accels, self._targets.items()):
+            chosen = [target.environment for target in targets if target in some]
+            if not chosen:
+                continue
+            name = job.path if accels.count(accel) > 1 else accel
+            which = markers.describe(chosen, [target.environment for target in targets])
+            phrases.append(name if len(chosen) == len(targets) else f"{name} with {which}")
+        return "; ".join(phrases)
+
+
+def _lock_of(target: LockTarget, outcome: Outcome[LockTarget]) -> tuple[Lock, list[Finding]]:
+    """Return the lock for one target, and what inspecting its files has found."""
+    session = target.session
+    repository = target.resolved.repository
+    resolution = target.resolution
+    packages, findings = locked_packages(repository, resolution, target.kept)
+    reasons = []
+    for (name, version, newest), targets in outcome.held_back.items():
+        if target in targets:
+            message = f"{name} {version} is used instead of {newest}: another target needs it"
+            reasons.append(note(Code.HELD_BACK, message, package=name))
+    metadata = lock_metadata(
+        repository.problem,
+        replace(resolution, findings=(*resolution.findings, *reasons)),
+        session.options.machine,
+        session.runtime.secrets,
+    )
+    lock = Lock(target.job.path, metadata, packages)
+    return keep_reasons(lock, target.existing, target.kept), findings
+
+
+def _stale(job: LockJob, changes: Sequence[str], hint: str) -> PolicyError:
+    message = "this lock is out of date"
+    return PolicyError(
+        error(Code.STALE_LOCK, message, *changes, origin=Origin(job.path), hint=hint)
+    )

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import signal
 import subprocess
 
 import pytest
@@ -178,3 +179,28 @@ def test_the_shims_leave_no_trace(world):
     world.run(f"{UNINSTALL} -y accelpin-shims")
 
     assert files(world) == before
+
+
+def test_after_a_kill_the_next_run_finds_all_packages_or_none(world):
+    world.have("alpha 1", "beta 1", "gamma 1")
+    old = files(world)
+    world.run(f"{UNINSTALL} -y alpha beta")
+    new = files(world)
+    world.run("undo")
+    outcomes = set()
+
+    for step in range(2, 100, 5):
+        command = f"{UNINSTALL} -qy alpha beta"
+        status = world.spawn(command, f"SIGKILL {step} {world.prefix}").wait()
+        if status == 0:
+            break  # it has fewer steps
+        assert status == -signal.SIGKILL
+        was_torn = files(world) not in (old, new)
+
+        world.run(f"install {MUSA} --no-index gamma")
+
+        assert files(world) in (old, new)
+        outcomes.add("restored" if was_torn and files(world) == old else "whole")
+        if files(world) == new:
+            world.run("undo")
+    assert "restored" in outcomes and files(world) == new

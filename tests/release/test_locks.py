@@ -160,3 +160,18 @@ def test_download_writes_into_a_download_directory_again(world):
     world.run(f"download {MUSA} side -d bundle")
 
     assert "side" in [package["name"] for package in tomli.loads(lock.read_text())["packages"]]
+
+
+@FORMATS
+def test_a_lock_learns_its_inputs_when_they_are_given_once_more(world, pattern):
+    lock = copy_lock(world, pattern.format("plain"))
+    before = hashes(world, lock)
+    assert "usage" in stored.codes(world.run("lock --check", 2).err)
+    world.run(f"lock --check {REQUEST} -o {lock}")
+    world.run(f"lock --check --offline {REQUEST} -o {lock}")  # from the cache, as before
+
+    world.run(f"lock {REQUEST} -o {lock}")
+
+    assert hashes(world, lock) == before
+    world.run("lock --check")
+    world.run("lock --check --offline --no-cache-dir")

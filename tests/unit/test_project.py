@@ -34,14 +34,14 @@ MAY_IMPORT = {
     "build": "cache environment index inputs network policy resolution wheel",
     "install": "build cache concurrency environment filesystem index interrupts network"
     " policy wheel",
-    "lockfile": "build inputs install network policy resolution",
+    "lockfile": "build environment inputs install network policy reporting resolution",
     "uv_settings": "inputs policy resolution",
     "doctor": "environment policy shims wheel",
     "verify": "doctor environment inputs policy",
     "setup": "environment inputs resolution verify",
     "guard": "config filesystem inputs install policy",
     "runtime": "environment",
-    "session": "cache config environment inputs install lockfile policy runtime",
+    "session": "cache config environment index inputs install lockfile policy runtime",
     "as_of": "build config resolution wheel",
     "problem": "adapt as_of config resolution session",
     "repository": "build concurrency config environment index inputs install network policy"

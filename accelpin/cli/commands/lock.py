@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from accelpin.cli.invocation import Invocation
-from accelpin.config.options import comma_separated, with_requirements
+from accelpin.config.options import comma_separated
 from accelpin.lockfile.output import STDOUT
-from accelpin.lockfile.writer import NO_DEPS
+from accelpin.lockfile.summary import summary_lines
 from accelpin.operations.lock import LockOptions, lock
-from accelpin.reporting.text import lock_lines
 
 
 def run(invocation: Invocation) -> int:
@@ -20,20 +19,22 @@ def run(invocation: Invocation) -> int:
         upgrade_packages=comma_separated(arguments.values("upgrade-package")),
         image_stack=arguments.has("image-stack"),
     )
-    options = with_requirements(invocation.options, arguments.positional)
-    result = lock(invocation.runtime, options, lock_options)
-    if result.failures:
-        if not lock_options.check:
-            console.important("No lock was written.")
-        return max(failure.status for failure in result.failures)
+    result = lock(invocation.runtime, arguments, lock_options)
     for written in result.locks:
         if lock_options.check:
-            console.info(f"{written.lock.file} is up to date")
+            state = (
+                "matches its inputs and the rules" if result.is_offline_check else "is up to date"
+            )
+            console.info(f"{written.lock.file} {state}")
             continue
         if written.lock.file == STDOUT:
             console.print_document(written.text)
-        console.message(lock_lines(written.lock))
-        console.message(f"  {difference}" for difference in written.differences)
-        if written.lock.metadata and written.lock.metadata.needs_no_deps:
-            console.info(f"  {NO_DEPS}")
-    return 0
+        console.message(summary_lines(written.lock, written.differences))
+    if not result.failures:
+        console.report(*result.notes)
+        return 0
+    if result.failed_targets:
+        console.important(f"Failed: {result.failed_targets}")
+    if not lock_options.check:
+        console.important("No lock was written.")
+    return max(failure.status for failure in result.failures)

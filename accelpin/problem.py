@@ -15,6 +15,7 @@ from accelpin.models.plan import Resolution
 from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import Request, SelectionPreferences
 from accelpin.resolution.problem import Preference, Problem, Repository
+from accelpin.resolution.progress import SearchProgress
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
 
@@ -54,6 +55,7 @@ def new_problem(
         library_rules=load_library_rules(session.policy.rules),
         project=project,
         repairs=session.options.repairs,
+        progress=SearchProgress(session.reporter.info),
     )
     return replace(problem, as_of=_as_of(session, problem))
 

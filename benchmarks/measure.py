@@ -12,6 +12,7 @@ from dataclasses import dataclass
 class Run:
     status: int
     seconds: float
+    cpu_seconds: float  # user and system time
     megabytes: float  # of its largest process
     output: str
 
@@ -34,7 +35,13 @@ def run(command, environ, memory_cap=None, cwd=None):
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
-        return Run(process.returncode, seconds, usage.ru_maxrss / 1024, output.read().decode())
+        return Run(
+            status=process.returncode,
+            seconds=seconds,
+            cpu_seconds=usage.ru_utime + usage.ru_stime,
+            megabytes=usage.ru_maxrss / 1024,
+            output=output.read().decode(),
+        )
 
 
 def quiet_environment():

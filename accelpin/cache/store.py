@@ -62,15 +62,16 @@ class Cache:
         path = self._entry_path(area, key)
         with contextlib.suppress(OSError):  # with a full disk the run is slower, but succeeds
             if self.has_secret(key) or self.has_secret(text):
-                path.unlink(missing_ok=True)  # an earlier value is outdated
+                os.unlink(path)  # an earlier value is outdated
                 return
             body = text.encode()
             draft = self.draft()
             try:
                 draft.write_bytes(_checksum(body) + body)
                 self.publish(draft, path)
-            finally:
+            except BaseException:
                 draft.unlink(missing_ok=True)
+                raise
 
     def has_secret(self, text: str) -> bool:
         """Return whether a text contains a secret, also with JSON escapes or percent-encoding."""
@@ -100,16 +101,20 @@ class Cache:
         self._incoming.mkdir(parents=True, exist_ok=True)
         if self.has_secret(key):
             return None
-        return self._entry_path("incoming", key)
+        return Path(self._entry_path("incoming", key))
 
-    def publish(self, draft: Path, path: Path) -> None:
+    def publish(self, draft: Path, path: Path | str) -> None:
         """Move a complete file to its path, atomically."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(draft, path)
+        try:
+            os.replace(draft, path)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.replace(draft, path)
 
-    def _entry_path(self, area: str, key: str) -> Path:
+    def _entry_path(self, area: str, key: str) -> str:
+        """Return a string: making a Path takes as long as reading a small entry."""
         name = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:40]
-        return self._root.joinpath(f"{area}/{name}")
+        return f"{self._root}/{area}/{name}"
 
 
 def _checksum(body: bytes) -> bytes:

@@ -19,11 +19,12 @@ from accelpin.models.rules import SourceBinding
 from accelpin.policy.evidence import is_labelled
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import SelectedStack
-from accelpin.policy.versions import nearest_first
+from accelpin.policy.versions import base_of, nearest_first
 from accelpin.resolution.history import supports_python as supports_python
 from accelpin.resolution.messages import describe_row, join_hints
 from accelpin.resolution.problem import Problem
 from accelpin.resolution.version_order import VersionOrder
+from accelpin.resolution.version_ranges import ALL_VERSIONS, VersionRange
 
 VersionFilter = Callable[[Version], bool]
 
@@ -84,29 +85,34 @@ class CandidateEvaluator:
         """Return the files that the listing gives no reason to reject, best first. Thread-safe."""
         return list(self.matching_files(name, lambda version: True))
 
-    def matching_files(self, name: NormalizedName, matches: VersionFilter) -> Iterator[IndexFile]:
-        """Like `files`, but only for some versions, and decoding as few of them as possible."""
+    def matching_files(
+        self, name: NormalizedName, matches: VersionFilter, within: VersionRange = ALL_VERSIONS
+    ) -> Iterator[IndexFile]:
+        """Like `files`, but only for some versions, and decoding as few of them as possible.
+
+        `within` only saves time: it must include every version that `matches`.
+        """
         listing = self.listing(name)
         if self._order.applies_to(name):
-            yield from self._in_version_order(name, listing, matches)
+            yield from self._in_version_order(name, listing, matches, within)
             return
         if not self._sorts_by_version(name, listing):
             yield from (f for f in self._allowed(name, listing, None) if matches(f.version))
             return
         preference = self.problem.preferred.get(name)
         if preference:
-            versions = _preferred_first(listing, preference.version)
+            versions = _preferred_first(listing, preference.version, within)
         else:
-            versions = enumerate(listing.each_version())
+            versions = within.select(listing.versions)
         for position, version in versions:
             if matches(version):
                 yield from self._allowed(name, listing, position)
 
     def _in_version_order(
-        self, name: NormalizedName, listing: Listing, matches: VersionFilter
+        self, name: NormalizedName, listing: Listing, matches: VersionFilter, within: VersionRange
     ) -> Iterator[IndexFile]:
         """Yield the files of the versions that --as-of and --adapt allow, in their order."""
-        positions = self._order.positions(name, matches)
+        positions = self._order.positions(name, matches, within)
         if self._sorts_by_version(name, listing):
             for position in positions:
                 yield from self._allowed(name, listing, position)
@@ -343,12 +349,15 @@ class CandidateEvaluator:
         )
 
 
-def _preferred_first(listing: Listing, preferred: Version) -> Iterator[tuple[int, Version]]:
+def _preferred_first(
+    listing: Listing, preferred: Version, within: VersionRange
+) -> Iterator[tuple[int, Version]]:
     """Yield each version with its position in the listing: the preferred one, then the newest."""
-    for position, version in enumerate(listing.each_version()):
+    base = base_of(preferred)
+    for position, version in VersionRange(base, base).select(listing.versions):
         if version == preferred:
             yield position, version
             break
-    for position, version in enumerate(listing.each_version()):
+    for position, version in within.select(listing.versions):
         if version != preferred:
             yield position, version

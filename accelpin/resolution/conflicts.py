@@ -6,9 +6,10 @@ several that can each be satisfied, but not together.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.models.errors import AccelpinError
@@ -37,6 +38,8 @@ def describe_failure(solver: Solver, outcome: Solution | Conflict) -> list[Findi
         for candidate in outcome.reached:
             for group in _group_denied(solver.graph.known[candidate].rejected):
                 errors.append(_rejected_error(solver, outcome.chain(group[0].dependency), group))
+    elif outcome.is_proof:
+        errors.append(_proved_error(solver, outcome.dependencies))
     else:
         errors.append(_conflict_error(solver, outcome.dependencies))
     # One error for each name, about its first requirement.
@@ -189,8 +192,32 @@ def _conflict_error(solver: Solver, causes: Sequence[Dependency]) -> Finding:
 
     chains = [incompatibilities.chain(dependency) for dependency in _one_per_parent(dependencies)]
     details = [line for chain in chains[:_MAX_CHAINS] for line in describe_chain(chain)]
-    hint = "loosen one of these requirements, or remove it"
     by_name = {dependency.name: dependency for dependency in dependencies}
+    steps = [dependency for chain in chains for dependency in chain]
+    return _no_version_error(solver, by_name, details, steps)
+
+
+def _proved_error(solver: Solver, dependencies: Sequence[Dependency]) -> Finding:
+    """Report a conflict that a learning search has found."""
+    from accelpin.resolution.proofs import Proof  # few searches need it
+
+    proof = Proof(solver.finder, dependencies)
+    last_on = {dependency.name: dependency for dependency in proof.newest}
+    by_name = {name: last_on[name] for name in proof.contested}
+    details = proof.lines()
+    for name in last_on:  # a bound on any package on the way may have excluded what would work
+        details += [bound.description for bound in solver.bounds.of(name)]
+    return _no_version_error(solver, by_name, details, proof.newest)
+
+
+def _no_version_error(
+    solver: Solver,
+    by_name: Mapping[NormalizedName, Dependency],
+    details: list[str],
+    steps: Sequence[Dependency],
+) -> Finding:
+    """Report the packages that have no version left. `steps` start at a user's requirement."""
+    hint = "loosen one of these requirements, or remove it"
     for name, dependency in by_name.items():
         details += [bound.description for bound in solver.bounds.of(name)]
         details += availability.describe_row_versions(solver.candidates, name)
@@ -206,11 +233,11 @@ def _conflict_error(solver: Solver, causes: Sequence[Dependency]) -> Finding:
         Code.NO_SOLUTION,
         f"no version of {' or '.join(names[:_MAX_NAMES])} satisfies every requirement",
         *dict.fromkeys(details),
-        origin=chains[0][0].origin,
+        origin=steps[0].origin,
         package=names[0],
         hint=hint,
     )
-    return _with_fix(solver, finding, [dependency for chain in chains for dependency in chain])
+    return _with_fix(solver, finding, steps)
 
 
 def _has_only_incompatible(solver: Solver, dependency: Dependency) -> bool:

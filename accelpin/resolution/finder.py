@@ -13,6 +13,7 @@ from accelpin.policy.versions import is_exact
 from accelpin.resolution.bounds import Bounds
 from accelpin.resolution.candidates import CandidateEvaluator
 from accelpin.resolution.graph import Candidate, Dependency, FileOrInstalled
+from accelpin.resolution.version_ranges import VersionRange
 
 
 class CandidateFinder:
@@ -108,7 +109,8 @@ class CandidateFinder:
             yield installed
             installed = None
 
-        files = self.candidates.matching_files(name, version_matches)
+        within = VersionRange.around(dependency.specifier for dependency in dependencies)
+        files = self.candidates.matching_files(name, version_matches, within)
         if only_eligible:
             files = self._eligible(name, dependencies, files)
         for file in files:

@@ -53,7 +53,7 @@ class DependencyKind(Enum):
     REPLACEMENT = "replacement"  # it is installed, and was built for an anchor that is replaced
     KNOWN = "known"  # by a known bound, which the parent's metadata does not have
 
-    def describe(self, parent: Candidate, text: str) -> str:
+    def describe(self, parent: Candidate | str, text: str) -> str:
         """Say that `parent` has the requirement `text`."""
         if self is DependencyKind.COMPANION:
             return f"{parent} requires {text} on this platform"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from datetime import date, timedelta
 from functools import cache, cached_property
 
@@ -12,6 +13,7 @@ from accelpin.models.filenames import parse_version
 from accelpin.models.files import FileKind, Listing
 from accelpin.models.plan import Release
 from accelpin.policy.versions import nearest_first
+from accelpin.resolution.version_ranges import VersionRange
 
 # A version that is older than another by more than this is no replacement for it.
 _MAX_STEP_BACK = timedelta(days=2 * 365)
@@ -50,6 +52,10 @@ class ReleaseHistory:
             if release.has_wheel
             and not (release.is_yanked or release.version.is_prerelease or release.version.local)
         ]
+
+    def within(self, versions: VersionRange) -> Iterator[Version]:
+        """Yield the versions in a range, newest first."""
+        return (version for _, version in versions.select(self._listing.versions))
 
     def at(self, position: int) -> Release:
         """Describe the version at a position in the listing."""

@@ -33,9 +33,12 @@ class IncompatibilityStore:
         self.conflicting_names: set[NormalizedName] = set()  # those that resolvelib backtracked on
         self._last_viable: dict[Dependency, FileOrInstalled] = {}
         self._target_causes: dict[Candidate, Dependency | None] = {}
+        # What `propagate` has seen: so many candidates, with so many excluded files and candidates.
+        self._checked_count = 0
+        self._checked_exclusions = 0
         problem = factory.finder.problem
         self._problem = problem
-        self._avoids_older = bool(problem.as_of or problem.adaptation)
+        self.avoids_older = bool(problem.as_of or problem.adaptation)
 
     def is_viable(self, distribution: FileOrInstalled, extra: str) -> bool:
         """Whether nothing that is known so far excludes a distribution with this extra."""
@@ -64,7 +67,7 @@ class IncompatibilityStore:
                 continue
             if self.is_viable(distribution, extra):
                 yield distribution
-            if self._avoids_older and failed is None:
+            if self.avoids_older and failed is None:
                 cause = self.target_cause(self._finder.candidate(distribution, extra))
                 failed = distribution if cause else None
         for distribution in older:
@@ -76,7 +79,7 @@ class IncompatibilityStore:
 
     def examine(self, candidate: Candidate) -> None:
         """Record at once why a candidate that was just tried is incompatible, for `viable`."""
-        if self._avoids_older and candidate in self._graph.known:
+        if self.avoids_older and candidate in self._graph.known:
             self._record_cause(candidate)
 
     def target_cause(self, candidate: Candidate) -> Dependency | None:
@@ -120,9 +123,18 @@ class IncompatibilityStore:
 
     def propagate(self) -> bool:
         """Record every incompatibility that the known metadata implies. True if one is new."""
+        known = list(self._graph.known)
+        exclusions = self._count_exclusions()
+        unchecked = known[self._checked_count :]
+        self._checked_count = len(known)
+        if exclusions == self._checked_exclusions and not any(map(self._find_cause, unchecked)):
+            return False  # a long search asks after each conflict, and mostly nothing has changed
+
         found_any = False
         while self._propagate_once():
             found_any = True
+            exclusions = self._count_exclusions()
+        self._checked_exclusions = exclusions
         return found_any
 
     def incompatible_for(self, dependency: Dependency) -> list[Candidate]:
@@ -139,6 +151,16 @@ class IncompatibilityStore:
             elif without_extra in self.causes:
                 result.append(without_extra)
         return result
+
+    def why_incompatible(self, distribution: FileOrInstalled, extra: str) -> list[Dependency]:
+        """Return the chain of causes from a distribution to a dependency with no candidate."""
+        candidates = [self._finder.candidate(distribution, e) for e in (extra, "")]
+        incompatible = [candidate for candidate in candidates if candidate in self.causes]
+        chain = []
+        while incompatible:
+            chain.append(self.causes[incompatible[0]])
+            incompatible = self.incompatible_for(chain[-1])
+        return chain
 
     def chain(self, dependency: Dependency) -> list[Dependency]:
         """Return the dependencies from a user's requirement down to this one."""
@@ -166,11 +188,18 @@ class IncompatibilityStore:
         return found_any
 
     def _record_cause(self, candidate: Candidate) -> bool:
-        """Look for a dependency without a viable candidate. True if that makes a new cause."""
-        if candidate in self.causes:
-            return False
+        """Record a dependency without a viable candidate. True if that makes a new cause."""
+        cause = None if candidate in self.causes else self._find_cause(candidate)
+        if cause:
+            self.causes[candidate] = cause
+        return cause is not None
+
+    def _find_cause(self, candidate: Candidate) -> Dependency | None:
         for dependency in self._graph.known[candidate].accepted:
             if not self.has_viable(dependency):
-                self.causes[candidate] = dependency
-                return True
-        return False
+                return dependency
+        return None
+
+    def _count_exclusions(self) -> int:
+        """While this stays the same, so does the answer of `has_viable`."""
+        return len(self.causes) + len(self._finder.candidates.rejected)

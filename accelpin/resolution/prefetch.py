@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
-from itertools import dropwhile, islice
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -14,8 +14,48 @@ from packaging.version import Version
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.resolution.finder import CandidateFinder
 from accelpin.resolution.graph import Dependency, FileOrInstalled
+from accelpin.resolution.version_ranges import VersionRange
 
-_NEXT_VERSIONS = 10  # how many are fetched together when the solver backtracks
+# How many versions are fetched ahead when the solver backtracks. The number grows in a long search.
+_MIN_NEXT_VERSIONS = 10
+_MAX_NEXT_VERSIONS = 50
+# More different requirements on one name come from versions that the solver reads and rejects.
+_MAX_GUESSES = 20
+
+
+class _NextFiles:
+    """The best file of each version of one package, in the order in which they are tried."""
+
+    def __init__(self, matches: Iterable[FileOrInstalled]) -> None:
+        self._unread = (match for match in matches if isinstance(match, IndexFile))
+        self._files: list[IndexFile] = []
+        self._positions: dict[Version, int] = {}
+        self._rejected: set[Version] = set()
+        self._returned: set[int] = set()
+
+    def after(self, rejected: Version) -> list[IndexFile]:
+        """Return the files that follow a version, apart from those that were returned before."""
+        if rejected in self._rejected:
+            return []
+        self._rejected.add(rejected)
+        while rejected not in self._positions:
+            if not self._read_one():
+                return []
+        count = min(max(len(self._rejected) // 5, _MIN_NEXT_VERSIONS), _MAX_NEXT_VERSIONS)
+        start = self._positions[rejected] + 1
+        while len(self._files) < start + count and self._read_one():
+            pass
+        end = min(start + count, len(self._files))
+        new = [position for position in range(start, end) if position not in self._returned]
+        self._returned.update(new)
+        return [self._files[position] for position in new]
+
+    def _read_one(self) -> bool:
+        file = next(self._unread, None)
+        if file:
+            self._positions.setdefault(file.version, len(self._files))
+            self._files.append(file)
+        return file is not None
 
 
 class Prefetcher:
@@ -26,7 +66,8 @@ class Prefetcher:
         self._problem = finder.problem
         self._seen_requirements: set[tuple[NormalizedName, str, frozenset[str]]] = set()
         self._seen_extras: set[tuple[IndexFile, str]] = set()
-        self._seen_next_files: set[IndexFile] = set()
+        self._guess_counts: Counter[NormalizedName] = Counter()
+        self._next_files: dict[NormalizedName, _NextFiles] = {}
         # These come from a URL or path, and may be private. No index is asked about them.
         lines = (*self._problem.requirements, *self._problem.constraints)
         self.direct_names = {line.name for line in lines if line.url}
@@ -41,6 +82,9 @@ class Prefetcher:
         if key in self._seen_requirements or name in self.direct_names:
             return
         self._seen_requirements.add(key)
+        self._guess_counts[name] += 1
+        if self._guess_counts[name] > _MAX_GUESSES:
+            return
         if not self._is_satisfied(name, specifier):
             self._problem.repository.prefetch(partial(self._visit, name, specifier, extras))
 
@@ -64,13 +108,11 @@ class Prefetcher:
         if self._problem.policy.binding(rejected.name) or rejected.direct:
             return
         repository = self._problem.repository
-        files = (f for f in self._finder.find(rejected.name, []) if isinstance(f, IndexFile))
-        from_rejected = dropwhile(lambda file: file.version != rejected.version, files)
-        for file in islice(from_rejected, 1, 1 + _NEXT_VERSIONS):
+        if rejected.name not in self._next_files:
+            self._next_files[rejected.name] = _NextFiles(self._finder.find(rejected.name, []))
+        for file in self._next_files[rejected.name].after(rejected.version):
             # Without a PEP 658 metadata file, a guess could cost a whole download.
-            is_cheap = file.metadata_file is not None and file.kind is FileKind.WHEEL
-            if is_cheap and file not in self._seen_next_files:
-                self._seen_next_files.add(file)
+            if file.metadata_file is not None and file.kind is FileKind.WHEEL:
                 repository.prefetch(partial(repository.metadata, file))
 
     def _is_satisfied(self, name: NormalizedName, specifier: SpecifierSet) -> bool:
@@ -121,4 +163,5 @@ class Prefetcher:
             )
 
         # `find` would read the metadata of a vendor's files, which could start a build.
-        return next(finder.candidates.matching_files(name, matches), None)
+        within = VersionRange.around([specifier])
+        return next(finder.candidates.matching_files(name, matches, within), None)

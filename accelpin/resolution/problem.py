@@ -22,6 +22,7 @@ from accelpin.policy.rules import Policy
 from accelpin.policy.vendor_builds import NO_OFFERS, Offers
 from accelpin.policy.versions import admits
 from accelpin.resolution.history import ReleaseHistory
+from accelpin.resolution.progress import SearchProgress
 
 if TYPE_CHECKING:
     from accelpin.resolution.project_sources import ProjectSources
@@ -98,6 +99,7 @@ class Problem:
     adaptation: Adaptation | None = None  # set with --adapt
     # Builds a package ahead of the install, so that --adapt can react to a failure.
     trial_build: Callable[[ResolvedPackage, Resolution], object] | None = None
+    progress: SearchProgress = field(default_factory=SearchProgress, compare=False)
     # A cache that the problems which are derived from this one share.
     histories: dict[Listing, ReleaseHistory] = field(default_factory=dict, compare=False)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from packaging.utils import NormalizedName
@@ -163,18 +164,21 @@ class Provider(AbstractProvider[Dependency, Candidate, Key]):
         if extra and (name, "") in requirements:
             dependencies += requirements[name, ""]
         excluded = self._excluded.union(incompatibilities[identifier])
+        return partial(self.matches, identifier, dependencies, excluded)
 
-        def matches() -> Iterator[Candidate]:
-            if name == UNUSABLE:
-                return
-            found = self._finder.find(name, dependencies)
-            for distribution in self._incompatibilities.viable(found, extra):
-                candidate = self._finder.candidate(distribution, extra)
-                if candidate not in excluded:
-                    yield candidate
-                    self._incompatibilities.examine(candidate)
-
-        return matches
+    def matches(
+        self, key: Key, dependencies: Sequence[Dependency], excluded: frozenset[Candidate]
+    ) -> Iterator[Candidate]:
+        """Yield the viable candidates that satisfy some dependencies, best first."""
+        name, extra = key
+        if name == UNUSABLE:
+            return
+        found = self._finder.find(name, dependencies)
+        for distribution in self._incompatibilities.viable(found, extra):
+            candidate = self._finder.candidate(distribution, extra)
+            if candidate not in excluded:
+                yield candidate
+                self._incompatibilities.examine(candidate)
 
     def is_satisfied_by(self, requirement: Dependency, candidate: Candidate) -> bool:
         return self._finder.satisfies(requirement, candidate.distribution)

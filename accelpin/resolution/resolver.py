@@ -15,7 +15,7 @@ from accelpin.models.plan import Resolution
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.values import frozen
 from accelpin.policy.rows import Rows, SelectedStack
-from accelpin.resolution import conflicts, direct, vendor_checks
+from accelpin.resolution import direct, vendor_checks
 from accelpin.resolution.factory import AnchorRequired
 from accelpin.resolution.graph import RejectedDependency
 from accelpin.resolution.messages import (
@@ -95,7 +95,9 @@ class Search:
     def result(self) -> Resolution:
         """Return the result. Raises PolicyError with every reason if there is none."""
         if not self._best.is_solved:
-            errors = conflicts.describe_failure(self.solver, self.outcome)
+            from accelpin.resolution.conflicts import describe_failure  # only a failure needs it
+
+            errors = describe_failure(self.solver, self.outcome)
             raise PolicyError(*errors, *self._other_rows_note(), *self._findings)
         assert isinstance(self.outcome, Solution)
         resolution = build_resolution(self.solver, self.outcome)

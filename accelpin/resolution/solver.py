@@ -21,6 +21,10 @@ from accelpin.resolution.problem import Problem
 from accelpin.resolution.provider import Information, Provider, Rounds
 
 MAX_ROUNDS = 200_000  # the same as in pip
+# The search is pip's until it has had this many conflicts, or has repeated this many tries.
+MAX_PLAIN_CONFLICTS = 100
+MAX_PLAIN_REPEATS = 1000
+_REPEATS_PER_PACKAGE = 10  # are allowed in addition: going back in a large graph repeats more
 
 
 @frozen
@@ -46,10 +50,15 @@ class Conflict:
     """Dependencies that cannot all be satisfied. It is empty if MAX_ROUNDS was reached."""
 
     dependencies: Sequence[Dependency]
+    is_proof: bool = False  # they are all that the failure follows from, and not only its last step
 
 
 class _Restart(Exception):
     """Leaves resolvelib's loop, to start again without the incompatible candidates."""
+
+
+class _TooHard(Exception):
+    """Leaves resolvelib's loop, to start again and learn from each conflict."""
 
 
 class Solver:
@@ -75,6 +84,7 @@ class Solver:
         self.roots = Dependencies()  # the user's requirements
         self.unsatisfiable: list[Dependency] = []  # the roots that would fail even alone
         self._restart_threshold = 1
+        self._is_hard = False
 
     def solve(self) -> Solution | Conflict:
         """Solve without the unsatisfiable roots, so that one run finds all errors."""
@@ -86,8 +96,14 @@ class Solver:
             self.unsatisfiable = self._unsatisfiable_roots()
             roots = [root for root in self.roots.accepted if root not in self.unsatisfiable]
             try:
-                outcome = self._search(roots, forced=(), excluded=frozenset())
+                if self._is_hard:
+                    outcome = self._search_with_learning(roots)
+                else:
+                    outcome = self._search(roots, forced=(), excluded=frozenset())
             except _Restart:
+                continue
+            except _TooHard:
+                self._is_hard = True
                 continue
             self.incompatibilities.propagate()
             if isinstance(outcome, Solution) or all(map(self.incompatibilities.has_viable, roots)):
@@ -154,6 +170,32 @@ class Solver:
             return outcome
         return self._search(roots, forced, excluded | {parent})
 
+    def _search_with_learning(self, roots: Sequence[Dependency]) -> Solution | Conflict:
+        # Few searches need these.
+        from accelpin.resolution.learning import ConflictLearner, Unsolvable
+        from accelpin.resolution.learning_rounds import LearningProvider, search_with_learning
+
+        incompatibilities = self.incompatibilities
+        provider = LearningProvider(
+            ConflictLearner(self.factory, self.graph, incompatibilities),
+            finder=self.finder,
+            graph=self.graph,
+            incompatibilities=incompatibilities,
+            excluded=frozenset(),
+        )
+        try:
+            chosen = search_with_learning(provider, roots, MAX_ROUNDS)
+        except Unsolvable as exc:
+            incompatibilities.conflicting_names.update(d.name for d in exc.proof)
+            return Conflict(exc.proof, is_proof=True)
+        except ResolutionTooDeep:
+            return Conflict([])
+        if incompatibilities.avoids_older and incompatibilities.propagate():
+            raise _Restart  # the order of versions depends on why the better ones have failed
+        solution = self._check(roots, chosen)
+        assert isinstance(solution, Solution), "no pin is replaced, so no dependency is lost"
+        return solution
+
     def _check(
         self, roots: Sequence[Dependency], chosen: Mapping[Key, Candidate]
     ) -> Solution | Dependency:
@@ -177,6 +219,9 @@ class _Reporter(BaseReporter[Dependency, Candidate, Key]):
     def __init__(self, solver: Solver) -> None:
         self._solver = solver
         self._conflict_count = 0
+        self._tried: set[Candidate] = set()
+        self._pinned: dict[Key, Candidate] = {}
+        self._repeats = 0
 
     def adding_requirement(self, requirement: Dependency, parent: Candidate | None) -> None:
         self._solver.incompatibilities.reached_by.setdefault(requirement.key, requirement)
@@ -187,9 +232,28 @@ class _Reporter(BaseReporter[Dependency, Candidate, Key]):
             names.add(dependency.name)
             if dependency.parent:
                 names.add(dependency.parent.name)
+        self._solver.problem.progress.rejected(candidate.name, candidate.version)
         if candidate.file:
             self._solver.factory.prefetcher.fetch_next(candidate.file)
+        self._count(candidate)
+
+    def pinning(self, candidate: Candidate) -> None:
+        earlier = self._pinned.get(candidate.key, candidate)
+        if earlier is not candidate:
+            self._solver.problem.progress.rejected(earlier.name, earlier.version)
+        self._pinned[candidate.key] = candidate
+        self._count(candidate)
 
     def resolving_conflicts(self, causes: Collection[Information]) -> None:
         self._conflict_count += 1
+        if self._conflict_count > MAX_PLAIN_CONFLICTS:
+            raise _TooHard
         self._solver.restart_if_useful(self._conflict_count)
+
+    def _count(self, candidate: Candidate) -> None:
+        """Trying each version once is work that any search has to do, so only repeats count."""
+        if candidate in self._tried:
+            self._repeats += 1
+        self._tried.add(candidate)
+        if self._repeats > MAX_PLAIN_REPEATS + _REPEATS_PER_PACKAGE * len(self._pinned):
+            raise _TooHard

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from packaging.utils import NormalizedName
 from packaging.version import Version
@@ -12,6 +13,7 @@ from accelpin.policy.versions import nearest_first
 from accelpin.resolution.history import ReleaseHistory, is_much_older
 from accelpin.resolution.known_bounds import python_bound
 from accelpin.resolution.problem import Problem
+from accelpin.resolution.version_ranges import VersionRange
 
 
 class VersionOrder:
@@ -19,17 +21,22 @@ class VersionOrder:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
+        # A long search asks for these again for each requirement.
+        self._history = cache(problem.history)
+        self.why_avoided = cache(self._why_avoided)
 
     def applies_to(self, name: NormalizedName) -> bool:
         """Whether `positions` decides the order of a package's versions."""
         problem = self._problem
         return bool(problem.as_of or problem.adaptation) and not problem.is_vendor_package(name)
 
-    def positions(self, name: NormalizedName, matches: Callable[[Version], bool]) -> Iterator[int]:
+    def positions(
+        self, name: NormalizedName, matches: Callable[[Version], bool], within: VersionRange
+    ) -> Iterator[int]:
         """Yield the listing's position of each matching version that may be tried, best first."""
-        history = self._problem.history(name)
+        history = self._history(name)
         preference = self._problem.preferred.get(name)
-        versions: Iterable[Version] = history.versions
+        versions: Iterable[Version] = history.within(within)
         if preference and preference.near:
             versions = nearest_first(versions, preference.version)
         elif preference and preference.version in history.positions:
@@ -47,7 +54,7 @@ class VersionOrder:
         for release in releases:
             yield history.positions[release.version]
 
-    def why_avoided(self, name: NormalizedName, version: Version) -> str | None:
+    def _why_avoided(self, name: NormalizedName, version: Version) -> str | None:
         """Say why --adapt does not use a version that pip would. The text follows the version."""
         problem = self._problem
         adaptation = problem.adaptation
@@ -59,7 +66,7 @@ class VersionOrder:
             python = problem.policy.markers["python_version"]
             return f"does not work with Python {python}: {rule.reason} (rule {rule.id})"
 
-        history = problem.history(name)
+        history = self._history(name)
         release = history.of(version)
         if release is None or release.has_wheel or self._is_built_on_request(name, version):
             return None

@@ -71,6 +71,33 @@ def test_an_ordinary_conflict(world):
     )
 
 
+def test_a_long_search_says_where_it_is_stuck_without_a_terminal(world):
+    for version in range(1, 121):
+        world.wheel(f"client {version}: core=={version}")
+        world.wheel(f"core {version}: http>=2")
+    for package in ("old 1: http<2", "http 1", "http 2"):
+        world.wheel(package)
+
+    result = world.plan("--no-index -f wheels client old", status=1)
+
+    assert result.message == (
+        "Still resolving. Versions rejected so far: client (100), core (99)."
+        " Narrower requirements on these would shorten the search.\n"
+        "error[no-solution]: no version of http satisfies every requirement\n"
+        "  the command line asks for client\n"
+        "  client 120 requires core==120\n"
+        "  (client 2 to 119 (118 versions): other requirements on core)\n"
+        "  client 1 requires core==1\n"
+        "  core 1 to 120 (120 versions) requires http>=2\n"
+        "  the command line asks for old\n"
+        "  old 1 requires http<2\n"
+        "  hint: loosen one of these requirements, or remove it\n"
+        "  --adapt cannot fix this\n"
+        "Nothing was installed.\n"
+    )
+    assert "Still" not in world.plan("-q --no-index -f wheels client old", status=1).err
+
+
 def test_all_bad_lines_at_once(world):
     world.write("r.txt", "numpy=1.21.2=py38_0\nok\nalpha\uff1d\uff1d1.0\n-r gone.txt\n")
 

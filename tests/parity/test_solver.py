@@ -7,6 +7,17 @@ import random
 import pytest
 from packaging.requirements import Requirement
 
+from accelpin.models.errors import PolicyError
+from accelpin.resolution import solver
+from accelpin.resolution.resolver import resolve
+from tests.support.memory import (
+    MemoryRepository,
+    built_in_policy,
+    make_problem,
+    read_request,
+    versions,
+)
+
 
 def random_graph(rng):
     """Small, dense and cyclic: the kind on which resolvelib alone gives wrong answers."""
@@ -59,6 +70,60 @@ def test_agrees_with_brute_force(world, graph):
     assert result.status or holds(graph, ["d"], pins)
 
 
+def larger_graph(rng):
+    """With ranges, extras, and packages that require themselves. Return it and some roots."""
+    names = "abcdef"
+
+    def requirement():
+        extra = rng.choice(["", "", "", "[x]"])
+        operator = rng.choice(["==", ">=", ">=", "!=", "<", "<="])
+        return f"{rng.choice(names)}{extra}{operator}{rng.randint(1, 4)}"
+
+    graph = {
+        (name, version): [
+            requirement() + rng.choice(["", "", " ; extra == 'x'"])
+            for _ in range(rng.randint(0, 3))
+        ]
+        for name in names
+        for version in rng.sample(range(1, 5), rng.randint(2, 4))
+    }
+    return graph, [requirement() for _ in range(rng.randint(1, 3))]
+
+
+def solutions(graph, pending, pins, followed=frozenset()):
+    """Yield every solution, by trying each version of each package that is required."""
+    if not pending:
+        yield pins
+        return
+    need = Requirement(pending[0])
+    for name, version in graph:
+        if name != need.name or pins.get(name, version) != version:
+            continue
+        if str(version) in need.specifier:
+            new = {(name, extra) for extra in ("", *need.extras)} - followed
+            more = [t for t in graph[name, version] if (name, "x" if ";" in t else "") in new]
+            yield from solutions(graph, pending[1:] + more, {**pins, name: version}, followed | new)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_learning_search_agrees_with_brute_force(monkeypatch, seed):
+    monkeypatch.setattr(solver, "MAX_PLAIN_REPEATS", -1000)  # learn from the start
+    rng = random.Random(seed)
+    for _ in range(40):
+        graph, roots = larger_graph(rng)
+        packages = [f"{name} {v}: {' | '.join(needs)}" for (name, v), needs in graph.items()]
+        request = read_request(roots)
+        problem = make_problem(MemoryRepository(packages), built_in_policy("musa"), request)
+
+        try:
+            pins = {name: int(version) for name, version in versions(resolve(problem)).items()}
+        except PolicyError:
+            assert next(solutions(graph, roots, {}), None) is None, (graph, roots)
+        else:
+            chosen = {pin: graph[pin] for pin in pins.items()}
+            assert list(solutions(chosen, roots, {})) == [pins], (graph, roots)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -92,3 +157,20 @@ def test_chooses_what_pip_chooses(world, arguments):
     theirs = world.pip("install", "-q", "--dry-run", "--report", "-", *arguments.split())
 
     assert chosen(world.plan(f"--report - {arguments}").out) == chosen(theirs.stdout) != set()
+
+
+def test_a_search_with_some_conflicts_chooses_what_pip_chooses(world):
+    """uv would keep the newest plugin instead, and so would a search that learns."""
+    for version in range(1, 13):
+        world.public.add(f"core {version}", f"app {version}: core>={version}")
+        world.public.add(f"plugin {version}: core<{version}" if version > 1 else "plugin 1")
+
+    report = world.pip("install", "-q", "--dry-run", "--report", "-", "app", "plugin").stdout
+
+    theirs = {
+        i["metadata"]["name"]: i["metadata"]["version"] for i in json.loads(report)["install"]
+    }
+    assert theirs == {"app": "12", "core": "12", "plugin": "1"}
+    assert world.plan("app plugin").added == [
+        f"{n}=={v} (public)" for n, v in sorted(theirs.items())
+    ]

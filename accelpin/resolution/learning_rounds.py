@@ -1,0 +1,102 @@
+"""resolvelib's loop for a hard search: the learner checks candidates and says where to go back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from resolvelib import BaseReporter
+
+from accelpin.resolution.graph import Candidate, Dependency, Key
+from accelpin.resolution.learning import ConflictLearner
+from accelpin.resolution.provider import Information, Provider, Rounds
+from accelpin.resolution.version_sets import VersionsAdded
+
+# resolvelib rejects a candidate at once if one of its dependencies has no match, and nothing could
+# be learned from that. So every list of matches begins with this, which is never chosen.
+_PLACEHOLDER: Any = object()
+
+
+def search_with_learning(
+    provider: LearningProvider, roots: Sequence[Dependency], max_rounds: int
+) -> Mapping[Key, Candidate]:
+    """Return the chosen candidates. Raises Unsolvable, or resolvelib's ResolutionTooDeep."""
+    learner = provider.learner
+    while True:
+        try:
+            learner.start(roots)
+            return _LearningRounds(provider).resolve(roots, max_rounds).mapping
+        except VersionsAdded as exc:
+            if not exc.were_expected:
+                learner.forget()
+
+
+class LearningProvider(Provider):
+    """Offers the same candidates in the same order, and the packages in the learner's order."""
+
+    def __init__(self, learner: ConflictLearner, **collaborators: Any) -> None:
+        super().__init__(**collaborators)
+        self.learner = learner
+
+    def narrow_requirement_selection(
+        self,
+        identifiers: Iterable[Key],
+        resolutions: Mapping[Key, Candidate],
+        candidates: Mapping[Key, Iterator[Candidate]],
+        information: Mapping[Key, Iterator[Information]],
+        backtrack_causes: Sequence[Information],
+    ) -> Iterable[Key]:
+        return self.learner.order.first(list(identifiers))
+
+    def find_matches(
+        self,
+        identifier: Key,
+        requirements: Mapping[Key, Iterator[Dependency]],
+        incompatibilities: Mapping[Key, Iterator[Candidate]],
+    ) -> Callable[[], Iterator[Candidate]]:
+        matches = super().find_matches(identifier, requirements, incompatibilities)
+
+        def with_placeholder() -> Iterator[Candidate]:
+            yield _PLACEHOLDER
+            yield from matches()
+
+        return with_placeholder
+
+
+class _LearningRounds(Rounds):
+    """A pin is never replaced, only taken back, so resolvelib has one state for each decision."""
+
+    def __init__(self, provider: LearningProvider) -> None:
+        super().__init__(provider, BaseReporter())
+        self._provider = provider
+        self._learner = provider.learner
+
+    def _attempt_to_pin_criterion(self, name: Key) -> list[Any]:
+        criterion = self.state.criteria[name]
+        matches = islice(criterion.candidates, 1, None)  # without the placeholder
+        candidate = self._learner.decide(name, chain(matches, self._current_matches(name)))
+        if candidate is None:
+            return [criterion]
+        self.state.criteria.update(self._get_updated_criteria(candidate))
+        self.state.mapping[name] = candidate
+        return []
+
+    def _backjump(self, causes: list[Information]) -> bool:
+        del self._states[len(self._learner.solution.decisions) + 1 :]
+        self._push_new_state()
+        return True
+
+    def _current_matches(self, key: Key) -> Iterator[Candidate]:
+        """Find the matches again, if those that resolvelib remembers were not enough.
+
+        Since then, a file may have turned out to be unusable, or a new requirement on the package
+        of an extra may have allowed a pre-release.
+        """
+        name, _ = key
+        dependencies = [
+            dependency
+            for required in dict.fromkeys([key, (name, "")])
+            for dependency in self.state.criteria[required].iter_requirement()
+        ]
+        yield from self._provider.matches(key, dependencies, excluded=frozenset())

@@ -265,8 +265,10 @@ class _Verification:
         policy = self._session.policy
         for file, node in self._graph.nodes.items():
             if file not in proved:
-                for use in node.missing:
-                    yield self._messages.missing_own_module(use, reached.get(file))
+                for missing in node.missing:
+                    yield self._messages.missing_own_module(missing, reached.get(file))
+        if submodules := self._project.checkout.empty_submodules():
+            yield self._messages.empty_submodules(submodules)
         for use in self._graph.uses:
             top_level = use.imported.top_level
             if use.guard is Guard.FUNCTION and not self._runner.locate(top_level).is_found:

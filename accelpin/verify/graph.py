@@ -41,13 +41,21 @@ class Use:
     guard: Guard
 
 
+@frozen
+class MissingModule:
+    """A line that imports a module of the project's own that does not exist."""
+
+    use: Use
+    file: str | None  # where it would be
+
+
 @dataclass
 class Node:
     """What importing one file, or one entry point, does directly."""
 
     imports: list[str] = field(default_factory=list)  # the project's files that it always imports
     uses: list[Use] = field(default_factory=list)  # of modules from outside the project
-    missing: list[Use] = field(default_factory=list)  # of the project's own, which do not exist
+    missing: list[MissingModule] = field(default_factory=list)
     path_changes: dict[PathChange, None] = field(default_factory=dict)  # also by what it imports
 
 
@@ -169,9 +177,9 @@ class ImportGraph:
             return
         yield from self._descend(node, start, parts)
         if module is None:
-            node.missing.append(
-                Use(imported, self._project.origin(file, statement.line), Guard.NONE)
-            )
+            use = Use(imported, self._project.origin(file, statement.line), Guard.NONE)
+            paths = [os.path.join(parent, *parts) + ".py" for parent in start.directories]
+            node.missing.append(MissingModule(use, paths[0] if paths else None))
         elif statement.name:
             yield from self._follow_name(
                 node, module, statement.name, importer=file, is_implied=is_implied

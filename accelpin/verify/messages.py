@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from accelpin.models.rules import DenyRule
 from accelpin.policy.rules import Policy
 from accelpin.verify.declared import requirement_named_like
 from accelpin.verify.failures import Cause, ImportFailure
-from accelpin.verify.graph import Use
+from accelpin.verify.graph import MissingModule, Use
 from accelpin.verify.project import Project
 from accelpin.verify.worker import FailureKind
 
@@ -94,15 +95,38 @@ class Messages:
         hint = denied_module_fix(self._policy, module, denial)
         return note(Code.DENIED_IMPORT, message, _denied_by(denial), origin=use.origin, hint=hint)
 
-    def missing_own_module(self, use: Use, entry_point: str | None) -> Finding:
-        """It is never an error, because a package can add modules when it is imported."""
-        return Finding(
+    def missing_own_module(self, missing: MissingModule, entry_point: str | None) -> Finding:
+        """A package can add modules when it is imported, so only a generated file is an error."""
+        project = self._project
+        finding = Finding(
             Severity.WARNING if entry_point else Severity.NOTE,
             Code.MISSING_MODULE,
-            f"the project has no module {use.imported.module}",
-            origin=use.origin,
+            f"the project has no module {missing.use.imported.module}",
+            origin=missing.use.origin,
             hint="if the project's build creates it, run: "
-            f"accelpin install -e {os.path.join(self._project.directory, '')}",
+            f"accelpin install -e {os.path.join(project.directory, '')}",
+        )
+        if not entry_point:
+            return finding
+        details = [f"the entry point {entry_point} reaches this line"]
+        if missing.file and project.checkout.would_ignore(missing.file):
+            file = project.origin(missing.file).file
+            details.append(f"git ignores {file}, so a step of the project's build creates it")
+            finding = replace(finding, severity=Severity.ERROR)
+            if script := project.nested_setup_script(missing.file):
+                hint = f"see how the project's documentation runs {project.origin(script).file}"
+                finding = replace(finding, hint=hint)
+        return replace(finding, details=tuple(details))
+
+    def empty_submodules(self, paths: Sequence[str]) -> Finding:
+        """Return the warning for a clone that lacks a part of the project's code."""
+        project = self._project
+        return Finding(
+            Severity.WARNING,
+            Code.MISSING_MODULE,
+            f"these git submodules are empty: {join_first(paths)}",
+            origin=project.origin(os.path.join(project.root, ".gitmodules")),
+            hint=f"git -C {shlex.quote(project.directory)} submodule update --init --recursive",
         )
 
     def cuda(self, file: str, line: int, word: str) -> Finding:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from accelpin.models.findings import Code, Origin, error
 from accelpin.models.rules import Patterns
 from accelpin.models.toml import Toml
 from accelpin.models.values import entity
+from accelpin.verify.checkout import Checkout
 
 MAX_FILES = 50_000
 PACKAGE_FILE = "__init__.py"
@@ -48,6 +48,7 @@ class Project:
     directory: str  # as the user gave it
     root: str
     files: Sequence[str]  # those nearest to the root come first
+    checkout: Checkout
 
     def origin(self, file: str, line: int | None = None) -> Origin:
         """Return a location with the path that the user would type."""
@@ -113,6 +114,11 @@ class Project:
         in_root = [file for file in self.files if os.path.dirname(file) == self.root]
         return [file for file in in_root if os.path.basename(file) not in _NOT_SCRIPTS]
 
+    def nested_setup_script(self, file: str) -> str | None:
+        """Return the nearest setup.py above a file, other than the one in the root."""
+        scripts = (str(parent / "setup.py") for parent in Path(file).parents)
+        return next((script for script in scripts if script in self.files), None)
+
     def _console_script_modules(self) -> Iterator[str]:
         for keys in _SCRIPT_TABLES:
             table = self._setting(*keys)
@@ -155,7 +161,8 @@ def find_project(directory: str, environ: Mapping[str, str], scratch: Path) -> P
         message = f"cannot read the directory {directory}: {exc.strerror}"
         hint = "give the project's root directory; --import MODULE selects one module in it"
         raise UsageError(error(Code.UNREADABLE_FILE, message, hint=hint)) from None
-    skipped = _ignored_by_git(root, environ, scratch)
+    checkout = Checkout(root, environ, scratch)
+    skipped = checkout.ignored()
     skipped.add(os.path.join(root, "setup.py"))  # it runs in a build environment
     files = []
     for file in _python_files(root, skipped):
@@ -164,7 +171,8 @@ def find_project(directory: str, environ: Mapping[str, str], scratch: Path) -> P
             message = f"{directory} has more than {MAX_FILES:,} Python files"
             hint = "that is accelpin's limit; give the directory of one project"
             raise UsageError(error(Code.LIMIT_EXCEEDED, message, hint=hint))
-    return Project(directory, root, sorted(files, key=lambda file: (file.count(os.sep), file)))
+    files.sort(key=lambda file: (file.count(os.sep), file))
+    return Project(directory, root, files, checkout)
 
 
 def _python_files(root: str, skipped: set[str]) -> Iterator[str]:
@@ -188,29 +196,3 @@ def _is_environment(directory: str) -> bool:
     if os.path.basename(directory) in ("site-packages", "dist-packages"):
         return True
     return any(os.path.exists(os.path.join(directory, sign)) for sign in _ENVIRONMENT_SIGNS)
-
-
-def _ignored_by_git(root: str, environ: Mapping[str, str], scratch: Path) -> set[str]:
-    """Return the ignored files and directories. Without git, there are none."""
-    # A git hook sets GIT_DIR and others for its own repository.
-    environ = {key: value for key, value in environ.items() if not key.startswith("GIT_")}
-
-    def git(*arguments: str) -> bytes | None:
-        command = ["git", "-c", "core.fsmonitor=false", *arguments]
-        try:
-            result = subprocess.run(
-                command, cwd=root, env=environ, stdin=subprocess.DEVNULL, capture_output=True
-            )
-        except OSError:
-            return None
-        return result.stdout if result.returncode == 0 else None
-
-    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    output = git(*listing)
-    if output is None or output.startswith(b"./\0"):
-        # An unpacked archive has no repository, or lies in a directory that another one ignores.
-        empty_repository = str(scratch / "empty.git")
-        git("init", "--bare", "--template=", empty_repository)
-        output = git("--git-dir", empty_repository, "--work-tree", root, *listing)
-    names = filter(None, os.fsdecode(output or b"").split("\0"))
-    return {os.path.join(root, name.rstrip("/")) for name in names}

@@ -250,6 +250,31 @@ def test_a_missing_module_of_the_project(project):
     assert project.summary() == ["a/__init__.py:1 warning missing-module"]
 
 
+def test_a_generated_module_that_is_missing_is_an_error(project):
+    project.write(
+        {"a/__init__.py": "from .version import v", "a/setup.py": "", ".gitignore": "version.py\n"}
+    )
+
+    assert project.summary() == ["a/__init__.py:1 error missing-module"]
+    assert project.findings()[0]["hint"].endswith("a/setup.py")
+
+    project.write({"a/version.py": "v = 1"})
+    assert project.summary() == []
+
+
+def test_a_submodule_that_was_not_cloned(project):
+    modules = '[submodule "x"]\n\tpath = third party/x\n\turl = ../x\n'
+    project.write({"run.py": "", ".gitmodules": modules})
+    (project.root / "third party/x").mkdir(parents=True)
+
+    (finding,) = project.findings()
+    assert finding["message"] == "these git submodules are empty: third party/x"
+    assert finding["hint"].endswith("submodule update --init --recursive")
+
+    project.write({"third party/x/x.py": ""})
+    assert project.summary() == []
+
+
 def test_cuda_code_has_one_note_for_each_file(project):
     project.write({"a.py": "\ndef f(x):\n    x.cuda()\n    x.to('cuda:0')", "b.py": "g('nccl')"})
 

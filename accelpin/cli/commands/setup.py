@@ -48,11 +48,13 @@ def _shim_lines(result: SetupResult) -> Iterator[str]:
 def _show_verification(console: Console, result: VerifyResult) -> None:
     """Show in full what stops an entry point, and the rest briefly."""
     stopping = {failure.origin for failure in result.failures if failure.entry_point}
+    failing_lines = {failure.origin for failure in result.failures}
     shown: list[Finding] = []
     others: list[Finding] = []
     for finding in result.findings:
         stops = finding.origin in stopping and finding.code is not Code.CUDA_CODE
-        is_shown = finding.is_error or stops or console.verbosity >= VERBOSE
+        lacks_code = finding.origin not in failing_lines and _is_missing_code(finding)
+        is_shown = finding.is_error or stops or lacks_code or console.verbosity >= VERBOSE
         (shown if is_shown else others).append(finding)
     console.message(text_lines(grouped(shown), result.texts), IMPORTANT)
     console.info(summary(result))
@@ -67,6 +69,10 @@ def _show_verification(console: Console, result: VerifyResult) -> None:
         console.important(f"    and {len(lines) - _MOST_WARNINGS} more")
     if cuda := [finding for finding in others if finding.code is Code.CUDA_CODE]:
         console.info(f"  cuda or nccl is used in {count(len(cuda), 'file')}")
+
+
+def _is_missing_code(finding: Finding) -> bool:
+    return finding.code is Code.MISSING_MODULE and finding.severity is Severity.WARNING
 
 
 def _next_commands(result: SetupResult, options: SetupOptions) -> Iterator[str]:

@@ -377,4 +377,4 @@ def _open_cache(runtime: Runtime, options: Options, layers: Layers, scratch: Pat
         except OSError as exc:
             message = f"cannot use the cache in {directory}: {exc.strerror}; continuing without it"
             runtime.reporter.report(warning(Code.CACHE_UNUSABLE, message, hint="pass --cache-dir"))
-    return Cache(scratch, runtime.secrets)
+    return Cache(scratch, runtime.secrets, is_temporary=True)

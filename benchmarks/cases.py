@@ -1,5 +1,6 @@
 """The cases. Each yields rows of the table, and fails if the tools did different work."""
 
+import os
 import shutil
 import sys
 from functools import partial
@@ -71,20 +72,24 @@ def check(bench):
     yield from bench.race(f"Check: {file.stem}", commands, warm_up=True)
 
 
-def _fresh_installs(bench, title, words):
+def _fresh_installs(bench, title, words, cold=True):
+    """`words` has the arguments for each row, whose name starts with that of its tool."""
     python, results = bench.venv("fresh"), {}
+    tools = {row: row.split()[0] for row in words}
 
-    def before(tool):
+    def before(row):
         bench.venv("fresh")
-        bench.forget(tool)
+        if cold:
+            bench.forget(tools[row])
+        os.sync()  # or a tool that flushes its files would wait for those of the run before it
 
-    def after(tool):
-        results[tool] = _installed(python)
-        if results[tool] != results["accelpin"]:
-            sys.exit(f"{tool} has installed other packages")
+    def after(row):
+        results[row] = _installed(python)
+        if results[row] != next(iter(results.values())):
+            sys.exit(f"{row} has installed other packages")
 
-    commands = {tool: bench.command(tool, python, "install", *words[tool]) for tool in words}
-    for row in bench.race(title, commands, before, after):
+    commands = {row: bench.command(tools[row], python, "install", *words[row]) for row in words}
+    for row in bench.race(title, commands, before, after, warm_up=not cold):
         yield (*row[:-2], "", "")  # the index that keeps the log has no part in this
     shutil.rmtree(python.parent.parent)
 
@@ -100,7 +105,17 @@ def _real_words(bench):
 
 
 def real_install(bench):
-    yield from _fresh_installs(bench, f"Real install: {', '.join(REAL)}", _real_words(bench))
+    title = f"Real install, cold: {', '.join(REAL)}"
+    yield from _fresh_installs(bench, title, _real_words(bench))
+
+
+def real_install_warm(bench):
+    """Each mode beside uv's default. pip unpacks every time, so its cold row stands for it."""
+    words = _real_words(bench)
+    for mode in ([], ["--link-mode", "hardlink"]):
+        bench.forget("accelpin")
+        rows = {" ".join(["accelpin", *mode]): [*mode, *words["accelpin"]], "uv": words["uv"]}
+        yield from _fresh_installs(bench, "Real install, warm", rows, cold=False)
 
 
 def doctor(bench):

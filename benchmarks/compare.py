@@ -21,6 +21,7 @@ CASES = {
     "idle": cases.idle_install,
     "check": cases.check,
     "real": cases.real_install,
+    "real-warm": cases.real_install_warm,
     "doctor": cases.doctor,
     "guard": cases.guard,
     "scale": cases.scale,
@@ -60,7 +61,7 @@ def main():
         bench = Bench(options, Path(folder), quiet_environment())
         print(f"{machine(bench)}; medians of {options.runs} runs.\n\n{HEADER}")
         for name in options.only:
-            if name in ("real", "doctor") and not options.wheels:
+            if name in ("real", "real-warm", "doctor") and not options.wheels:
                 print(f"The case {name} is left out: it needs --wheels.", file=sys.stderr)
                 continue
             for row in CASES[name](bench):

@@ -2,6 +2,7 @@ import importlib
 import logging
 import os
 import signal
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,15 @@ def world(tmp_path, server, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield World(Path.cwd(), server)
     server.clear()
+
+
+@pytest.fixture
+def other_file_system(tmp_path):
+    """A directory from which no file can be linked into `tmp_path`."""
+    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+        yield Path(directory)
 
 
 @pytest.fixture

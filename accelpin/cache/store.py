@@ -18,6 +18,10 @@ from urllib.parse import unquote
 from accelpin.models.secrets import Secrets
 
 _VERSION = "v1"
+# The areas that do not hold JSON values.
+FILES = "files"
+INCOMING = "incoming"
+TREES = "unpacked-v1"
 _JSON_ESCAPE = r'\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt])'
 # A run of escapes, since two may be one character. `re` finds a literal first character quickly.
 _JSON_ESCAPES = re.compile(f"{_JSON_ESCAPE}(?:{_JSON_ESCAPE})*")
@@ -26,11 +30,15 @@ _JSON_ESCAPES = re.compile(f"{_JSON_ESCAPE}(?:{_JSON_ESCAPE})*")
 class Cache:
     """Stores JSON values by area and key, and files by hash. It stores none of the `secrets`."""
 
-    def __init__(self, root: Path, secrets: Secrets | None = None) -> None:
+    def __init__(
+        self, root: Path, secrets: Secrets | None = None, *, is_temporary: bool = False
+    ) -> None:
         """Create the directory. Raise OSError if it cannot be used."""
+        self.directory = root
+        self.is_temporary = is_temporary  # it is removed when this run ends
         self.secrets = Secrets() if secrets is None else secrets
         self._root = root / _VERSION
-        self._incoming = self._root / "incoming"
+        self._incoming = self._root / INCOMING
         self._incoming.mkdir(parents=True, exist_ok=True)
         if not os.access(self._incoming, os.W_OK):
             raise PermissionError(errno.EACCES, "Permission denied")
@@ -42,13 +50,8 @@ class Cache:
 
     def load_with_lines(self, area: str, key: str) -> tuple[Any, list[str]]:
         """Return the stored value and lines, or None and no lines."""
-        try:
-            with open(self._entry_path(area, key), "rb") as stream:
-                checksum = stream.readline()
-                body = stream.read()
-        except OSError:
-            return None, []
-        if checksum != _checksum(body):
+        body = read_checked(self._entry_path(area, key))
+        if body is None:
             return None, []
         value, *lines = body.decode().split("\n")
         return json.loads(value), lines
@@ -67,7 +70,7 @@ class Cache:
             body = text.encode()
             draft = self.draft()
             try:
-                draft.write_bytes(_checksum(body) + body)
+                draft.write_bytes(with_checksum(body))
                 self.publish(draft, path)
             except BaseException:
                 draft.unlink(missing_ok=True)
@@ -80,7 +83,31 @@ class Cache:
 
     def file(self, sha256: str, filename: str) -> Path:
         """Return the path for a complete file. The file keeps its name, which pip needs."""
-        return self._root / "files" / sha256[:2] / sha256 / filename
+        return self._root / FILES / sha256[:2] / sha256 / filename
+
+    def has_file(self, path: Path) -> bool:
+        """Whether a path is one that `file` returns."""
+        return path.is_relative_to(self._root / FILES)
+
+    def area(self, name: str) -> Path:
+        """Return the directory of an area, which may not exist yet."""
+        return self._root / name
+
+    def areas(self) -> list[Path]:
+        """Return the directory of each area that exists."""
+        return sorted(self._root.glob("*"))
+
+    def mark_used(self, directory: Path) -> None:
+        """Note the time, so that `cache prune` keeps an entry that is a directory."""
+        with contextlib.suppress(OSError):
+            os.utime(directory)
+
+    def remove_directory(self, directory: Path) -> None:
+        """Rename before deleting, so that no other run finds half of an entry."""
+        with contextlib.suppress(OSError):  # another run has removed it, or it is another user's
+            draft = self.draft()
+            os.rename(directory, draft)
+            shutil.rmtree(draft)
 
     def draft(self) -> Path:
         """Return an unused path on the cache's file system."""
@@ -101,7 +128,7 @@ class Cache:
         self._incoming.mkdir(parents=True, exist_ok=True)
         if self.has_secret(key):
             return None
-        return Path(self._entry_path("incoming", key))
+        return Path(self._entry_path(INCOMING, key))
 
     def publish(self, draft: Path, path: Path | str) -> None:
         """Move a complete file to its path, atomically."""
@@ -115,6 +142,22 @@ class Cache:
         """Return a string: making a Path takes as long as reading a small entry."""
         name = hashlib.sha256(key.encode(errors="replace")).hexdigest()[:40]
         return f"{self._root}/{area}/{name}"
+
+
+def with_checksum(body: bytes) -> bytes:
+    """Return the contents of a file that `read_checked` accepts."""
+    return _checksum(body) + body
+
+
+def read_checked(path: str) -> bytes | None:
+    """Return a file's body, or None if the file is missing or damaged."""
+    try:
+        with open(path, "rb") as stream:
+            checksum = stream.readline()
+            body = stream.read()
+    except OSError:
+        return None
+    return body if checksum == _checksum(body) else None
 
 
 def _checksum(body: bytes) -> bytes:
@@ -133,7 +176,12 @@ def usage(root: Path) -> dict[str, list[int]]:
     return areas
 
 
+def is_cache(root: Path) -> bool:
+    """Whether accelpin has used a directory as its cache."""
+    return (root / _VERSION / INCOMING).is_dir()
+
+
 def clean(root: Path) -> None:
     """Remove only what accelpin has stored: the directory may have the user's own files too."""
-    if (root / _VERSION / "incoming").is_dir():
+    if is_cache(root):
         shutil.rmtree(root / _VERSION)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from accelpin.config import readers as read
+from accelpin.config.option_table import LINK_MODES
 from accelpin.config.readers import Reader as Reader
 from accelpin.config.readers import name_patterns as name_patterns
 from accelpin.config.readers import override as override
@@ -269,6 +270,7 @@ SETTINGS: dict[str, Reader] = {
     "index-url": read.text,
     "python": read.text,
     "cache-dir": read.text,
+    "link-mode": read.one_of(LINK_MODES),
     "rules": read.text,
     "as-of": read.as_of,
     **dict.fromkeys(SWITCHES, read.flag),

@@ -30,6 +30,7 @@ class Settings:
 
     python: tuple[str, str] | None  # the interpreter, and where it was set
     cache_dir: str | None
+    link_mode: str | None
     rules_file: str | None
     severity: Mapping[str, str]
     excuses: bool | None
@@ -103,6 +104,7 @@ class Layers:
         return Settings(
             python=self.setting("python"),
             cache_dir=self.value("cache-dir"),
+            link_mode=self.value("link-mode"),
             rules_file=self.value("rules"),
             severity=self.table("severity"),
             excuses=self.value("excuses"),

@@ -75,8 +75,16 @@ AS_OF = OptionSpec(
     "prefer the public versions of this date; `auto` is the project's own date, `now` the newest",
 )
 NO_UNDO = OptionSpec("--no-undo", "", "do not keep the old files for `accelpin undo`")
+LINK_MODES = ("clone", "copy", "hardlink")
+LINK_MODE = OptionSpec(
+    "--link-mode",
+    "MODE",
+    "how files come from the cache: clone (the default; it copies where it cannot), copy,"
+    " or hardlink, with which environments share their files",
+    choices=LINK_MODES,
+)
 CACHE_DIR = OptionSpec(
-    "--cache-dir", "DIR", "where to cache index pages, downloads and built wheels"
+    "--cache-dir", "DIR", "where to cache index pages, downloads, and built and unpacked wheels"
 )
 FETCHING = (OptionSpec("--offline", "", "use only the cache and local directories"), CACHE_DIR)
 OUTPUT = (

@@ -98,16 +98,16 @@ class Journal:
         The swap is committed if `verify` does not raise. In either case, call `recover` next.
         """
         names = sorted(moves.files_below(tree))
-        staged = [os.path.join(tree, name) for name in names]
-        incoming = [os.path.join(base, name) for name in names]
+        staged = _absolute(tree, names)
+        incoming = _absolute(base, names)
         old_files = [path for paths in outgoing.values() for path in paths]
-        overwritten = [path for path in incoming if os.path.lexists(path)]
+        overwritten = moves.existing(incoming)
         leaving = moves.with_bytecode([*old_files, *overwritten])
         directories = _ancestors(incoming)
         _check_not_blocked(incoming, directories, leaving)
         leaving = {path for path in leaving if os.path.islink(path) or os.path.isfile(path)}
 
-        parents = [os.path.dirname(path) for path in (*incoming, *leaving)]
+        parents = moves.parents_of([*incoming, *leaving])
         top = os.path.commonpath([self._site, *parents])
         new_directories = [path for path in directories if not os.path.isdir(path)]
         entry = new_entry(
@@ -310,12 +310,17 @@ def _cannot_roll_back(obstacles: Sequence[str], old: str) -> OperationError:
 def _ancestors(paths: Iterable[str]) -> set[str]:
     """Return every directory above these paths, up to the root."""
     ancestors: set[str] = set()
-    for path in paths:
-        parent = os.path.dirname(path)
+    for parent in moves.parents_of(paths):
         while parent not in ancestors:
             ancestors.add(parent)
             parent = os.path.dirname(parent)
     return ancestors
+
+
+def _absolute(top: Path, paths: Iterable[str]) -> list[str]:
+    """Like `os.path.join` for relative paths, but much faster."""
+    prefix = os.path.join(top, "")
+    return [prefix + path for path in paths]
 
 
 def _relative(top: str, paths: Iterable[str]) -> list[str]:

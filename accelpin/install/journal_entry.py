@@ -51,19 +51,17 @@ def installation_id(info: Path) -> str:
 
 def stamps_and_hashes(paths: Iterable[str], sites: Iterable[Path]) -> list[list[str]]:
     """Return each file's stamp and hash. For speed, hashes come from RECORD if possible."""
-    recorded: dict[str, set[str]] = {}
+    recorded: dict[str, str] = {}  # empty if two packages disagree
     for site in sites:
         for package in scan_directory(site):
             for path, file_hash in recorded_paths(package).items():
-                recorded.setdefault(path, set()).add(file_hash)
-    return [[file_stamp(path), _file_hash(path, recorded.get(path, set()))] for path in paths]
+                recorded[path] = file_hash if recorded.get(path, file_hash) == file_hash else ""
+    return [[file_stamp(path), _file_hash(path, recorded.get(path, ""))] for path in paths]
 
 
-def _file_hash(path: str, recorded_hashes: set[str]) -> str:
-    if len(recorded_hashes) == 1:
-        (recorded,) = recorded_hashes
-        if recorded.startswith("sha256="):
-            return recorded
+def _file_hash(path: str, recorded: str) -> str:
+    if recorded.startswith("sha256="):
+        return recorded
     if path.endswith(".pyc"):
         return ""
     hasher = hashlib.sha256()

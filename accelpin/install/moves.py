@@ -15,11 +15,31 @@ _MOST_FSYNCS = 200  # for more files than this, the whole file system is flushed
 
 def files_below(top: Path) -> Iterator[str]:
     """Yield the relative path of each file and symbolic link below `top`."""
-    for directory, subdirectories, files in os.walk(top):
-        links = [name for name in subdirectories if os.path.islink(os.path.join(directory, name))]
-        prefix = os.path.relpath(directory, top)
-        for name in (*files, *links):
-            yield os.path.normpath(os.path.join(prefix, name))
+    prefixes = [""]
+    while prefixes:
+        prefix = prefixes.pop()
+        try:
+            with os.scandir(f"{top}/{prefix}") as listing:
+                entries = list(listing)
+        except OSError:  # as in os.walk
+            continue
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                prefixes.append(f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name
+
+
+def parents_of(paths: Iterable[str]) -> set[str]:
+    """Return the directories of some absolute paths. `os.path.dirname` is slow for a large tree."""
+    return {path.rpartition("/")[0] or "/" for path in paths}
+
+
+def existing(paths: Collection[str]) -> list[str]:
+    """Return the absolute paths that exist. Most of an install's are in new directories."""
+    directories = {parent.rstrip("/") for parent in parents_of(paths) if os.path.isdir(parent)}
+    possible = (path for path in paths if path.rpartition("/")[0] in directories)
+    return list(filter(os.path.lexists, possible))
 
 
 def move(source: str, target: str) -> None:

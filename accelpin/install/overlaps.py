@@ -5,12 +5,12 @@ It is the copy of the wheel that pip would install last, unless one of them is a
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.utils import NormalizedName
 
-from accelpin.environment.installed import is_intact
 from accelpin.install.prepare import PreparedWheel
 from accelpin.models.findings import Code, Finding, join_first, warning
 from accelpin.models.values import frozen
@@ -20,7 +20,7 @@ class StagedFile(NamedTuple):
     """A line of an unpacked package's RECORD."""
 
     name: str  # as RECORD has it
-    path: str  # in the staging directory
+    path: str  # relative to its staging tree
     hash: str
 
 
@@ -30,7 +30,8 @@ class Overlap:
 
     file: StagedFile  # the winner's
     winner: NormalizedName
-    losers: tuple[NormalizedName, ...]  # the other wheels whose copy is different
+    others: tuple[NormalizedName, ...]  # the other wheels that have it
+    losers: tuple[NormalizedName, ...]  # those of them whose copy is different
 
 
 def find_overlaps(
@@ -39,31 +40,23 @@ def find_overlaps(
     vendor_names: Collection[NormalizedName],
 ) -> list[Overlap]:
     """Return each shared file. `order` is called only if there is one."""
-    owners: dict[str, dict[NormalizedName, StagedFile]] = {}
+    counts = Counter(file.path for own_files in files.values() for file in own_files)
+    shared: dict[str, dict[NormalizedName, StagedFile]] = {}
     for name, own_files in files.items():
         for file in own_files:
-            owners.setdefault(file.path, {})[name] = file
-    shared = [copies for _, copies in sorted(owners.items()) if len(copies) > 1]
+            if counts[file.path] > 1:
+                shared.setdefault(file.path, {})[name] = file
     if not shared:
         return []
     ranks = {name: (name in vendor_names, position) for position, name in enumerate(order())}
     overlaps = []
-    for copies in shared:
+    for _, copies in sorted(shared.items()):
         winner = max(copies, key=lambda name: ranks[name])
         file = copies[winner]
         losers = sorted(name for name, copy in copies.items() if copy.hash != file.hash)
-        overlaps.append(Overlap(file, winner, tuple(losers)))
+        others = tuple(name for name in copies if name != winner)
+        overlaps.append(Overlap(file, winner, others, tuple(losers)))
     return overlaps
-
-
-def wrong_files(overlaps: Sequence[Overlap]) -> dict[NormalizedName, list[str]]:
-    """Return, for each winner, the staged files that are not known to be its own copy."""
-    wrong: dict[NormalizedName, list[str]] = {}
-    for overlap in overlaps:
-        file = overlap.file
-        if not (file.hash.startswith("sha256=") and is_intact(file.path, file.hash)):
-            wrong.setdefault(overlap.winner, []).append(file.path)
-    return wrong
 
 
 def overlap_warnings(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from accelpin.environment import eggs
 from accelpin.environment.installed import is_intact, recorded_paths, scan_site
+from accelpin.install import moves
 from accelpin.install.destination import Destination
 from accelpin.install.removal import files_of, has_file_list, missing_file_list
 from accelpin.install.reserved import ReservedPaths
@@ -131,7 +132,10 @@ class Ownership:
         """
         skipped: list[str] = []
         by_owner: dict[tuple[str, bool], list[str]] = {}
+        existing = set(moves.existing(locations.values()))
         for staged, location in sorted(locations.items()):
+            if location not in existing and not self._reserved.may_have_reserved_name(location):
+                continue
             for owner, is_protected in self._other_owners(staged, location):
                 by_owner.setdefault((owner, is_protected), []).append(location)
                 if is_protected and staged not in skipped:

@@ -12,22 +12,24 @@ from typing import Union
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from accelpin import __version__
 from accelpin.build.source_tree import check_hashes
 from accelpin.cache.store import Cache
 from accelpin.concurrency import Workers
 from accelpin.index.metadata import damaged
 from accelpin.models.distribution import BuiltWheel, Distribution
 from accelpin.models.errors import AccelpinError, InvalidMetadataError, OperationError, PolicyError
-from accelpin.models.files import CoreMetadata, FileKind, IndexFile, Library
+from accelpin.models.files import Contents, CoreMetadata, FileKind, IndexFile, Library
 from accelpin.models.findings import Code, Finding, warning
 from accelpin.models.metadata import format_requirement, parse_metadata
 from accelpin.models.plan import ResolvedPackage
 from accelpin.models.reporter import Progress, Reporter
+from accelpin.models.urls import redact
 from accelpin.models.values import entity
 from accelpin.network.download import Download, Downloads, hash_file
 from accelpin.policy.evaluator import Evaluator
-from accelpin.wheel.archive import InvalidArchiveError, Wheel, open_wheel
-from accelpin.wheel.contents import libraries_of_project
+from accelpin.wheel.archive import InvalidArchiveError, open_wheel
+from accelpin.wheel.contents import is_library, libraries_of_project
 
 PARALLEL_DOWNLOADS = 8
 
@@ -44,6 +46,16 @@ class PreparedWheel:
     paths: tuple[str, ...]
     size: int  # unpacked
     findings: tuple[Finding, ...]
+    is_cacheable: bool  # whether the cache may keep it unpacked
+
+
+@entity
+class _Summary:
+    """What was read from a valid wheel."""
+
+    headers: str
+    contents: Contents
+    size: int  # unpacked
 
 
 _Fetched = Union[PreparedWheel, Download]  # a download is an sdist that still has to be built
@@ -123,23 +135,23 @@ class WheelPreparer:
         origin_sha256: str | None,
         editable_directory: Path | None = None,
     ) -> PreparedWheel:
+        if self._cache.has_file(wheel.path):
+            self._cache.mark_used(wheel.path.parent)
         try:
-            with open_wheel(wheel.path) as archive:
-                metadata = parse_metadata(archive.headers(package.name))
-                _check_identity(package, metadata)
-                archive.check_scripts()
-                contents = archive.contents()
-                distribution = Distribution(
-                    package.name,
-                    wheel.path.name,
-                    version=package.version,
-                    metadata=metadata,
-                    dependencies=self._unexpected_dependencies(package, metadata),
-                    contents=lambda: contents,
-                    libraries=partial(self._libraries, archive, wheel, editable_directory),
-                    is_built_here=file.kind is not FileKind.WHEEL,
-                )
-                findings = self._evaluate(package, distribution)
+            summary = self._summary(package, file, wheel)
+            metadata = parse_metadata(summary.headers)
+            _check_identity(package, metadata)
+            distribution = Distribution(
+                package.name,
+                wheel.path.name,
+                version=package.version,
+                metadata=metadata,
+                dependencies=self._unexpected_dependencies(package, metadata),
+                contents=lambda: summary.contents,
+                libraries=partial(self._libraries, wheel, summary.contents, editable_directory),
+                is_built_here=file.kind is not FileKind.WHEEL,
+            )
+            findings = self._evaluate(package, distribution)
         except (InvalidArchiveError, InvalidMetadataError, OSError) as exc:
             raise damaged(file.url, exc) from None
         return PreparedWheel(
@@ -148,10 +160,33 @@ class WheelPreparer:
             wheel=wheel,
             origin_sha256=origin_sha256,
             metadata=metadata,
-            paths=contents.paths,
-            size=archive.size,
+            paths=summary.contents.paths,
+            size=summary.size,
             findings=tuple(findings),
+            is_cacheable=self._is_cacheable(file, wheel, summary.headers),
         )
+
+    def _summary(self, package: ResolvedPackage, file: IndexFile, wheel: Download) -> _Summary:
+        """The facts are cached, not the verdict, which depends on the rules."""
+        key = f"{__version__} {package.name} {wheel.sha256}"  # a later version may check more
+        cached = self._cache.load("contents-v1", key)
+        if cached is not None:
+            headers, paths, versions, size = cached
+            return _Summary(headers, Contents(tuple(paths), versions), size)
+        with open_wheel(wheel.path) as archive:
+            headers = archive.headers(package.name)
+            archive.check_scripts()
+            contents = archive.contents()
+        if self._is_cacheable(file, wheel, headers):
+            facts = [headers, contents.paths, contents.versions, archive.size]
+            self._cache.store("contents-v1", key, facts)
+        return _Summary(headers, contents, archive.size)
+
+    def _is_cacheable(self, file: IndexFile, wheel: Download, headers: str) -> bool:
+        """A download with a secret is not in the cache, nor is a build that cannot be reused."""
+        if redact(headers) != headers or self._cache.has_secret(headers):
+            return False
+        return file.is_local_wheel or self._cache.has_file(wheel.path)
 
     def _evaluate(self, package: ResolvedPackage, distribution: Distribution) -> list[Finding]:
         """Return the warnings about a wheel. Raises PolicyError if it may not be installed."""
@@ -183,20 +218,23 @@ class WheelPreparer:
         return [d for d in dependencies if canonicalize_name(d.name) not in resolved]
 
     def _libraries(
-        self, archive: Wheel, wheel: Download, editable_directory: Path | None
+        self, wheel: Download, contents: Contents, editable_directory: Path | None
     ) -> list[Library]:
-        """The facts are cached, not the verdict, which depends on the rules."""
+        libraries = self._libraries_in(wheel) if any(map(is_library, contents.paths)) else []
         if editable_directory:
-            return archive.libraries(self._scratch) + libraries_of_project(editable_directory)
+            libraries += libraries_of_project(editable_directory)
+        return libraries
+
+    def _libraries_in(self, wheel: Download) -> list[Library]:
         cached = self._cache.load("libraries", wheel.sha256)
         if cached is not None:
             return [
                 Library(path, soname, tuple(needed), tuple(sections), readable)
                 for path, soname, needed, sections, readable in cached
             ]
-        libraries = archive.libraries(self._scratch)
-        if libraries:
-            self._cache.store("libraries", wheel.sha256, [astuple(lib) for lib in libraries])
+        with open_wheel(wheel.path) as archive:
+            libraries = archive.libraries(self._scratch)
+        self._cache.store("libraries", wheel.sha256, [astuple(lib) for lib in libraries])
         return libraries
 
 

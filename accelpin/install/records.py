@@ -21,6 +21,8 @@ from accelpin.models.secrets import Secrets
 from accelpin.models.target import RECORD_FILE, RECORD_FORMAT, InstallRecord, RememberedPlatform
 from accelpin.models.urls import SafeUrl
 
+WRITTEN_FOR_EACH_INSTALL = ("direct_url.json", "REQUESTED")  # in the dist-info directory
+
 
 def direct_url(
     file: IndexFile, sha256: str | None, secrets: Secrets, editable_directory: Path | None = None
@@ -65,8 +67,7 @@ def update_dist_info(
         "REQUESTED": b"" if requested else None,
     }
     outdated = {*removed_files, *(f"{info.name}/{name}" for name in contents)}
-    lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
-    rows = [row for row in csv.reader(lines) if row and row[0] not in outdated]
+    rows = [row for row in _read_rows(info) if row[0] not in outdated]
     if is_target_directory:
         # With --target, the paths that pip records for scripts start two levels too high.
         rows = [[row[0].removeprefix("../../"), *row[1:]] for row in rows]
@@ -76,13 +77,33 @@ def update_dist_info(
             (info / name).unlink(missing_ok=True)
         else:
             write(info / name, data)
-            rows.append([f"{info.name}/{name}", _record_hash(data), str(len(data))])
+            rows.append([f"{info.name}/{name}", record_hash(data), str(len(data))])
+    _write_rows(info, rows)
+
+
+def rehash_files(info: Path, contents: Mapping[str, bytes]) -> None:
+    """Give RECORD the hash and size of the files that have been rewritten."""
+    rows = _read_rows(info)
+    for row in rows:
+        if row[0] in contents:
+            data = contents[row[0]]
+            row[1:] = record_hash(data), str(len(data))
+    _write_rows(info, rows)
+
+
+def _read_rows(info: Path) -> list[list[str]]:
+    lines = (info / "RECORD").read_text(encoding="utf-8").splitlines()
+    return [row for row in csv.reader(lines) if row]
+
+
+def _write_rows(info: Path, rows: Iterable[list[str]]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows(sorted(rows))
     write(info / "RECORD", text.getvalue().encode())
 
 
-def _record_hash(data: bytes) -> str:
+def record_hash(data: bytes) -> str:
+    """Return a file's hash as RECORD has it."""
     encoded = base64.urlsafe_b64encode(hashlib.sha256(data).digest())
     return "sha256=" + encoded.rstrip(b"=").decode()
 

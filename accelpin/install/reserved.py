@@ -13,6 +13,8 @@ from accelpin.models.target import HOME
 _GUARD = re.compile(r"(accelpin-guard\.pth|(__pycache__/)?_accelpin_guard(\.[^/]*)?)(/|$)")
 _CONFIG = re.compile(r"(bin/)?pyvenv\.cfg(/|$)")  # Python also looks next to its executable
 _SCRIPTS = re.compile(r"bin/((de)?activate(\.\w+|_this\.py)?|python[\d.]*t?)(/|$)", re.IGNORECASE)
+# Every path that these or HOME match has one of these parts. It is quicker to search for them.
+_PARTS = re.compile(r"[./_]accelpin|/pyvenv\.cfg|/[Bb][Ii][Nn]/")
 
 
 class ReservedPaths:
@@ -40,12 +42,14 @@ class ReservedPaths:
             prefixes.append(destination.scheme.data)  # --prefix may name another environment
         return {os.path.realpath(prefix): (prefix / "pyvenv.cfg").is_file() for prefix in prefixes}
 
+    def may_have_reserved_name(self, location: str) -> bool:
+        """A quick test. If it fails for a path that does not exist, that path has no `owner`."""
+        return bool(_PARTS.search(location) or _PARTS.search(self._real_path(location)))
+
     def owner(self, location: str) -> str | None:
         """Describe what a path is reserved for, whether or not it exists. None if it is free."""
-        directory, name = os.path.split(location)
-        if directory not in self._real_directories:  # lib64 may be a link to lib
-            self._real_directories[directory] = os.path.realpath(directory)
-        path = os.path.join(self._real_directories[directory], name)
+        path = self._real_path(location)
+        name = os.path.basename(location)
         for site in self._sites:
             relative = _relative(site, path)
             if HOME in relative.split("/") or _relative(self._home, location):
@@ -62,6 +66,18 @@ class ReservedPaths:
             if is_virtual and _SCRIPTS.match(relative):
                 return "the interpreter" if name.startswith("python") else "the environment"
         return None
+
+    def _real_path(self, location: str) -> str:
+        """Resolve the links in a path's directory: lib64 may be a link to lib."""
+        directory, _, name = location.rpartition("/")
+        if directory not in self._real_directories:
+            is_plain = directory.rpartition("/")[2] not in ("", ".", "..")
+            if is_plain and not os.path.islink(directory):
+                real = self._real_path(directory)
+            else:
+                real = os.path.realpath(directory or "/").rstrip("/")
+            self._real_directories[directory] = real
+        return f"{self._real_directories[directory]}/{name}"
 
 
 def _relative(top: str, path: str) -> str:

@@ -5,17 +5,20 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+import stat
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from packaging.utils import NormalizedName
 
+from accelpin.cache.hashes import forget_hash
+from accelpin.cache.links import LinkMode
+from accelpin.cache.store import Cache
 from accelpin.environment.installed import (
     read_record,
     record_digest,
-    recorded_files,
     scan_directory,
     scan_site,
 )
@@ -26,11 +29,14 @@ from accelpin.install.adaptations import write_adaptations
 from accelpin.install.destination import Destination
 from accelpin.install.journal import Journal
 from accelpin.install.journal_entry import JournalEntry
-from accelpin.install.overlaps import StagedFile, find_overlaps, overlap_warnings, wrong_files
+from accelpin.install.overlaps import find_overlaps, overlap_warnings
 from accelpin.install.ownership import Ownership
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import update_dist_info, write_records
 from accelpin.install.series import Series
+from accelpin.install.staging import Stager
+from accelpin.install.unpack import UnpackedWheel
+from accelpin.install.unpacked_cache import UnpackedCache
 from accelpin.interrupts import deferred_interrupts
 from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, Finding, error
@@ -54,6 +60,8 @@ class TransactionInput:
     order: Callable[[], Sequence[NormalizedName]]  # in which pip would install the packages
     platform: RememberedPlatform | None  # for the environment to remember
     bytecode: bool
+    cache: Cache
+    link_mode: LinkMode | None  # None if the user has chosen none
     keep_for_undo: bool
     secrets: Secrets
     series: Series | None = None
@@ -105,47 +113,26 @@ class Transaction:
 
     def _stage(self, directory: Path) -> tuple[Path, StagedPackages]:
         """Build the complete tree of new files in `directory`. Return it, and its packages."""
-        wheels = self._changes.staged
         base = self._destination.base
-        preferred = [wheel for wheel in wheels if self._policy.binding(wheel.package.name)]
-        tree, self.output = unpack.unpack_wheels(
-            wheels,
-            preferred=preferred,
-            pip=self._pip,
-            destination=self._destination,
-            directory=directory,
-            processes=self._processes,
-        )
+        unpacked = self._unpack(directory)
+        tree = directory / "tree"
+        bytecode = self._merge(unpacked, tree)
         staged_sites = {site: tree / site.relative_to(base) for site in self._destination.sites}
-        packages = self._find_unpacked(list(staged_sites.values()))
-        files = {name: self._staged_files(package, tree) for name, package in packages.items()}
-        self._settle_overlaps(tree, files, preferred)
-
-        locations = {
-            os.path.join(tree, path): os.path.join(base, path) for path in moves.files_below(tree)
+        by_info = {
+            package.info: package
+            for staged_site in staged_sites.values()
+            for package in scan_directory(staged_site)
         }
-        skipped, findings = self._changes.ownership.conflicts(locations)
-        self.findings += findings
-        for path in skipped:
-            os.unlink(path)
-            del locations[path]
-            with contextlib.suppress(OSError):  # an empty directory would be installed too
-                os.removedirs(os.path.dirname(path))
-        bytecode = self._compile(locations)
+        packages = {item.wheel.package.name: by_info[tree / item.info] for item in unpacked}
+        skipped = self._skip_protected_files(tree, bytecode)
 
         for site, staged_site in staged_sites.items():
             records: dict[str, InstallRecord] = {}
-            for wheel in wheels:
-                package = packages[wheel.package.name]
+            for item in unpacked:
+                package = packages[item.wheel.package.name]
                 if package.info.parent == staged_site:
-                    self._update_dist_info(
-                        wheel,
-                        package,
-                        files=files[package.name],
-                        bytecode=bytecode,
-                        skipped=skipped,
-                    )
-                    records[package.name] = self._install_record(wheel, package)
+                    self._update_dist_info(item, package, bytecode=bytecode, skipped=skipped)
+                    records[package.name] = self._install_record(item.wheel, package)
             self._stage_record(site, staged_site, records)
         main_site = self._destination.site
         write_adaptations(
@@ -158,46 +145,75 @@ class Transaction:
         self._stage_pth_files(tree)
         return tree, packages
 
-    def _staged_files(self, package: InstalledPackage, tree: Path) -> list[StagedFile]:
-        """Return the files in an unpacked package's RECORD."""
-        base = str(self._destination.base).rstrip("/")
-        files = []
-        for name, file_hash in recorded_files(package).items():
-            path = os.path.normpath(os.path.join(package.info.parent, name))
-            if self._destination.alias and name.startswith("../"):
-                location = self._destination.without_alias(base + path.removeprefix(str(tree)))
-                path = str(tree) + location.removeprefix(base)
-            elif self._destination.directory and name.startswith("../../"):
-                # With --target, the paths that pip records for scripts start two levels too high.
-                path = os.path.join(tree, name.removeprefix("../../"))
-            files.append(StagedFile(name, path, file_hash))
-        return files
+    def _unpack(self, directory: Path) -> list[UnpackedWheel]:
+        changes = self._changes
+        if not changes.staged:
+            return []
+        cache = None
+        if not changes.cache.is_temporary:
+            cache = UnpackedCache(
+                changes.cache,
+                link_mode=changes.link_mode,
+                destination=self._destination,
+                pip_version=self._pip.version(),
+                bytecode=changes.bytecode,
+                directory_mode=stat.S_IMODE(directory.stat().st_mode),
+            )
+        stager = Stager(
+            directory,
+            destination=self._destination,
+            pip=self._pip,
+            processes=self._processes,
+            cache=cache,
+            bytecode=changes.bytecode,
+        )
+        try:
+            unpacked, findings = stager.stage(changes.staged)
+        except OperationError:
+            for wheel in changes.staged:
+                forget_hash(changes.cache, wheel.wheel.path)
+            raise
+        self.output = stager.output
+        self.findings += findings
+        return unpacked
 
-    def _settle_overlaps(
-        self,
-        tree: Path,
-        files: Mapping[NormalizedName, Sequence[StagedFile]],
-        preferred: Sequence[PreparedWheel],
-    ) -> None:
-        """Make sure that each file that several wheels have is the copy of the right wheel."""
-        wheels = {wheel.package.name: wheel for wheel in self._changes.staged}
-        vendor_names = {wheel.package.name for wheel in preferred}
+    def _merge(self, unpacked: Sequence[UnpackedWheel], tree: Path) -> dict[str, str]:
+        """Move all the wheels' files into one tree. Return the bytecode file of each module."""
+        by_name = {item.wheel.package.name: item for item in unpacked}
+        wheels = {name: item.wheel for name, item in by_name.items()}
+        vendor_names = {name for name in by_name if self._policy.binding(name)}
+        files = {name: item.files for name, item in by_name.items()}
         overlaps = find_overlaps(files, self._changes.order, vendor_names)
         self.findings += overlap_warnings(overlaps, wheels, vendor_names)
-        for name, paths in wrong_files(overlaps).items():
-            own_tree = tree.with_name(f"only-{name}")
-            unpack.run_pip(
-                [wheels[name]],
-                own_tree,
-                pip=self._pip,
-                destination=self._destination,
-                processes=self._processes,
-            )
-            for path in paths:
-                own_copy = own_tree / os.path.relpath(path, tree)
-                if own_copy.is_file():  # a RECORD can list a file that its wheel lacks
-                    os.replace(own_copy, path)
-            shutil.rmtree(own_tree)
+        compiled = {name: dict(item.bytecode) for name, item in by_name.items()}
+        for overlap in overlaps:
+            path = overlap.file.path
+            for name in overlap.others:
+                _remove_staged(by_name[name].tree, path, compiled[name].pop(path, None))
+
+        # Bytecode that a wheel brings must not replace what was compiled for another's module.
+        trees = {path: by_name[name].tree for name in compiled for path in compiled[name].values()}
+        for item in unpacked:
+            for file in item.files:
+                if file.path in trees and trees[file.path] != item.tree:
+                    _remove_staged(item.tree, file.path, None)
+
+        tree.mkdir()
+        for source in sorted({item.tree for item in unpacked}):
+            moves.merge(str(source), str(tree))
+        return {source: path for own in compiled.values() for source, path in own.items()}
+
+    def _skip_protected_files(self, tree: Path, bytecode: dict[str, str]) -> set[str]:
+        """Remove the files that may not be installed, also from `bytecode`, and return them."""
+        base = str(self._destination.base).rstrip("/")
+        paths = set(moves.files_below(tree)).difference(bytecode.values())
+        locations = {f"{tree}/{path}": f"{base}/{path}" for path in paths}
+        staged, findings = self._changes.ownership.conflicts(locations)
+        self.findings += findings
+        skipped = {path.removeprefix(f"{tree}/") for path in staged}
+        for path in skipped:
+            _remove_staged(tree, path, bytecode.pop(path, None))
+        return skipped
 
     def _stage_pth_files(self, tree: Path) -> None:
         """An edited .pth file is one of the new files, so a rollback restores the old one."""
@@ -208,48 +224,27 @@ class Transaction:
                 staged.write_bytes(contents)
                 shutil.copymode(path, staged)
 
-    def _find_unpacked(self, staged_sites: Sequence[Path]) -> StagedPackages:
-        packages = {
-            package.name: package for site in staged_sites for package in scan_directory(site)
-        }
-        for wheel in self._changes.staged:
-            if wheel.package.name not in packages:
-                message = (
-                    f"pip reported success, but did not install {wheel.package} "
-                    "into the target's site-packages"
-                )
-                hint = "run again with -v"
-                raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
-        return packages
-
-    def _compile(self, locations: Mapping[str, str]) -> Mapping[str, str]:
-        """As in pip, scripts and data files whose names end in .py are compiled too."""
-        if not self._changes.bytecode:
-            return {}
-        modules = [(staged, path) for staged, path in locations.items() if staged.endswith(".py")]
-        return unpack.compile_all(self._destination.target.python, modules, self._processes)
-
     def _update_dist_info(
         self,
-        wheel: PreparedWheel,
+        unpacked: UnpackedWheel,
         package: InstalledPackage,
         *,
-        files: Sequence[StagedFile],
         bytecode: Mapping[str, str],
-        skipped: Sequence[str],
+        skipped: Collection[str],
     ) -> None:
         added_files = []
         removed_files = set()
-        for file in files:
+        for file in unpacked.files:
             if file.path in bytecode:
-                cache = os.path.relpath(bytecode[file.path], os.path.dirname(file.path))
-                added_files.append(os.path.join(os.path.dirname(file.name), cache))
+                directory, slash, _ = file.name.rpartition("/")
+                _, _, name = bytecode[file.path].rpartition("/")
+                added_files.append(f"{directory}{slash}__pycache__/{name}")
             if file.path in skipped:
                 removed_files.add(file.name)
         update_dist_info(
             package.info,
             origin=self._changes.origins.get(package.name),
-            requested=wheel.package.requested,
+            requested=unpacked.wheel.package.requested,
             added_files=added_files,
             removed_files=removed_files,
             is_target_directory=self._destination.directory is not None,
@@ -311,3 +306,11 @@ class Transaction:
                 hint = "another program may be changing this environment; retry when it has ended"
                 raise OperationError(error(Code.INSTALL_FAILED, message, hint=hint))
         raise_if_interrupted()
+
+
+def _remove_staged(tree: Path, path: str, bytecode: str | None) -> None:
+    """Remove a file with its bytecode. An empty directory would be installed too."""
+    for name in filter(None, (bytecode, path)):
+        (tree / name).unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            os.removedirs((tree / name).parent)

@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from accelpin.cache.hashes import remembered_hash
+from accelpin.cache.store import Cache
 from accelpin.concurrency import Once
 from accelpin.models.errors import OperationError
 from accelpin.models.findings import Code, error
@@ -107,7 +109,7 @@ class Downloads:
 
     def _get(self, url: SafeUrl, expected: Hash | None, progress: Progress | None) -> Download:
         if url.is_local:
-            download = _local_file(url, expected)
+            download = _local_file(self._cache, url, expected)
             return self._renamed(download, url) if url.name else download
         previous = self._previous_response(url)
         cached = self._cached_file(url, expected, previous)
@@ -150,7 +152,7 @@ class Downloads:
         path = self._cached_path(url, expected, previous)
         if path is None:
             return None
-        cached = Download(path, hash_file(path))
+        cached = Download(path, remembered_hash(self._cache, path, hash_file))
         is_intact = cached.sha256 == path.parent.name
         if not is_intact or (expected and not _has_hash(cached, expected)):
             return None
@@ -268,9 +270,9 @@ class _Transfer:
         return inner_head == _GZIP_MAGIC or not self._url.filename.endswith((".gz", ".tgz"))
 
 
-def _local_file(url: SafeUrl, expected: Hash | None) -> Download:
+def _local_file(cache: Cache, url: SafeUrl, expected: Hash | None) -> Download:
     try:
-        download = Download(url.path, hash_file(url.path))
+        download = Download(url.path, remembered_hash(cache, url.path, hash_file))
         _verify(download, url, expected)
     except OSError as exc:
         message = f"cannot read {url.display}: {exc.strerror}"

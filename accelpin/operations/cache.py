@@ -1,4 +1,4 @@
-"""Cache: where it is, what it holds, and emptying it."""
+"""Cache: where it is, what it holds, and pruning or emptying it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from accelpin.cache import store
+from accelpin.cache.prune import prune
 from accelpin.config.options import Options
 from accelpin.config.settings import cache_directory, load_layers
 from accelpin.models.values import entity
 from accelpin.runtime import Runtime
+
+DEFAULT_KEEP_DAYS = 30
 
 
 @entity
@@ -29,6 +32,13 @@ def locate_cache(runtime: Runtime, options: Options) -> Path:
 def cache_usage(runtime: Runtime, options: Options) -> CacheUsage:
     directory = locate_cache(runtime, options)
     return CacheUsage(directory, store.usage(directory))
+
+
+def prune_cache(runtime: Runtime, options: Options, keep_days: float | None) -> int:
+    """Remove what has not been used for some days, and return its size."""
+    before = cache_usage(runtime, options)
+    prune(before.directory, DEFAULT_KEEP_DAYS if keep_days is None else keep_days)
+    return max(0, before.size - cache_usage(runtime, options).size)
 
 
 def clean_cache(runtime: Runtime, options: Options) -> CacheUsage:

@@ -175,12 +175,14 @@ def _run_transaction(
     origins: DirectUrls,
     series: Series | None,
 ) -> list[Finding]:
-    # Slow to import, and a run with nothing to do needs neither.
+    # Slow to import, and a run with nothing to do needs none of them.
+    from accelpin.cache.links import LinkMode
     from accelpin.environment.pip_runner import ProcessGroup
     from accelpin.install.transaction import Transaction, TransactionInput
 
     assert session.environment_lock
     reporter = session.reporter
+    link_mode = session.layers.settings.link_mode
     changes = TransactionInput(
         plan=plan,
         staged=wheels,
@@ -189,6 +191,8 @@ def _run_transaction(
         order=partial(_installation_order, session, plan, wheels),
         platform=_platform_to_remember(session, plan),
         bytecode=session.options.install.compile is not False,
+        cache=session.cache,
+        link_mode=LinkMode(link_mode) if link_mode else None,
         keep_for_undo=series is not None or not session.layers.settings.no_undo,
         series=series,
         secrets=session.runtime.secrets,

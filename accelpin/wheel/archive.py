@@ -88,6 +88,10 @@ class Wheel:
         if name := self._archive.testzip():
             raise InvalidArchiveError(f"its file {name} has a wrong checksum")
 
+    def sizes_and_checksums(self) -> set[tuple[int, int]]:
+        """Return the size and the CRC-32 of each member."""
+        return {(member.file_size, member.CRC) for member in self._members.values()}
+
     def contents(self) -> Contents:
         """Return the paths that the wheel installs, and the versions in its `version.py` files."""
         return contents_of(self._members, lambda path: self._read(path, _MAX_VERSION_FILE))

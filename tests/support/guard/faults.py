@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod")
+CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.link")
 
 
 def arm(how, number, folder):
@@ -18,11 +18,12 @@ def arm(how, number, folder):
             return
         if event == "os.mkdir" and os.path.isdir(arguments[0]):
             return
+        path = arguments[1] if event == "os.link" else arguments[0]
         # shutil.rmtree gives names below a descriptor.
-        if str(arguments[0]).startswith(folder) or (event in CHANGES[1:4:2] and arguments[1] != -1):
+        if str(path).startswith(folder) or (event in CHANGES[1:4:2] and arguments[1] != -1):
             left[0] -= 1
             if left[0] == 0 and how == "ENOSPC":
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), arguments[0])
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
             if left[0] == 0:
                 os.kill(os.getpid(), getattr(signal, how))
 

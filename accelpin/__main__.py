@@ -10,6 +10,7 @@ if __name__ == "__main__":
     if os.path.realpath(sys.path[0]) == _directory:  # not so with -m, -P or -I
         del sys.path[0]
 
+import atexit
 import contextlib
 import gc
 import io
@@ -32,6 +33,17 @@ def _tune_memory() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
+def _exit(status: int) -> None:
+    """Exit without freeing each object, which would take a tenth of the time of a warm lock."""
+    if not (sys.getprofile() or sys.gettrace()):  # such a tool has yet to write its report
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # left to the normal exit
+            atexit._run_exitfuncs()
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(status)
+    sys.exit(status)
+
+
 def run() -> None:
     """Set up the process, run the command line and exit with its status."""
     _tune_memory()
@@ -48,9 +60,7 @@ def run() -> None:
             import json
 
             arguments = json.loads(guard_arguments)
-        status = main(arguments, os.environ, is_guarded=bool(guard_arguments))
-        gc.freeze()  # otherwise the collector visits every object at exit
-        sys.exit(status)
+        _exit(main(arguments, os.environ, is_guarded=bool(guard_arguments)))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 

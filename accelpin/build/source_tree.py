@@ -6,9 +6,9 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit, urlunsplit
 
-from accelpin.build.project import Project, read_project, unpack
 from accelpin.index.metadata import damaged
 from accelpin.models.errors import OperationError, UsageError, usage_error
 from accelpin.models.files import FileKind
@@ -19,6 +19,9 @@ from accelpin.models.urls import MASK, SafeUrl
 from accelpin.models.values import frozen
 from accelpin.network.download import Download, Downloads, mismatch
 from accelpin.wheel.archive import InvalidArchiveError
+
+if TYPE_CHECKING:
+    from accelpin.build.project import Project
 
 _GIT_ERROR_LINES = 5
 
@@ -111,6 +114,8 @@ class SourceTrees:
     def _fetch(
         self, url: SafeUrl, *, expected: Hash | None, hashes: frozenset[Hash], keep_in: Path | None
     ) -> SourceTree:
+        from accelpin.build.project import read_project, unpack  # most runs have only wheels
+
         kind = kind_of(url)
         archive = None
         commit = None

@@ -22,6 +22,24 @@ COMMON = "any platform"  # the platform's name when `check` is given none
 # There is a warning if a project changes a rule of these kinds, unless only its texts change.
 _PROTECTIVE_KINDS = ("denied", "builds", "stack")
 _TEXT_KEYS = frozenset({"advice", "date", "evidence", "lacks", "porting", "reason", "title"})
+_RARELY_USED_KINDS = ("conda-names", "failures", "probes", "shims")
+
+
+class _LazyRules(Sequence[Any]):
+    """Built-in rules that are converted on first use. A user's are not: they may have errors."""
+
+    def __init__(self, tables: Sequence[RuleTable]) -> None:
+        self._tables = tables
+
+    @cached_property
+    def _rules(self) -> tuple[Any, ...]:
+        return _by_rank(table.to_rule() for table in self._tables)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._rules[position]
+
+    def __len__(self) -> int:
+        return len(self._tables)
 
 
 @frozen
@@ -237,8 +255,12 @@ class Layers:
                 by_id[table.id] = table.merged_over(by_id.get(table.id))
         fields: dict[str, Any] = {}
         for name, kind in KINDS.items():
-            rules = _by_rank(t.to_rule() for t in by_kind[name].values() if t.is_enabled)
+            tables = [table for table in by_kind[name].values() if table.is_enabled]
             attribute = name.replace("-", "_")
+            if name in _RARELY_USED_KINDS and all(t.layer is Layer.BUILT_IN for t in tables):
+                fields[attribute] = _LazyRules(tables)
+                continue
+            rules = _by_rank(table.to_rule() for table in tables)
             if kind.single:
                 fields[attribute] = rules[0] if rules else kind.make()
             else:

@@ -43,7 +43,9 @@ class RuleTable:
 
     def merged_over(self, earlier: RuleTable | None) -> RuleTable:
         """Return this table with the keys that only `earlier` has."""
-        inherited = dict(earlier.fields) if earlier else {}
+        if earlier is None:
+            return self
+        inherited = dict(earlier.fields)
         if "url" in self.fields:
             inherited.pop("by-sdk", None)  # those URLs would be used instead of the new one
         return replace(self, fields={**inherited, **self.fields})

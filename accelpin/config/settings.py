@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -80,6 +79,8 @@ def _environment_settings(environ: Mapping[str, str]) -> dict[str, Any]:
             values = _split_variable(name, text) if key in _LISTS else [text]
             settings[key] = _parse(key, values, Origin(name))
         elif name.startswith("ACCELPIN_") and name not in keys:
+            import difflib  # few runs need it
+
             # Only a near miss is an error: a script may have its own ACCELPIN_VERSION.
             similar = difflib.get_close_matches(name, keys, n=1, cutoff=0.9)
             if similar:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -79,6 +78,8 @@ def check_name(
     known = {source.id for source in rules.sources}
     for binding in rules.pinned:
         known.update(binding.names.items)
+    import difflib  # few runs need it
+
     is_misspelt = difflib.get_close_matches(name.lower(), known, n=1, cutoff=_MISSPELLING)
     if _may_bind(name, document) and not is_misspelt:
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urljoin
@@ -31,6 +31,14 @@ def filename_in(href: str) -> str:
         href = href.partition("#")[0].partition("?")[0]
     filename = href.rpartition("/")[2]
     return unquote(filename) if "%" in filename else filename
+
+
+def filenames_in(hrefs: Sequence[str]) -> list[str]:
+    """Return the decoded file name in each link. On most JSON pages that is all after a slash."""
+    joined = "".join(hrefs)
+    if "#" in joined or "?" in joined or "%" in joined:
+        return list(map(filename_in, hrefs))
+    return [href.rpartition("/")[2] for href in hrefs]
 
 
 def hash_in(fragment: str) -> tuple[str, str] | None:

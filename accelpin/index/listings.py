@@ -43,6 +43,7 @@ class Listings:
         self._listings: Once[Listing] = Once()
         self._flat_pages: Once[ParsedPage] = Once()
         self._forbidden: Once[bool] = Once()
+        self._checked: Once[None] = Once()
 
     def of(self, name: NormalizedName, source: Source) -> Listing:
         """Return a project's files. A source that cannot be read is an error, never empty."""
@@ -84,7 +85,7 @@ class Listings:
         return self._remote_page(name, location)
 
     def _remote_page(self, name: NormalizedName, location: IndexLocation) -> ParsedPage:
-        self._warn_if_insecure(location.url)
+        self._checked.get(location.url, lambda: self._warn_if_insecure(location.url))
         is_find_links = location.layout is IndexLayout.LINKS
         try:
             if is_find_links or location.url.filename.endswith((".html", ".htm")):

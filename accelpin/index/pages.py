@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
-from accelpin.index.links import HTML_ATTRIBUTES, filename_in
+from accelpin.index.links import HTML_ATTRIBUTES, filenames_in
 from accelpin.index.parsed_page import ParsedPage, ProjectFiles
 from accelpin.index.simple_api import NotAnIndex, PageLinks
 from accelpin.index.skipped import NearestWheels, intended_project
@@ -29,7 +29,7 @@ class _ProjectLinks:
 
     def __init__(self) -> None:
         self.entries: dict[str, list[str]] = defaultdict(list)  # compatible files, by version
-        self.incompatible: dict[str, list[str]] = defaultdict(list)  # links to wheels, by version
+        self.incompatible: dict[str, list[str]] = defaultdict(list)  # wheels' names, by version
         self.incompatible_tags: dict[str, None] = {}  # a set that keeps its order
         self.misnamed: list[str] = []  # file names
 
@@ -95,13 +95,12 @@ class PageParser:
         projects: dict[str, _ProjectLinks] = defaultdict(_ProjectLinks)
         project = _ProjectLinks()
         previous_wheel_name = None  # not normalized; it belongs to `project`
-        for position, href in enumerate(links.hrefs):
+        for position, filename in enumerate(filenames_in(links.hrefs)):
             # The fast path, for four links in five: an incompatible wheel with known tags.
-            filename = filename_in(href)
             raw_name, _, rest = filename.partition("-")
             version, _, ending = rest.partition("-")
             if raw_name == previous_wheel_name and ending in self._incompatible_endings:
-                project.incompatible[version].append(href)
+                project.incompatible[version].append(filename)
                 project.incompatible_tags[self._incompatible_endings[ending]] = None
                 continue
 
@@ -116,7 +115,7 @@ class PageParser:
             project = projects[name]
             previous_wheel_name = raw_name if tags else None
             if tags and self.tag_priority(tags) is None:
-                project.incompatible[version].append(href)
+                project.incompatible[version].append(filename)
                 project.incompatible_tags[tags] = None
                 self._incompatible_endings[ending] = tags
             else:
@@ -136,9 +135,9 @@ class PageParser:
     def _skipped(self, project: _ProjectLinks) -> list[str]:
         """Return the misnamed files, and some wheels of each version that has no usable file."""
         filenames = project.misnamed[-_MAX_MISNAMED:]
-        for version, hrefs in project.incompatible.items():
+        for version, wheels in project.incompatible.items():
             if version not in project.entries:
-                filenames += self._nearest_wheels.of(map(filename_in, hrefs))
+                filenames += self._nearest_wheels.of(wheels)
         return list(dict.fromkeys(filenames))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 from packaging.utils import NormalizedName
@@ -138,17 +138,15 @@ def listing_of(
             decoded.setdefault(position, files)  # if two threads get here, the first one wins
         return decoded[position]
 
-    incompatible_versions = (
-        version for project in projects for version in project.incompatible_versions
-    )
-    incompatible_tags = (tag for project in projects for tag in project.incompatible_tags)
+    incompatible_versions = chain.from_iterable(p.incompatible_versions for p in projects)
+    incompatible_tags = chain.from_iterable(project.incompatible_tags for project in projects)
     return Listing(
         versions,
         partial(map, _valid_version, versions),
         files_at,
         incompatible_versions=tuple(dict.fromkeys(incompatible_versions)),
         incompatible_tags=tuple(dict.fromkeys(incompatible_tags)),
-        skipped=tuple(filename for project in projects for filename in project.skipped),
+        skipped=tuple(chain.from_iterable(project.skipped for project in projects)),
     )
 
 
@@ -160,14 +158,15 @@ def _malformed(url: str, name: str, version: str) -> OperationError:
 
 def _merge_by_version(groups: Iterable[tuple[str, list[T]]]) -> list[tuple[str, list[T]]]:
     """Sort groups, newest first, and merge those with equal versions, such as 1.0 and 1.0.0."""
-    merged: list[tuple[str, list[T]]] = []
-    for version, items in sorted(groups, key=lambda group: _valid_version(group[0]), reverse=True):
-        if merged and _valid_version(version) == _valid_version(merged[-1][0]):
-            first_spelling, earlier_items = merged[-1]
-            merged[-1] = (first_spelling, earlier_items + items)
+    merged: dict[Version, tuple[str, list[T]]] = {}
+    for text, items in groups:
+        version = _valid_version(text)
+        if version in merged:
+            first_spelling, earlier_items = merged[version]
+            merged[version] = (first_spelling, earlier_items + items)
         else:
-            merged.append((version, items))
-    return merged
+            merged[version] = (text, items)
+    return [merged[version] for version in sorted(merged, reverse=True)]
 
 
 def _valid_version(text: str) -> Version:

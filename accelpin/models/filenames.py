@@ -14,8 +14,10 @@ from accelpin.models.requirements import Hash
 
 TOO_MANY_DIGITS = re.compile(r"\d(?<!\d\d)\d{1000}")  # Python refuses to convert such digits
 CACHE_SIZE = 1 << 16  # entries of each parse cache; it bounds a long-lived process's memory
+_MAX_SPLIT = 1 << 20  # characters; the lines of a longer text would take too much memory
 _HASH_ALGORITHMS = ("sha256", "sha512", "sha384", "sha224", "sha1", "md5")  # preferred first
 _HEX_DIGEST = re.compile(r"[0-9a-f]{32,128}")
+_DASH_BEFORE_VERSION = re.compile(r"-(?=\s*[vV]?\d)")
 _NOT_PACKAGES = ("tests", "test", "docs", "examples")  # many wheels install these by mistake
 _normalize_name = lru_cache(CACHE_SIZE)(canonicalize_name)
 
@@ -27,6 +29,13 @@ def parse_version(text: str) -> Version | None:
         return Version(text)
     except (InvalidVersion, ValueError):
         return None
+
+
+def has_too_many_digits(text: str) -> bool:
+    """Search for TOO_MANY_DIGITS in a document, but only if a line is long enough to have them."""
+    if len(text) < _MAX_SPLIT and max(map(len, text.split("\n"))) <= 1000:
+        return False
+    return TOO_MANY_DIGITS.search(text) is not None
 
 
 def split_filename(filename: str) -> tuple[NormalizedName, str, str, str] | None:
@@ -59,7 +68,7 @@ def split_valid_filename(filename: str) -> tuple[NormalizedName, str, str, str] 
 
 def _split_sdist_stem(stem: str) -> tuple[NormalizedName, str, str, str] | None:
     """Both the name and the version may contain dashes, so take the first valid version."""
-    for dash in re.finditer("-", stem):
+    for dash in _DASH_BEFORE_VERSION.finditer(stem):
         version = stem[dash.end() :]
         if parse_version(version):
             return _normalize_name(stem[: dash.start()]), version, "", ""

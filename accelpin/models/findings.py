@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from enum import Enum
@@ -227,6 +226,8 @@ def format_size(number: int) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return a hint that names the closest known word, or else all of them."""
+    import difflib  # few runs need it
+
     choices = sorted(known)
     close = difflib.get_close_matches(word.lower(), choices, n=1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(choices)}"

@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from accelpin.models.errors import InvalidMetadataError
-from accelpin.models.filenames import CACHE_SIZE, TOO_MANY_DIGITS
+from accelpin.models.filenames import CACHE_SIZE, has_too_many_digits
 from accelpin.models.files import CoreMetadata
 
 MAX_METADATA = 16 << 20
@@ -37,7 +37,7 @@ def headers_of(data: bytes) -> str:
 
 def parse_metadata(headers: str) -> CoreMetadata:
     """Read the headers. Only a missing or invalid name or version is an error here."""
-    if TOO_MANY_DIGITS.search(headers):
+    if has_too_many_digits(headers):
         raise InvalidMetadataError("its metadata contains a number of more than 1,000 digits")
     fields = fields_of(headers)
     names = fields.get("name", [])

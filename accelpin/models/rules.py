@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 from enum import Enum, IntEnum
 from fnmatch import fnmatchcase
@@ -384,6 +384,16 @@ class LibraryRules:
     alternatives: tuple[AlternativeRule, ...] = ()
     build_failures: tuple[BuildFailureRule, ...] = ()
 
+    def bounds_for(self, name: str) -> list[BoundRule]:
+        """Return the bounds whose names match a package's."""
+        if name not in self._bounded_names:
+            return []
+        return [rule for rule in self.bounds if name in rule.names]
+
+    @cached_property
+    def _bounded_names(self) -> Patterns:
+        return Patterns(tuple({item: None for rule in self.bounds for item in rule.names.items}))
+
 
 @frozen
 class Rules:
@@ -394,7 +404,7 @@ class Rules:
     stack: StackRule
     detect: DetectRule
     conda: CondaRule
-    conda_names: tuple[CondaRule, ...]
+    conda_names: Sequence[CondaRule]
     kernels: KernelRule
     os_packages: tuple[OsPackageRule, ...]
     sdk_version: tuple[VersionRule, ...]
@@ -410,9 +420,9 @@ class Rules:
     advice: tuple[NameRule, ...]
     system: tuple[SystemRule, ...]
     checks: tuple[CheckRule, ...]
-    probes: tuple[ProbeRule, ...]
-    failures: tuple[FailureRule, ...]
-    shims: tuple[ShimRule, ...]
+    probes: Sequence[ProbeRule]
+    failures: Sequence[FailureRule]
+    shims: Sequence[ShimRule]
     builds: tuple[BuildKind, ...]
     rows: tuple[Row, ...]
     # Most built-in rules of these kinds are not here: see config/library_rules.py.

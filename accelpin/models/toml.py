@@ -10,7 +10,7 @@ from typing import Any, Union
 import tomli
 
 from accelpin.models.errors import UsageError
-from accelpin.models.filenames import TOO_MANY_DIGITS
+from accelpin.models.filenames import has_too_many_digits
 from accelpin.models.findings import Code, Origin, error
 
 KeyPath = tuple[Union[str, int], ...]  # keys, and positions in arrays
@@ -40,7 +40,7 @@ class Toml:
         self.text = text
         self.file = file
         try:
-            if TOO_MANY_DIGITS.search(text):
+            if has_too_many_digits(text):
                 raise ValueError("a number has more than 1,000 digits")
             self.data: dict[str, Any] = tomli.loads(text)
         except (ValueError, RecursionError) as exc:

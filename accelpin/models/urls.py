@@ -12,12 +12,11 @@ from accelpin.models.values import frozen
 
 # Passwords often contain an unquoted @, # or /, where a URL parser would see the host begin or end.
 _USERINFO = r"[^/\s]*|[^/\s:@\[]+:(?!\d+/)[^\s@]*"
-_CREDENTIALS = re.compile(rf"^([a-z][a-z0-9+.-]*://)({_USERINFO}|[^/]*)@", re.IGNORECASE)
+# Most runs use none of the next three, so `re` compiles them on first use.
+_CREDENTIALS = rf"(?i)^([a-z][a-z0-9+.-]*://)({_USERINFO}|[^/]*)@"
 # In free text, also NAME:PASSWORD@ after a missing or mistyped scheme.
-_CREDENTIALS_IN_TEXT = re.compile(
-    rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\s/]+@(?=[\w\[])"
-)
-_QUERY_IN_TEXT = re.compile(r"""(://[^\s?]*\?)([^\s#]*[^\s#),:;'"])""")
+_CREDENTIALS_IN_TEXT = rf"(?<=://)(?:{_USERINFO})@|(?<![\w.%-])[\w.%-]+:[^\s/]+@(?=[\w\[])"
+_QUERY_IN_TEXT = r"""(://[^\s?]*\?)([^\s#]*[^\s#),:;'"])"""
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
 MASK = "****"
 
@@ -30,9 +29,9 @@ def is_url(text: str) -> bool:
 def redact(text: str) -> str:
     """Mask the credentials and the query values of every URL in a text."""
     if "@" in text:
-        text = _CREDENTIALS_IN_TEXT.sub(f"{MASK}@", text)
+        text = re.sub(_CREDENTIALS_IN_TEXT, f"{MASK}@", text)
     if "?" in text:
-        text = _QUERY_IN_TEXT.sub(_mask_query, text)
+        text = re.sub(_QUERY_IN_TEXT, _mask_query, text)
     return text
 
 
@@ -57,7 +56,7 @@ class SafeUrl:
     def parse(cls, text: str) -> SafeUrl:
         """Split a URL into its address, fragment and credentials."""
         userinfo = None
-        if "@" in text and (match := _CREDENTIALS.match(text)):
+        if "@" in text and (match := re.match(_CREDENTIALS, text)):
             scheme, userinfo = match.groups()
             text = scheme + text[match.end() :]
         address, _, fragment = text.partition("#")

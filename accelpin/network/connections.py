@@ -1,11 +1,11 @@
-"""Create httpx clients, with pip's settings for TLS and proxies."""
+"""Connections through httpx, with pip's settings for TLS and proxies."""
 
 from __future__ import annotations
 
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import httpx
@@ -20,7 +20,7 @@ from accelpin.network.tls import Trust, ssl_context
 _PIP_VERSION = "26.3"  # whose requests these are modelled on
 
 
-def open_client(settings: NetworkSettings, proxy: str | None, trust: Trust) -> httpx.Client:
+def open_client(settings: NetworkSettings, proxy: str | None, trust: Trust) -> Client:
     """Return a client that threads can share."""
     context = ssl_context(settings, trust)
     try:
@@ -35,12 +35,7 @@ def open_client(settings: NetworkSettings, proxy: str | None, trust: Trust) -> h
     except (ValueError, httpx.InvalidURL):
         message = f"the proxy {SafeUrl.parse(proxy or '')} is invalid"
         raise UsageError(error(Code.USAGE, message, hint="write it as http://HOST:PORT")) from None
-    return httpx.Client(
-        transport=_TransportPool(make_transport),
-        trust_env=False,
-        timeout=settings.timeout,
-        headers={"User-Agent": _user_agent(settings), "Accept-Encoding": "gzip"},
-    )
+    return Client(make_transport, timeout=settings.timeout, user_agent=_user_agent(settings))
 
 
 def _user_agent(settings: NetworkSettings) -> str:
@@ -70,19 +65,36 @@ def _proxy(settings: NetworkSettings, url: str | None) -> httpx.Proxy | None:
     return httpx.Proxy(url, ssl_context=ssl_context(settings, trust))
 
 
-class _TransportPool(httpx.BaseTransport):
+class Client:
     """Gives each request an idle transport of its own, which has a single connection.
 
     One shared transport polls all of its connections twice for every request, under a lock.
+    httpx.Client is not used: it parses each URL twice, and each response for cookies.
     """
 
-    def __init__(self, make_transport: Callable[[], httpx.HTTPTransport]) -> None:
+    def __init__(
+        self, make_transport: Callable[[], httpx.HTTPTransport], *, timeout: float, user_agent: str
+    ) -> None:
         self._make_transport = make_transport
         self._transports: list[httpx.HTTPTransport] = []
         self._idle: dict[object, list[httpx.HTTPTransport]] = defaultdict(list)
+        self._extensions = {"timeout": httpx.Timeout(timeout).as_dict()}
+        self._cookies = httpx.Cookies()
+        self._has_cookies = False
+        self._headers = {
+            "Accept": "*/*",
+            "Accept-Encoding": "gzip",
+            "Connection": "keep-alive",
+            "User-Agent": user_agent,
+        }
 
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
+    def get(self, url: str, headers: Mapping[str, str]) -> httpx.Response:
         """Send a request. The transport is idle again when the response is closed."""
+        request = httpx.Request(
+            "GET", url, headers={**self._headers, **headers}, extensions=self._extensions
+        )
+        if self._has_cookies:
+            self._cookies.set_cookie_header(request)
         idle = self._idle[request.url.scheme, request.url.netloc]
         try:
             transport = idle.pop()
@@ -92,6 +104,10 @@ class _TransportPool(httpx.BaseTransport):
         response = transport.handle_request(request)
         assert isinstance(response.stream, httpx.SyncByteStream)
         response.stream = _PooledStream(response.stream, partial(idle.append, transport))
+        response.request = request
+        if "set-cookie" in response.headers:  # as pip does, for a proxy that keeps a session
+            self._cookies.extract_cookies(response)
+            self._has_cookies = True
         return response
 
     def close(self) -> None:

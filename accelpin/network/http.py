@@ -19,7 +19,7 @@ import httpx
 from accelpin.concurrency import Once, in_background
 from accelpin.models.findings import Code, Finding, warning
 from accelpin.models.urls import SafeUrl
-from accelpin.network.connections import open_client
+from accelpin.network.connections import Client, open_client
 from accelpin.network.credentials import Credentials
 from accelpin.network.response import (
     PROXY_HINT,
@@ -49,9 +49,9 @@ class HttpClient:
         self._settings = settings
         self._credentials = credentials
         self._report = report
-        self._clients: Once[httpx.Client] = Once()  # by proxy and trust
+        self._clients: Once[Client] = Once()  # by proxy and trust
         self._needs_all_stores: set[UrlOrigin] = set()
-        self._open_clients: list[httpx.Client] = []
+        self._open_clients: list[Client] = []
         self._first_slow_url: dict[UrlOrigin, SafeUrl] = {}
         self._stall_timeout = _STALL_FACTOR * settings.timeout
         self._closed = threading.Event()
@@ -192,22 +192,19 @@ class HttpClient:
         return self._send_with(Trust.ALL_STORES, url, headers)
 
     def _send_with(self, trust: Trust, url: SafeUrl, headers: Mapping[str, str]) -> httpx.Response:
+        if self._closed.is_set():
+            raise request_failed(url, "the run has ended")
         proxy = self._settings.proxy_for(origin_of(url))
         client = self._clients.get((proxy, trust), partial(self._open_client, proxy, trust))
         try:
-            request = client.build_request("GET", url.address, headers=headers)
-            return client.send(request, stream=True)
+            return client.get(url.address, headers)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as exc:
             if proxy is None or _is_certificate_error(exc):
                 raise
             cause = f"{_describe(exc)}, with the proxy {SafeUrl.parse(proxy)}"
             raise RetryableError(cause, hint=PROXY_HINT) from None
-        except RuntimeError:
-            if self._closed.is_set():
-                raise request_failed(url, "the run has ended") from None
-            raise
 
-    def _open_client(self, proxy: str | None, trust: Trust) -> httpx.Client:
+    def _open_client(self, proxy: str | None, trust: Trust) -> Client:
         client = open_client(self._settings, proxy, trust)
         self._open_clients.append(client)
         return client

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gzip
 import hashlib
 import os
 import re
@@ -100,6 +99,8 @@ class PartialDownload:
 
     def decompress(self) -> None:
         """Remove the gzip encoding that the server has added. This changes `path`."""
+        import gzip  # few runs need it
+
         draft = self._cache.draft()
         with gzip.open(self.path) as source, draft.open("wb") as target:
             shutil.copyfileobj(source, target, _CHUNK_SIZE)

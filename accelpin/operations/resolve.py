@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from accelpin.adapt.changes import Changes
-from accelpin.adapt.offline import Adapter
-from accelpin.adapt.preview import with_preview
-from accelpin.adapt.projects import without_foreign_sources
 from accelpin.config.options import Options
 from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
 from accelpin.inputs.repository_names import with_denied_names
@@ -28,6 +25,9 @@ from accelpin.repository import IndexRepository, given_options, new_reader, open
 from accelpin.resolution.candidates import supports_python
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
+
+if TYPE_CHECKING:
+    from accelpin.adapt.changes import Changes
 
 _ADAPTABLE_IN_LOCK = (
     Code.DENIED_PACKAGE,
@@ -148,19 +148,32 @@ def resolve_request(
     session: Session, request: Request, locked: Sequence[LockedPackage] = (), adapt: bool = False
 ) -> Resolved:
     """Resolve, preferring the `locked` versions. Without --adapt, errors say what it would do."""
-    offers = open_offers(lambda: open_repository(session, request).problem)
-    adapter = Adapter(session.policy, session.platform.sdk, session.environment, offers=offers)
-    adapter.ignore_foreign_indexes(given_options(session))
     if adapt or session.layers.settings.adapt:
-        if not session.options.has("require-hashes"):
-            request = adapter.without_stack_hashes(request)
-        request = without_foreign_sources(session.policy, request, adapter.changes)
-        return _resolve(session, adapter.request(request), locked, adapter.changes)
+        adapted, changes = _adapted(session, request, drop_stack_hashes=True)
+        return _resolve(session, adapted, locked, changes)
     try:
         return _resolve(session, request, locked, None)
     except (PolicyError, UsageError) as exc:
-        adapter.request(without_foreign_sources(session.policy, request, adapter.changes))
-        raise type(exc)(*(with_preview(f, adapter.changes) for f in exc.findings)) from None
+        from accelpin.adapt.preview import with_preview
+
+        _, changes = _adapted(session, request, drop_stack_hashes=False)
+        raise type(exc)(*(with_preview(finding, changes) for finding in exc.findings)) from None
+
+
+def _adapted(
+    session: Session, request: Request, *, drop_stack_hashes: bool
+) -> tuple[Request, Changes]:
+    """Rewrite the lines that --adapt can judge from their text."""
+    from accelpin.adapt.offline import Adapter  # a plain run that succeeds does not need these
+    from accelpin.adapt.projects import without_foreign_sources
+
+    offers = open_offers(lambda: open_repository(session, request).problem)
+    adapter = Adapter(session.policy, session.platform.sdk, session.environment, offers=offers)
+    adapter.ignore_foreign_indexes(given_options(session))
+    if drop_stack_hashes and not session.options.has("require-hashes"):
+        request = adapter.without_stack_hashes(request)
+    request = without_foreign_sources(session.policy, request, adapter.changes)
+    return adapter.request(request), adapter.changes
 
 
 def _resolve(

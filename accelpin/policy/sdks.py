@@ -16,10 +16,13 @@ class Sdks:
     def __init__(self, rules: Rules) -> None:
         self._accepts_nearest = rules.stack.nearest_sdk
         self._listed = list(dict.fromkeys(sdk for row in rules.rows for sdk in row.sdk))
+        self._nearest: dict[str, str | None] = {}
 
     def nearest(self, sdk: str) -> str | None:
         """Return the listed SDK whose rows apply."""
-        return nearest_sdk(sdk, self._listed)
+        if sdk not in self._nearest:
+            self._nearest[sdk] = nearest_sdk(sdk, self._listed)
+        return self._nearest[sdk]
 
     def listed_as(self, sdk: str) -> str | None:
         """Return the listed SDK that this one counts as, such as 6.4 for 6.4.1, or None."""

@@ -140,7 +140,9 @@ def _name_as_written(line: RequirementLine) -> str:
 @lru_cache(CACHE_SIZE)
 def base_of(version: Version) -> Version:
     """Return the version that a vendor's build was made from: 2.9.1 for 2.9.1.post1+musa."""
-    return Version(version.base_version)
+    if version.local or version.is_prerelease or version.is_postrelease:
+        return Version(version.base_version)
+    return version
 
 
 def nearest_first(versions: Iterable[Version], aim: Version) -> list[Version]:

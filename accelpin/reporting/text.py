@@ -15,7 +15,7 @@ from accelpin.models.target import Environment
 from accelpin.models.urls import redact
 
 # Control characters, direction overrides and undecodable bytes.
-_UNPRINTABLE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 # Text that a CI runner treats as a command when it is in a log.
 _CI_COMMAND = re.compile(r"^\s*::|##(?=\w*\[)")
 _MAX_LINE_LENGTH = 2000
@@ -28,7 +28,8 @@ _MAX_REMOVALS = 12
 def clean(line: str) -> str:
     """Make one line safe to print: hide credentials, and escape terminal and CI commands."""
     line = redact(line[:_MAX_REDACTED_LENGTH])
-    line = _UNPRINTABLE.sub(_escape_character, line)
+    if not line.isprintable():  # the pattern is slow to compile
+        line = re.sub(_UNPRINTABLE, _escape_character, line)
     line = _CI_COMMAND.sub(_escape_last_character, line)
     return line if len(line) <= _MAX_LINE_LENGTH else line[:_MAX_LINE_LENGTH] + "..."
 

@@ -205,6 +205,8 @@ def _proved_error(solver: Solver, dependencies: Sequence[Dependency]) -> Finding
     last_on = {dependency.name: dependency for dependency in proof.newest}
     by_name = {name: last_on[name] for name in proof.contested}
     details = proof.lines()
+    for dependency in proof.unmatched[:_MAX_NAMES]:
+        details += why_unmet(solver, dependency, root=proof.newest[0]).details
     for name in last_on:  # a bound on any package on the way may have excluded what would work
         details += [bound.description for bound in solver.bounds.of(name)]
     return _no_version_error(solver, by_name, details, proof.newest)

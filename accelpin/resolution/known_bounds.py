@@ -53,8 +53,8 @@ def python_bound(problem: Problem, name: NormalizedName, version: Version) -> Bo
     """Return the rule by which a version does not work with the target's Python."""
     if problem.selection.ignore_requires_python:
         return None
-    for rule in problem.library_rules.bounds:
-        if rule.requires_python is None or not _is_about(problem, rule, name, version):
+    for rule in problem.library_rules.bounds_for(name):
+        if rule.requires_python is None or not _is_about(problem, rule, version):
             continue
         if not rule.requires_python.contains(problem.python, prereleases=True):
             return rule
@@ -67,8 +67,8 @@ def compiled_against(problem: Problem) -> set[NormalizedName]:
     return {canonicalize_name(limit.name) for rule in rules for limit in rule.limits}
 
 
-def _is_about(problem: Problem, rule: BoundRule, name: NormalizedName, version: Version) -> bool:
-    if name not in rule.names or rule.build in problem.policy.rules.stack.native:
+def _is_about(problem: Problem, rule: BoundRule, version: Version) -> bool:
+    if rule.build in problem.policy.rules.stack.native:
         return False
     return rule.versions.contains(version, prereleases=True)
 
@@ -77,8 +77,8 @@ def _from_rules(
     problem: Problem, candidate: Candidate, metadata: CoreMetadata
 ) -> Iterator[KnownBound]:
     policy = problem.policy
-    for rule in problem.library_rules.bounds:
-        if not _is_about(problem, rule, candidate.name, candidate.version):
+    for rule in problem.library_rules.bounds_for(candidate.name):
+        if not _is_about(problem, rule, candidate.version):
             continue
         limits = rule.limits
         if rule.compiled_before:
@@ -111,10 +111,11 @@ def _from_extras(problem: Problem, metadata: CoreMetadata) -> Iterator[KnownBoun
     """Yield what the extras require of the stack, such as torch>=2.2 in an extra named torch."""
     members = problem.policy.row_members
     # Parsing every line of every extra would be slow.
+    prefixes = tuple(members)
     lines = tuple(
         line
         for line in metadata.requires
-        if "extra" in line and line.lower().replace("_", "-").startswith(tuple(members))
+        if "extra" in line and line.lower().replace("_", "-").startswith(prefixes)
     )
     if not lines:
         return

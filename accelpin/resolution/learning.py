@@ -20,6 +20,7 @@ from accelpin.resolution.dependencies import DependencyGraph
 from accelpin.resolution.factory import DependencyFactory
 from accelpin.resolution.graph import Candidate, Dependency, FileOrInstalled, Key
 from accelpin.resolution.incompatibilities import IncompatibilityStore
+from accelpin.resolution.matches import Matches
 from accelpin.resolution.partial_solution import Decision, PartialSolution, Required, Terms
 from accelpin.resolution.version_sets import (
     UNLISTED,
@@ -38,7 +39,7 @@ class Unsolvable(Exception):
 
 
 class ConflictLearner:
-    """Lasts across restarts. Each method may raise VersionsAdded, which calls for one."""
+    """What was learned lasts when `start` is called again, as VersionsAdded demands."""
 
     def __init__(
         self,
@@ -69,26 +70,15 @@ class ConflictLearner:
         self._impossible = ImpossibleCombinations()
         self._not_asked_for.clear()
 
-    def decide(self, key: Key, candidates: Iterable[Candidate]) -> Candidate | None:
+    def decide(self, key: Key, matches: Matches) -> Candidate | None:
         """Choose the first candidate that fits the decisions so far.
 
         If there is none, or the order has changed, take some decisions back and return None.
         """
-        name, extra = key
-        package = self._package(name)
-        allowed = self.solution.allowed[key]
-        if not allowed & ~package.prereleases and allowed & self._not_asked_for.get(name, 0):
-            self._allow_last_resort(key)
-        if extra and (outside := allowed & ~self.solution.allowed[name, ""]):
-            self._impossible.add(key, outside, {(name, ""): package.all & ~outside}, causes=())
-        remaining = allowed
-        for combination in self._impossible.excluding(key, self.solution):
-            remaining &= ~combination.terms[key]
-
-        for candidate in candidates if remaining else ():
-            version = package.bit(candidate.distribution)
+        remaining = self._remaining(key)
+        for candidate, version in matches.among(remaining, self._package(key[0])):
             if not version & remaining:
-                continue
+                continue  # it has been rejected in this loop
             requires = self._read(candidate)
             if requires is None:
                 continue  # another file of that version may follow
@@ -107,6 +97,20 @@ class ConflictLearner:
         if self._exclude_not_offered(key, remaining):
             self._backjump(self._join_reasons(key))
         return None
+
+    def _remaining(self, key: Key) -> VersionSet:
+        """Return the allowed versions of a package that complete no impossible combination."""
+        name, extra = key
+        package = self._package(name)
+        allowed = self.solution.allowed[key]
+        if not allowed & ~package.prereleases and allowed & self._not_asked_for.get(name, 0):
+            self._allow_last_resort(key)
+        if extra and (outside := allowed & ~self.solution.allowed[name, ""]):
+            self._impossible.add(key, outside, {(name, ""): package.all & ~outside}, causes=())
+        remaining = allowed
+        for combination in self._impossible.excluding(key, self.solution):
+            remaining &= ~combination.terms[key]
+        return remaining
 
     def _package(self, name: NormalizedName) -> PackageVersions:
         if name not in self._packages:

@@ -1,15 +1,21 @@
-"""resolvelib's loop for a hard search: the learner checks candidates and says where to go back."""
+"""resolvelib's loop for a hard search: the learner checks candidates and says where to go back.
+
+A provider cannot tell resolvelib how far to go back; it could only start again after each conflict
+and repeat every decision. So two private methods are replaced, and pyproject.toml caps the version.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from resolvelib import BaseReporter
 
 from accelpin.resolution.graph import Candidate, Dependency, Key
 from accelpin.resolution.learning import ConflictLearner
+from accelpin.resolution.matches import Matches
 from accelpin.resolution.provider import Information, Provider, Rounds
 from accelpin.resolution.version_sets import VersionsAdded
 
@@ -71,11 +77,11 @@ class _LearningRounds(Rounds):
         super().__init__(provider, BaseReporter())
         self._provider = provider
         self._learner = provider.learner
+        self._matches: dict[Key, tuple[object, Matches]] = {}
 
     def _attempt_to_pin_criterion(self, name: Key) -> list[Any]:
         criterion = self.state.criteria[name]
-        matches = islice(criterion.candidates, 1, None)  # without the placeholder
-        candidate = self._learner.decide(name, chain(matches, self._current_matches(name)))
+        candidate = self._learner.decide(name, self._matches_for(name, criterion))
         if candidate is None:
             return [criterion]
         self.state.criteria.update(self._get_updated_criteria(candidate))
@@ -87,12 +93,17 @@ class _LearningRounds(Rounds):
         self._push_new_state()
         return True
 
-    def _current_matches(self, key: Key) -> Iterator[Candidate]:
-        """Find the matches again, if those that resolvelib remembers were not enough.
+    def _matches_for(self, key: Key, criterion: Any) -> Matches:
+        """When the requirements on a package change, resolvelib replaces its criterion."""
+        if key not in self._matches or self._matches[key][0] is not criterion:
+            matches = Matches(
+                remembered=lambda: islice(criterion.candidates, 1, None),  # without the placeholder
+                current=partial(self._current_matches, key),
+            )
+            self._matches[key] = (criterion, matches)
+        return self._matches[key][1]
 
-        Since then, a file may have turned out to be unusable, or a new requirement on the package
-        of an extra may have allowed a pre-release.
-        """
+    def _current_matches(self, key: Key) -> Iterator[Candidate]:
         name, _ = key
         dependencies = [
             dependency

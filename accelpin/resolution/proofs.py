@@ -52,6 +52,16 @@ class Proof:
                 sides[group[0].name] = sides.get(group[0].name, 0) + 1
         return [name for name, count in sides.items() if count > 1] or [self._groups[-1][0].name]
 
+    @property
+    def unmatched(self) -> list[Dependency]:
+        """For each package, the first dependency on it that no usable version satisfies."""
+        first: dict[NormalizedName, Dependency] = {}
+        for group in self._groups:
+            for dependency in group:
+                if dependency.name not in first and not self._finder.has_match(dependency):
+                    first[dependency.name] = dependency
+        return list(first.values())
+
     def lines(self) -> list[str]:
         """Return the details of the error."""
         lines = list(dict.fromkeys(line for group in self._groups for line in self._lines(group)))

@@ -105,6 +105,8 @@ class Solver:
             except _TooHard:
                 self._is_hard = True
                 continue
+            if isinstance(outcome, Solution) and len(outcome.reached) == len(self.graph.known):
+                return outcome  # no candidate was given up, so none is incompatible
             self.incompatibilities.propagate()
             if isinstance(outcome, Solution) or all(map(self.incompatibilities.has_viable, roots)):
                 return outcome

@@ -51,3 +51,16 @@ def test_a_warm_run_imports_no_parser(world, as_json, parser):
 
     assert imported() == {"httpx", parser}
     assert imported() == set()
+
+
+def test_a_cookie_is_sent_back_to_its_server(world):
+    world.public.add("alpha 1.0")
+
+    def start_session(request):
+        if request.cookies.get("session") != "1":
+            return Response("", 302, {"Location": request.path, "Set-Cookie": "session=1; Path=/"})
+        return None
+
+    world.public.intercept = start_session
+
+    assert world.plan("alpha").added == ["alpha==1.0 (public)"]

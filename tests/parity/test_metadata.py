@@ -29,7 +29,7 @@ def test_headers_are_read_as_the_email_package_reads_them():
         assert found == expected, text
 
 
-def define(decorator):
+def define(decorator, instances=0):
     @decorator
     class Value:
         first: int
@@ -37,6 +37,8 @@ def define(decorator):
         hidden: int = dataclasses.field(default=0, repr=False, compare=False)
         made: tuple = dataclasses.field(default_factory=tuple)
 
+    for number in range(instances):
+        Value(number)
     return Value
 
 
@@ -63,7 +65,8 @@ def outcome(action, cls):
     ],
 )
 @pytest.mark.parametrize(("ours", "eq"), [(frozen, True), (entity, False)])
-def test_values_behave_as_frozen_dataclasses(action, ours, eq):
+@pytest.mark.parametrize("instances", [0, 200])  # with many, `__init__` is compiled
+def test_values_behave_as_frozen_dataclasses(action, ours, eq, instances):
     theirs = dataclasses.dataclass(frozen=True, eq=eq)
 
-    assert outcome(action, define(ours)) == outcome(action, define(theirs))
+    assert outcome(action, define(ours, instances)) == outcome(action, define(theirs))

@@ -8,11 +8,13 @@ import pytest
 from packaging.requirements import Requirement
 
 from accelpin.models.errors import PolicyError
+from accelpin.models.files import PUBLIC
 from accelpin.resolution import solver
 from accelpin.resolution.resolver import resolve
 from tests.support.memory import (
     MemoryRepository,
     built_in_policy,
+    make_environment,
     make_problem,
     read_request,
     versions,
@@ -119,6 +121,42 @@ def test_a_learning_search_agrees_with_brute_force(monkeypatch, seed):
             pins = {name: int(version) for name, version in versions(resolve(problem)).items()}
         except PolicyError:
             assert next(solutions(graph, roots, {}), None) is None, (graph, roots)
+        else:
+            chosen = {pin: graph[pin] for pin in pins.items()}
+            assert list(solutions(chosen, roots, {})) == [pins], (graph, roots)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_learning_search_copes_with_installed_yanked_and_dated_versions(monkeypatch, seed):
+    """It must find a solution whenever there is one without yanked or unusable files."""
+    monkeypatch.setattr(solver, "MAX_PLAIN_REPEATS", -1000)
+    policy = built_in_policy("musa")
+    rng = random.Random(seed)
+    for _ in range(40):
+        graph, roots = larger_graph(rng)
+        repository = MemoryRepository()
+        installed = {}
+        regular = {}
+        for (name, version), needs in graph.items():
+            package = f"{name} {version}: {' | '.join(needs)}"
+            flaw = rng.choice([{"yanked": ""}, {"requires_python": ">=4"}, *[{}] * 8])
+            repository.add(PUBLIC, package, uploaded=f"202{version}-01-01T00:00:00", **flaw)
+            if not flaw:
+                regular[name, version] = needs
+            if rng.random() < 0.1:
+                installed[name] = package
+        problem = make_problem(
+            repository,
+            policy,
+            read_request(roots),
+            environment=make_environment(policy, installed.values()),
+            as_of=rng.choice([None, "2022-06-01"]),
+        )
+
+        try:
+            pins = {name: int(version) for name, version in versions(resolve(problem)).items()}
+        except PolicyError:
+            assert next(solutions(regular, roots, {}), None) is None, (graph, roots)
         else:
             chosen = {pin: graph[pin] for pin in pins.items()}
             assert list(solutions(chosen, roots, {})) == [pins], (graph, roots)

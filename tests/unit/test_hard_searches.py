@@ -171,7 +171,19 @@ class TestRefusals:
             "a 2 requires gone>=5, which no usable version satisfies",
             "r.txt:3 asks for b",
             "b 1 requires shared<3",
+            "the source public (no index) has gone 1",
         )
+
+    def test_it_says_why_a_version_that_would_do_is_unusable(self):
+        repository = DatedRepository("a 2: new>=2", "a 1: shared==1", "b 1: shared==2")
+        for package in ("new 1", "shared 1", "shared 2"):
+            repository.publish(package)
+        repository.publish("new 2", requires_python=">=3.13")
+
+        error = error_of(repository, "a", "b")
+
+        assert "a 2 requires new>=2, which no usable version satisfies" in error.details
+        assert "new 2 requires Python >=3.13, not 3.11" in error.details
 
 
 class TestProgress:

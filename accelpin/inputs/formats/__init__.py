@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from importlib import import_module
 
 from accelpin.inputs.formats import requirements, unsupported
 from accelpin.inputs.formats.base import InputFormat, Part
 from accelpin.inputs.reqfile import RequestReader
 from accelpin.models.findings import COMMAND_LINE, Origin
+from accelpin.models.rules import Patterns
 
 __all__ = [
     "InputFormat",
@@ -52,7 +52,7 @@ def detect_format(path: str) -> InputFormat:
     if "." not in name:
         name += "."
     for module, patterns in _REGISTRY:
-        if any(fnmatchcase(name, pattern) for pattern in patterns):
+        if name in Patterns(patterns):
             candidate: InputFormat = import_module(f"{__name__}.{module}").FORMAT
             if candidate.detect(path):
                 return candidate

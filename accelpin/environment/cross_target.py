@@ -119,5 +119,8 @@ def _parse_platform(tag: str) -> tuple[dict[str, str], list[str]]:
         return markers, list(mac_platforms(version, match["machine"]))
     if tag in _WINDOWS_MACHINES:
         return {**_WINDOWS_MARKERS, "platform_machine": _WINDOWS_MACHINES[tag]}, [tag]
-    hint = "specify a wheel tag such as manylinux_2_28_aarch64; --accel chooses the accelerator"
+    hint = (
+        "specify x86_64, aarch64 or a wheel tag such as manylinux_2_28_aarch64; "
+        "--accel chooses the accelerator"
+    )
     raise usage_error(f"invalid --platform: {tag!r}", hint)

@@ -21,6 +21,7 @@ from accelpin.models.files import PUBLIC
 from accelpin.models.findings import Code, Origin, error
 from accelpin.models.lock import (
     LOCK_FORMAT,
+    ONE_TARGET_FORMAT,
     LockedPackage,
     LockMetadata,
     LockSelection,
@@ -91,7 +92,7 @@ class LockDocument(ABC):
         version = self.table.get("format")
         if isinstance(version, int) and version > LOCK_FORMAT:
             raise newer_format(f"format {version}", str(LOCK_FORMAT), origin)
-        if version != LOCK_FORMAT:
+        if version not in (ONE_TARGET_FORMAT, LOCK_FORMAT):
             raise invalid_lock(f"tool.accelpin is damaged: its format is {version!r}", origin)
         try:
             return self._parse_metadata(self.table)

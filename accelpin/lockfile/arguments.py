@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from accelpin.inputs.lines import expand
 from accelpin.inputs.specs import parse_requirement
-from accelpin.lockfile.urls import UrlFormatter
+from accelpin.lockfile.urls import UrlFormatter, urls_in
 from accelpin.models.errors import UsageError
 from accelpin.models.files import PUBLIC
 from accelpin.models.findings import COMMAND_LINE, Origin
@@ -16,7 +16,7 @@ from accelpin.models.requirements import Option
 from accelpin.models.urls import SafeUrl, is_url
 
 _FILES = ("requirement", "constraint", "build-constraint", "requirements-from-script", "rules")
-_LOCATIONS = ("index-url", "extra-index-url", "find-links")
+LOCATION_OPTIONS = ("index-url", "extra-index-url", "find-links")
 _SWITCHES = (
     "adapt",
     "check-build-dependencies",
@@ -48,9 +48,10 @@ _TEXTS = (
     "uploaded-prior-to",
 )
 # What decides the result. The options for the network, the cache and the output are left out.
-RECORDED = frozenset((*_FILES, *_LOCATIONS, *_SWITCHES, *_TEXTS, "editable", "group", "source"))
-
-_URL_IN_TEXT = re.compile(r"[a-z][a-z0-9+.-]*://\S*[^\s;]", re.IGNORECASE)
+RECORDED = frozenset(
+    (*_FILES, *LOCATION_OPTIONS, *_SWITCHES, *_TEXTS, "editable", "group", "source")
+)
+_SINGLE_VALUED = ("--as-of", "--index-url", "--rules", "--uploaded-prior-to")
 
 
 class ArgumentWriter:
@@ -75,7 +76,7 @@ class ArgumentWriter:
             return flag
         if option.name in _FILES:
             value = self._file(value, flag)
-        elif option.name in _LOCATIONS:
+        elif option.name in LOCATION_OPTIONS:
             value = self._location(value, flag)
         elif option.name == "source":
             name, _, location = value.partition("=")
@@ -113,13 +114,14 @@ class ArgumentWriter:
         return f"{self._explicit(line.url.path)}{extras}{marker}"
 
     def _without_secrets(self, text: str, subject: str) -> str:
-        return _URL_IN_TEXT.sub(lambda match: self._url(SafeUrl.parse(match[0]), subject), text)
+        if any(map(self._urls.loses_secret, urls_in(text))):
+            self.lost_secrets.append(subject)
+        return self._urls.text(text)
 
     def _url(self, url: SafeUrl, subject: str) -> str:
         if self._urls.loses_secret(url):
             self.lost_secrets.append(subject)
-        fragment = f"#{url.fragment}" if url.fragment else ""
-        return self._urls.url(url) + fragment
+        return self._urls.with_fragment(url)
 
     def _explicit(self, path: Path) -> str:
         """Return a path that cannot be taken for a name."""
@@ -132,7 +134,7 @@ def _identity(word: str) -> str:
     flag, _, value = word.partition("=")
     if flag in ("--sdk", "--source"):
         return f"{flag}={value.partition('=')[0]}"
-    return flag if flag in ("--as-of", "--rules", "--uploaded-prior-to") else word
+    return flag if flag in _SINGLE_VALUED else word
 
 
 def can_be_repeated(options: Iterable[Option]) -> bool:
@@ -147,6 +149,11 @@ def can_be_repeated(options: Iterable[Option]) -> bool:
 
 def _is_special(path: str) -> bool:
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def with_variables(words: Iterable[str], variables: Mapping[str, str]) -> list[str]:
+    """Fill in each ${VARIABLE} that was written into a recorded URL in place of its value."""
+    return [expand(word, variables) if "://" in word else word for word in words]
 
 
 def recorded_options(words: Sequence[str], origin: Origin) -> Iterator[Option]:

@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from accelpin.lockfile import markers
 from accelpin.lockfile.create import sorted_rewrites
 from accelpin.models.errors import usage_error
+from accelpin.models.files import DIRECT
 from accelpin.models.findings import Code, suggest
 from accelpin.models.lock import Lock, LockedPackage, LockMetadata
 
@@ -26,7 +27,7 @@ def upgraded_names(existing: Sequence[Lock], upgrade_packages: Sequence[str]) ->
     listed = {package.name for lock in existing for package in lock.packages}
     unknown = sorted(upgraded - listed)
     if unknown and existing:
-        files = " and ".join(lock.file for lock in existing)
+        files = ", ".join(lock.file for lock in existing)
         verb = "does" if len(existing) == 1 else "do"
         hint = suggest(unknown[0], listed) if listed else "remove the option"
         raise usage_error(f"--upgrade-package: {files} {verb} not list {unknown[0]}", hint)
@@ -104,9 +105,11 @@ def _changes(old: Lock, new: Lock) -> Iterator[tuple[str, str]]:
 
 def _change(old: LockedPackage, new: LockedPackage, has_sources: bool) -> Iterator[str]:
     has_moved = has_sources and old.source != new.source
-    if old.is_same(new) and not has_moved:
+    is_same_version = old.version in (new.version, None)
+    # An edit by hand may change a version and leave the hash. A URL need not tell its version.
+    if old.is_same(new) and (is_same_version or new.source == DIRECT) and not has_moved:
         return
-    if old.version in (new.version, None):
+    if is_same_version:
         yield f"{old} -> another file, from {new.source}"
     else:
         yield f"{old} -> {new.version}"

@@ -9,22 +9,23 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 from accelpin.inputs.text import read_text
+from accelpin.lockfile.arguments import LOCATION_OPTIONS
 from accelpin.lockfile.urls import UrlFormatter
 from accelpin.models.lock import Lock, LockFingerprint
 from accelpin.models.projects import ProjectSettings, UploadCutoff
 from accelpin.models.requirements import Option, Request, RequirementLine
 from accelpin.models.rules import Layer, Patterns, Rule, Rules
 from accelpin.models.urls import SafeUrl, is_url
+from accelpin.policy.versions import DENIED
 
 _DIGEST_LENGTH = 12
 # Fields that say where or how something was written, and not what it means.
 _FOR_MESSAGES = ("origin", "text", "project", "description", "refusal", "findings")
-_LOCATION_OPTIONS = ("index-url", "extra-index-url", "find-links")
 _OWN_LAYERS = (Layer.PROJECT, Layer.ENVIRONMENT, Layer.COMMAND_LINE)
 
 
@@ -44,23 +45,24 @@ def fingerprint(
     lines = (*request.requirements, *request.constraints)
     requirements = {_line_text(line, urls) for line in request.requirements}
     constraints = {_line_text(line, urls) for line in request.constraints}
+    denied = {text for text in constraints if text.endswith(DENIED)}  # `configure uv` writes 100
     others = {
         "lines": {
             _line_text(line, urls): _plain((line.hashes, line.build_settings), urls)
             for line in lines
             if line.hashes or line.build_settings
         },
+        "denied": sorted(denied),
         "options": [_option_text(option, urls) for option in (*options, *request.options)],
         "project": _plain(request.project, urls),
         "conda": _plain(frozenset(request.conda), urls),
         "locks": [_plain(frozenset(given.packages), urls) for given in given_locks],
     }
-    names = {line.name for line in lines if line.name} | _names_in(lock)
     return LockFingerprint(
         requirements=tuple(sorted(requirements)),
-        constraints=tuple(sorted(constraints)),
+        constraints=tuple(sorted(constraints - denied)),
         options=_digest({key: value for key, value in others.items() if value}),
-        rules=_rule_digests(rules, names, lock),
+        rules=_rule_digests(rules, lock, urls),
     )
 
 
@@ -97,17 +99,16 @@ def _line_text(line: RequirementLine, urls: UrlFormatter) -> str:
 
 
 def _location(url: SafeUrl, urls: UrlFormatter) -> str:
+    if not url.is_local:
+        return urls.with_fragment(url)
     fragment = f"#{url.fragment}" if url.fragment else ""
-    if url.is_local:
-        return urls.input_path(url.path) + fragment
-    return urls.url(url) + fragment
+    return urls.input_path(url.path) + fragment
 
 
 def _option_text(option: Option, urls: UrlFormatter) -> str:
-    value = option.value
-    if is_url(value) or option.name in _LOCATION_OPTIONS:
-        value = _location(SafeUrl.from_location(value), urls)
-    return f"{option.name}={value}"
+    if is_url(option.value) or option.name in LOCATION_OPTIONS:
+        return f"{option.name}={_location(SafeUrl.from_location(option.value), urls)}"
+    return f"{option.name}={urls.text(option.value)}"
 
 
 def _plain(value: Any, urls: UrlFormatter) -> Any:
@@ -129,7 +130,7 @@ def _plain(value: Any, urls: UrlFormatter) -> Any:
         return sorted((_plain(item, urls) for item in value), key=json.dumps)
     if isinstance(value, tuple):
         return [_plain(item, urls) for item in value]
-    return str(value)
+    return urls.text(str(value))
 
 
 def _cutoff_text(cutoff: UploadCutoff) -> str:
@@ -149,18 +150,20 @@ def _names_in(lock: Lock) -> set[str]:
     return names
 
 
-def _rule_digests(rules: Rules, names: Collection[str], lock: Lock) -> dict[str, str]:
+def _rule_digests(rules: Rules, lock: Lock, urls: UrlFormatter) -> dict[str, str]:
     """Only the rules that concern a lock count, so that other changes to them leave it valid."""
     by_rule: dict[str, list[Any]] = {}
-    for kind, rule, effect in _effects(rules, sorted(names), lock):
-        key = kind if kind == "stack" else f"{kind}.{rule.id}"
+    for kind, rule, effect in _effects(rules, lock, urls):
+        # The id of an --override is its own text, which may have a URL.
+        key = kind if kind == "stack" else f"{kind}.{urls.text(rule.id)}"
         by_rule.setdefault(key, []).append(effect)
     return {key: _digest(sorted(by_rule[key], key=_json)) for key in sorted(by_rule)}
 
 
-def _effects(rules: Rules, names: Sequence[str], lock: Lock) -> Iterator[tuple[str, Rule, Any]]:
-    """Yield each rule that concerns one of the names, with its kind and what it does."""
+def _effects(rules: Rules, lock: Lock, urls: UrlFormatter) -> Iterator[tuple[str, Rule, Any]]:
+    """Yield each rule that concerns one of a lock's packages, with its kind and what it does."""
     assert lock.metadata
+    names = sorted(_names_in(lock))
 
     def matching(patterns: Patterns | Iterable[str]) -> list[str]:
         return [name for name in names if name in patterns]
@@ -180,7 +183,8 @@ def _effects(rules: Rules, names: Sequence[str], lock: Lock) -> Iterator[tuple[s
             yield "optional", optional, [matched, optional.names]
     for override in rules.overrides:
         if override.layer in _OWN_LAYERS or matching(override.parents):
-            yield "overrides", override, [override.parents, override.names, override.use]
+            use = override.use and urls.text(override.use)
+            yield "overrides", override, [override.parents, override.names, use]
     for provides in rules.provides:
         if provides.id in names or matching(provides.by):
             yield "provides", provides, provides.by

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from accelpin.inputs.formats import detect_format
 from accelpin.lockfile.urls import UrlFormatter
@@ -71,7 +70,7 @@ def render(
     lock: Lock, variables: Mapping[str, str], indexes: Sequence[Option], inputs: LockInputs | None
 ) -> tuple[str, list[Finding]]:
     """Return the text of a lock in the format that its name implies, and any warnings."""
-    urls = UrlFormatter(Path(os.path.abspath(lock.file)).parent, Path.cwd(), variables)
+    urls = UrlFormatter.for_lock(lock.file, variables)
     findings = [
         _credentials_omitted(package.name)
         for package in lock.packages

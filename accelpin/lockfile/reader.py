@@ -28,6 +28,7 @@ from accelpin.models.errors import UsageError
 from accelpin.models.filenames import best_hash
 from accelpin.models.findings import Origin
 from accelpin.models.lock import (
+    ONE_TARGET_FORMAT,
     Lock,
     LockedPackage,
     LockFingerprint,
@@ -60,7 +61,8 @@ class LockFile:
         self._document = detect_format(path).open_lock(path, variables)
         self.lines = self._document.lines
         self.metadata = self._document.metadata
-        if self.metadata and "targets" in self._document.table:
+        table = self._document.table
+        if self.metadata and ("targets" in table or table["format"] != ONE_TARGET_FORMAT):
             self.metadata = replace(self.metadata, targets=self._read_targets(self.metadata))
 
     @cached_property

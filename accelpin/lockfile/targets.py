@@ -13,6 +13,8 @@ from accelpin.models.target import TargetPython
 
 TargetOptions = Mapping[str, tuple[str, ...]]  # --platform and the like, by name
 
+# Each option that a setting can stand for.
+TARGET_SETTINGS = {"platform": "lock-platform", "python-version": "lock-python-version"}
 MAX_TARGETS = 64  # in one lock
 _ABIS_OF_ANY_PYTHON = ("abi3", "none")
 
@@ -38,7 +40,7 @@ def each_target(interpreter: TargetPython, options: TargetOptions) -> list[Targe
     return targets
 
 
-def recorded_options(targets: Sequence[LockMetadata]) -> TargetOptions:
+def locked_targets(targets: Sequence[LockMetadata]) -> TargetOptions:
     """Return the options that give a lock's targets again."""
     options: dict[str, tuple[str, ...]] = {}
     for target in targets:

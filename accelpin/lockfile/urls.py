@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from accelpin.models.urls import SafeUrl
@@ -14,6 +14,12 @@ _VARIABLE = r"\$\{\w+\}"
 _VARIABLE_CREDENTIALS = re.compile(rf"(?:[^:]*:)?{_VARIABLE}:?")  # the password or token is one
 _VARIABLE_PARAMETER = re.compile(rf"(?:[^=]*=)?{_VARIABLE}")
 _SHORTEST_TOKEN = 12
+_URL_IN_TEXT = re.compile(r"[a-z][a-z0-9+.-]*://\S*[^\s;]", re.IGNORECASE)
+
+
+def urls_in(text: str) -> Iterator[SafeUrl]:
+    """Yield each URL in a text such as a requirement."""
+    return map(SafeUrl.parse, _URL_IN_TEXT.findall(text))
 
 
 @frozen
@@ -23,6 +29,11 @@ class UrlFormatter:
     directory: Path  # of the lock
     project: Path  # a path inside either directory is written relative to the lock
     variables: Mapping[str, str]  # those that the inputs used in URLs
+
+    @classmethod
+    def for_lock(cls, path: str, variables: Mapping[str, str]) -> UrlFormatter:
+        """Return the formatter for a lock that is made in the working directory."""
+        return cls(Path(os.path.abspath(path)).parent, Path.cwd(), variables)
 
     def path(self, url: SafeUrl) -> str:
         """Format a local URL as a path, which is relative if it is near the lock."""
@@ -54,6 +65,14 @@ class UrlFormatter:
         if all(_VARIABLE_PARAMETER.fullmatch(parameter) for parameter in query.split("&")):
             text += f"?{query}"
         return text
+
+    def with_fragment(self, url: SafeUrl) -> str:
+        """Format a URL as an input, in which the fragment has a meaning."""
+        return f"{self.url(url)}#{url.fragment}" if url.fragment else self.url(url)
+
+    def text(self, text: str) -> str:
+        """Format each URL in a text such as a requirement."""
+        return _URL_IN_TEXT.sub(lambda match: self.with_fragment(SafeUrl.parse(match[0])), text)
 
     def location(self, url: SafeUrl) -> str:
         """Format a local URL as a path, and any other as a URL."""

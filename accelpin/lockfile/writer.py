@@ -21,6 +21,7 @@ from accelpin.models.files import DIRECT, PUBLIC, FileKind
 from accelpin.models.lock import (
     HEADER_MARK,
     LOCK_FORMAT,
+    ONE_TARGET_FORMAT,
     Lock,
     LockedPackage,
     LockInputs,
@@ -99,7 +100,7 @@ def _metadata_table(metadata: LockMetadata, locations: UrlFormatter) -> _Table:
             sources[name] = locations.location(SafeUrl.from_location(location))
     return _without_empty(
         {
-            "format": LOCK_FORMAT,
+            "format": LOCK_FORMAT if metadata.targets else ONE_TARGET_FORMAT,
             "accel": metadata.accel,
             "sdk": metadata.sdk,
             "row": metadata.row,

@@ -16,7 +16,9 @@ from accelpin.models.requirements import BuildSettings, Hash, RequirementLine
 from accelpin.models.urls import SafeUrl
 from accelpin.models.values import frozen
 
-LOCK_FORMAT = 1
+# A lock for one target has the older format, so that every release of accelpin reads it.
+ONE_TARGET_FORMAT = 1
+LOCK_FORMAT = 2
 HEADER_MARK = "#: "  # begins each line of TOML at the top of a hashed requirements file
 
 

@@ -77,6 +77,7 @@ class DeclaredMetadata:
     requires: tuple[str, ...]
     requires_python: str | None
     extras: frozenset[str]
+    origin: Origin
 
 
 @frozen

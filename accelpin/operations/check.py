@@ -299,6 +299,8 @@ class _FileChecker:
         for platform in self._platforms:
             policy = self._policy(self._layers, platform)
             request = with_denied_names(written, policy.denial, policy.repository_aliases)
+            if request.constraints:
+                request = self._without_other_uv_settings(request, platform)
             if request == Request(findings=written.findings):
                 continue
             offers = self._offers(request, platform)
@@ -319,6 +321,17 @@ class _FileChecker:
             if self._with_edits and not is_excluded:
                 self._changes += self._adapt(request, policy, platform)
                 self._changes += _source_fixes(request, policy, platform)
+
+    def _without_other_uv_settings(self, request: Request, platform: Platform) -> Request:
+        """Settings from `configure uv` for one of the project's platforms count only for that."""
+        from accelpin.uv_settings.generated import generated_settings  # only constraints need it
+
+        listed, _ = self._layers.without_command_line().setting("accel") or ((), "")
+        others = {*listed, *(other.name for other in self._given_platforms)} - {platform.name}
+        for settings in generated_settings(request):
+            if settings.accel in others:
+                request = settings.removed_from(request)
+        return request
 
     def _offers(self, request: Request, platform: Platform) -> Offers:
         return self._dependencies.offers(request, platform) if self._dependencies else open_offers()

@@ -22,7 +22,7 @@ from accelpin.environment.installed import scan
 from accelpin.filesystem import write
 from accelpin.models.errors import PolicyError
 from accelpin.models.filenames import parse_version
-from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity, error, warning
+from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity, error, note, warning
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import Option, Request, RequirementLine
 from accelpin.models.rules import Platform
@@ -37,10 +37,10 @@ from accelpin.resolution.candidates import supports_python
 from accelpin.resolution.problem import Problem
 from accelpin.runtime import Runtime
 from accelpin.session import Session, create_session, find_interpreter, with_pip_configuration
-from accelpin.uv_settings.discovery import command_comment, configured_platform
+from accelpin.uv_settings.discovery import INDEX_PREFIX, command_comment, configured_platform
 from accelpin.uv_settings.existing import ExistingSettings
 from accelpin.uv_settings.indexes import IndexWriter, Routes
-from accelpin.uv_settings.project import INDEX_PREFIX, UvProject
+from accelpin.uv_settings.project import UvProject
 from accelpin.uv_settings.settings import Translator, UvSettings, names_in_rules
 from accelpin.uv_settings.stack import Stack, applicable, choose_stack
 from accelpin.uv_settings.writer import SettingsWriter, split_by_author
@@ -104,6 +104,7 @@ def configure_uv(
         *routes.findings,
         *_check_requires_python(project, stack),
         *settings.findings,
+        *_check_one_platform(session),
     ]
     return ConfigureResult(
         platform=session.platform,
@@ -260,6 +261,16 @@ def _check_requires_python(project: UvProject, stack: Stack) -> Iterator[Finding
             hint = f'set requires-python to "{required}"'
             yield warning(Code.UV_LIMIT, message, origin=project.root.origin(keys), hint=hint)
             return
+
+
+def _check_one_platform(session: Session) -> Iterator[Finding]:
+    """A project may list several platforms, but uv's settings can hold the rules of only one."""
+    names, where = session.layers.without_command_line().setting("accel") or ((), "")
+    if others := [name for name in names if name != session.platform.name]:
+        message = f"uv will install for {session.platform.name} on every machine"
+        detail = f"{where} also lists {', '.join(others)}"
+        hint = "use `accelpin sync` on those machines; --accel chooses the platform for uv"
+        yield note(Code.UV_LIMIT, message, detail, hint=hint)
 
 
 def _file_edit(project: UvProject, text: str) -> FileEdit:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from accelpin.config.arguments import Arguments
-from accelpin.filesystem import replacing
+from accelpin.filesystem import write_all
 from accelpin.index.readers import SharedReaders
+from accelpin.interrupts import deferred_interrupts
 from accelpin.lockfile import markers, output
 from accelpin.lockfile.agreement import Outcome, agree
 from accelpin.lockfile.compare import differences, keep_reasons, upgraded_names
@@ -21,7 +22,12 @@ from accelpin.models.findings import Code, Finding, Origin, error, note, warning
 from accelpin.models.lock import Lock
 from accelpin.models.values import entity
 from accelpin.operations.lock_files import LockJob, LockOptions, plan_locks
-from accelpin.operations.lock_inputs import changed_inputs, record_inputs, unchecked_inputs
+from accelpin.operations.lock_inputs import (
+    changed_inputs,
+    dropped_arguments,
+    record_inputs,
+    unchecked_inputs,
+)
 from accelpin.operations.lock_targets import LockTarget, check_same_machine, open_targets
 from accelpin.reporting.text import count
 from accelpin.runtime import Runtime
@@ -40,6 +46,7 @@ class PlatformLock:
     lock: Lock
     text: str  # empty with --check
     differences: tuple[str, ...] | None  # from the lock that it replaces; None if there is none
+    is_offline_check: bool = False  # only its inputs and the rules were compared
 
 
 @entity
@@ -47,8 +54,7 @@ class LockResult:
     locks: tuple[PlatformLock, ...]  # with --check, those that are up to date
     failures: tuple[AccelpinError, ...]  # if there is one, no lock was written
     failed_targets: str = ""  # if the run has several
-    notes: tuple[Finding, ...] = ()  # on how far the targets agree
-    is_offline_check: bool = False  # only inputs and rules were compared
+    notes: tuple[Finding, ...] = ()  # to show last, such as how far the targets agree
 
 
 def lock(runtime: Runtime, arguments: Arguments, lock_options: LockOptions) -> LockResult:
@@ -65,12 +71,13 @@ def lock(runtime: Runtime, arguments: Arguments, lock_options: LockOptions) -> L
 
 
 def _write_all(locks: Iterable[PlatformLock]) -> None:
-    """No file is replaced until all have been written in full."""
-    with ExitStack() as drafts:
-        for item in locks:
-            if item.lock.file != STDOUT:
-                draft = drafts.enter_context(replacing(Path(item.lock.file)))
-                draft.write_bytes(item.text.encode(errors="surrogateescape"))
+    files = {
+        Path(item.lock.file): item.text.encode(errors="surrogateescape")
+        for item in locks
+        if item.lock.file != STDOUT
+    }
+    with deferred_interrupts():
+        write_all(files)
 
 
 class _LockRun:
@@ -117,8 +124,7 @@ class _LockRun:
             locks=() if self._failures and not self._options.check else tuple(locks),
             failures=tuple(failure for failure, _ in self._failures),
             failed_targets=self._describe(failed) if self._has_several_targets else "",
-            notes=tuple(self._notes),
-            is_offline_check=all(map(self._is_checked_offline, self._jobs)),
+            notes=tuple(dict.fromkeys(self._notes)),
         )
 
     @property
@@ -128,7 +134,8 @@ class _LockRun:
     def _open(self, job: LockJob) -> _Targets:
         if self._options.check and job.existing is None:
             message = f"{job.path} does not exist"
-            raise PolicyError(error(Code.STALE_LOCK, message, hint=_WITHOUT_CHECK))
+            hint = _WITHOUT_OFFLINE if job.layers.settings.offline else _WITHOUT_CHECK
+            raise PolicyError(error(Code.STALE_LOCK, message, hint=hint))
         image_stack = self._options.image_stack or bool(job.metadata and job.metadata.image)
         targets = open_targets(
             self._runtime,
@@ -146,8 +153,7 @@ class _LockRun:
 
     def _is_checked_offline(self, job: LockJob) -> bool:
         """A lock that does not record its inputs is resolved from the cache instead."""
-        has_inputs = job.existing is not None and job.existing.inputs is not None
-        return self._options.check and job.layers.settings.offline and has_inputs
+        return self._options.check and job.layers.settings.offline and job.recorded is not None
 
     def _attempt(self, step: Callable[[LockJob], PlatformLock], job: LockJob) -> list[PlatformLock]:
         try:
@@ -164,7 +170,7 @@ class _LockRun:
         if changes := changed_inputs(targets):
             raise _stale(job, changes, _WITHOUT_OFFLINE)
         self._runtime.reporter.report(*unchecked_inputs(targets[0]))
-        return PlatformLock(job.existing.read(None), "", ())
+        return PlatformLock(job.existing.read(None), "", (), is_offline_check=True)
 
     def _lock_group(self, jobs: Sequence[LockJob]) -> list[PlatformLock]:
         """Resolve the targets of locks that have the same inputs, and make them agree."""
@@ -220,11 +226,11 @@ class _LockRun:
             for finding, found in findings.items()
         ]
         self._runtime.reporter.report(*reported, *warnings, *about_inputs)
+        self._notes += dropped_arguments(job, inputs)
         return PlatformLock(new, text, changes)
 
     def _warn_of_changed_inputs(self, job: LockJob) -> None:
-        has_inputs = job.existing is not None and job.existing.inputs is not None
-        if has_inputs and (changes := changed_inputs(self._targets[job])):
+        if job.recorded and (changes := changed_inputs(self._targets[job])):
             message = "its packages are still right, but `lock --check --offline` would fail"
             origin = Origin(job.path)
             self._runtime.reporter.report(
@@ -260,7 +266,15 @@ class _LockRun:
                 targets_of.setdefault(finding, []).extend(targets)
         for failure, _ in self._failures:
             findings = [self._naming(finding, targets_of[finding]) for finding in failure.findings]
-            self._runtime.reporter.report_failure(type(failure)(*findings))
+            self._runtime.reporter.report_failure(type(failure)(*map(self._with_hint, findings)))
+
+    def _with_hint(self, finding: Finding) -> Finding:
+        """The user has not typed the path of a recorded input, and so cannot correct it."""
+        locks = [Origin(job.path) for job in self._jobs if job.recorded]
+        if finding.code is not Code.UNREADABLE_FILE or finding.origin not in locks:
+            return finding
+        hint = "restore that file, or give the inputs again, as in `accelpin lock -r FILE`"
+        return replace(finding, hint=hint)
 
     def _naming(self, finding: Finding, targets: _Targets) -> Finding:
         if not (targets and self._has_several_targets):
@@ -290,7 +304,7 @@ def _lock_of(target: LockTarget, outcome: Outcome[LockTarget]) -> tuple[Lock, li
     reasons = []
     for (name, version, newest), targets in outcome.held_back.items():
         if target in targets:
-            message = f"{name} {version} is used instead of {newest}: another target needs it"
+            message = f"{name} {version} is used instead of {newest}, so that the targets agree"
             reasons.append(note(Code.HELD_BACK, message, package=name))
     metadata = lock_metadata(
         repository.problem,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,23 +16,21 @@ from accelpin.config.options import Options, read_options, with_requirements
 from accelpin.config.platforms import each_platform
 from accelpin.config.settings import command_line_settings, load_layers
 from accelpin.inputs.formats import detect_format
-from accelpin.inputs.text import read_head
+from accelpin.inputs.text import read_head, read_text
 from accelpin.lockfile import output
-from accelpin.lockfile.arguments import recorded_options, recorded_requirements
+from accelpin.lockfile.arguments import recorded_options, recorded_requirements, with_variables
 from accelpin.lockfile.output import DEFAULT_PATH, STDOUT
+from accelpin.lockfile.targets import TARGET_SETTINGS
 from accelpin.models.errors import UsageError, usage_error
-from accelpin.models.findings import Code, Origin, error
-from accelpin.models.lock import LockMetadata, NewerLockFormatError
+from accelpin.models.findings import Code, Origin, error, warning
+from accelpin.models.lock import LockInputs, LockMetadata, NewerLockFormatError
 from accelpin.models.values import entity, frozen
-from accelpin.operations.resolve import require_input
 from accelpin.operations.rules import detect_platform
 from accelpin.runtime import Runtime
 
 if TYPE_CHECKING:
     from accelpin.lockfile.reader import LockFile
 
-# One of these that is given replaces the recorded ones of its name.
-_TARGET_OPTIONS = ("platform", "python-version")
 # With `--check --rules FILE`, a lock cannot loosen those rules.
 _LOOSENING_OPTIONS = ("allow", "override", "source")
 # A host may lock these settings, so what a lock records of them counts as the project's.
@@ -57,6 +57,11 @@ class LockJob:
     options: Options
     layers: Layers
     sibling: LockFile | None = None  # the lock that a new one takes its inputs from
+
+    @property
+    def recorded(self) -> LockInputs | None:
+        """The inputs that the existing lock records."""
+        return self.existing.inputs if self.existing else None
 
     @property
     def metadata(self) -> LockMetadata | None:
@@ -130,11 +135,19 @@ def _open_existing(runtime: Runtime, path: str, may_discard: bool) -> LockFile |
             return None
         if isinstance(exc, NewerLockFormatError):
             raise
-        hint = (
-            "fix the file; or overwrite it with -U, "
-            "giving the requirements, --accel, --sdk and the target again"
-        )
+        hint = _repair_hint(path)
         raise UsageError(*(replace(finding, hint=hint) for finding in exc.findings)) from None
+
+
+def _repair_hint(path: str) -> str:
+    with suppress(UsageError):
+        if "\n<<<<<<< " in f"\n{read_text(path)}":
+            command = f"git checkout --ours {shlex.quote(path)}"
+            return f"it has a merge conflict; take one side, as with `{command}`, and lock again"
+    return (
+        "fix the file; or overwrite it with -U, "
+        "giving the requirements, --accel, --sdk and the target again"
+    )
 
 
 def _open(runtime: Runtime, path: str) -> LockFile:
@@ -155,7 +168,9 @@ def _for_recorded_inputs(
         if file and file.metadata:
             files.append(file)
     if not files:
-        require_input(given.options)
+        place = f"at {lock_options.output}" if lock_options.output else "in this directory"
+        message = f"no requirement was given, and accelpin has no lock {place} to take them from"
+        raise usage_error(message, "name a package, or pass -r requirements.txt")
     named = [platform.name for platform in each_platform(given.layers)]
     selected = [file for file in files if _accel(file) in named or not given.arguments.has("accel")]
     _require_inputs(selected)
@@ -167,6 +182,13 @@ def _for_recorded_inputs(
     for name in named if may_add else ():
         if name not in map(_accel, files):
             jobs.append(_added(runtime, given, files, name, lock_options))
+    if where == given.layers.project_file:
+        for file in selected:
+            if _accel(file) not in named:
+                message = f"this lock is for {_accel(file)}, which {where} does not list"
+                hint = f"delete the lock, or add {_accel(file)} to the setting accel"
+                origin = Origin(file.path)
+                runtime.reporter.report(warning(Code.STALE_LOCK, message, origin=origin, hint=hint))
     if "" in given.options.settings.get("sdk", ()):  # one version cannot be for all platforms
         accels = tuple(dict.fromkeys(job.accel for job in jobs))
         each_platform(load_layers({**given.options.settings, "accel": accels}, runtime.environ))
@@ -228,11 +250,12 @@ def _repeating(
 ) -> LockJob:
     """Return the job that has a lock's recorded arguments, and then the given ones."""
     assert file.inputs
+    words = with_variables(file.inputs.arguments, runtime.variables)
     try:
-        recorded = list(recorded_options(file.inputs.arguments, Origin(file.path)))
+        recorded = list(recorded_options(words, Origin(file.path)))
     except ValueError as exc:
         raise file.damaged("inputs", exc) from None
-    ignored = {name for name in _TARGET_OPTIONS if given.arguments.has(name)}
+    ignored = {name for name in TARGET_SETTINGS if given.arguments.has(name)}
     if given.layers.settings.rules_file:
         ignored.add("rules")
         ignored.update(_LOOSENING_OPTIONS if lock_options.check else ())
@@ -242,7 +265,7 @@ def _repeating(
     settings = [option for option in recorded if option.name in _PROJECT_SETTINGS]
     others = [option for option in recorded if option.name not in _PROJECT_SETTINGS]
 
-    requirements = recorded_requirements(file.inputs.arguments)
+    requirements = recorded_requirements(words)
     options = read_options("lock", Arguments([*others, *given.arguments.options]))
     if not (options.inputs.count or requirements):
         raise file.damaged("inputs", ValueError("it has no requirement"))
@@ -282,7 +305,7 @@ def _added(
 
 def _inputs_of(job: LockJob) -> object:
     """Locks from other files or of another date are meant to differ, and are not made to agree."""
-    ignored = (*_TARGET_OPTIONS, "sdk", "source")
+    ignored = (*TARGET_SETTINGS, "sdk", "source")
     options = [(o.name, o.value) for o in job.arguments.options if o.name not in ignored]
     as_of = job.model.as_of if job.model else None
     return frozenset(options), frozenset(job.arguments.positional), as_of

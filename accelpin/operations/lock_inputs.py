@@ -14,14 +14,18 @@ from accelpin.inputs.reqfile import RequestReader
 from accelpin.lockfile import fingerprint
 from accelpin.lockfile.arguments import RECORDED, ArgumentWriter, can_be_repeated
 from accelpin.lockfile.compare import target_differences
+from accelpin.lockfile.targets import TARGET_SETTINGS
 from accelpin.lockfile.urls import UrlFormatter
 from accelpin.models.errors import UsageError
 from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, warning
 from accelpin.models.lock import Lock, LockFingerprint, LockInputs
 from accelpin.models.requirements import Option, Request
-from accelpin.operations.lock_targets import TARGET_SETTINGS, LockTarget
+from accelpin.operations.lock_files import LockJob
+from accelpin.operations.lock_targets import LockTarget
 
 _INDEX_OPTIONS = frozenset(spec.name for spec in PIP[INDEXES])
+# These hold without being given again.
+_REMEMBERED = ("--adapt", "--as-of", "--platform", "--python-version", "--sdk")
 
 
 def record_inputs(
@@ -49,6 +53,23 @@ def record_inputs(
         fingerprint=_fingerprint(targets, lock),
     )
     return inputs, findings
+
+
+def dropped_arguments(job: LockJob, inputs: LockInputs | None) -> list[Finding]:
+    """Warn if giving a requirement has cost a lock one of the options that it had recorded."""
+    if inputs is None or job.recorded is None:
+        return []
+    new = {word.partition("=")[0] for word in inputs.arguments}
+    dropped = [
+        word
+        for word in job.recorded.arguments
+        if word.startswith("--") and word.partition("=")[0] not in (*new, *_REMEMBERED)
+    ]
+    if not dropped:
+        return []
+    message = f"the given requirements replace the recorded inputs, which had {' '.join(dropped)}"
+    hint = "to keep those, give them again; to update one package, run `accelpin lock -P NAME`"
+    return [warning(Code.USAGE, message, hint=hint)]
 
 
 def changed_inputs(targets: Sequence[LockTarget]) -> list[str]:
@@ -175,5 +196,4 @@ def _with_local_dependencies(target: LockTarget) -> Request:
 
 
 def _formatter(target: LockTarget) -> UrlFormatter:
-    directory = Path(os.path.abspath(target.job.path)).parent
-    return UrlFormatter(directory, Path.cwd(), target.request.variables)
+    return UrlFormatter.for_lock(target.job.path, target.request.variables)

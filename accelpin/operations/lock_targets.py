@@ -17,7 +17,7 @@ from accelpin.inputs.formats.base import LockFormat
 from accelpin.lockfile import markers, output
 from accelpin.lockfile.agreement import Versions
 from accelpin.lockfile.arguments import can_be_repeated
-from accelpin.lockfile.targets import TargetOptions, each_target, recorded_options
+from accelpin.lockfile.targets import TARGET_SETTINGS, TargetOptions, each_target, locked_targets
 from accelpin.models.errors import OperationError, PolicyError, UsageError, usage_error
 from accelpin.models.files import FileKind
 from accelpin.models.findings import Code, Origin, error, suggest
@@ -37,9 +37,6 @@ from accelpin.session import (
     open_lock_file,
     with_pip_configuration,
 )
-
-# Each option that a setting can stand for.
-TARGET_SETTINGS = {"platform": "lock-platform", "python-version": "lock-python-version"}
 
 
 class LockTarget:
@@ -156,7 +153,7 @@ def open_targets(
     if accel is None and earlier and earlier.accel in layers.platforms:
         accel = earlier.accel
     described = {
-        **recorded_options(earlier.each_target if earlier else ()),
+        **locked_targets(earlier.each_target if earlier else ()),
         **({} if image_stack else _configured(layers, accel)),
         **options.machine,
     }

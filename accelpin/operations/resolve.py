@@ -11,7 +11,7 @@ from accelpin.config.options import Options
 from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
 from accelpin.inputs.repository_names import with_denied_names
 from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
-from accelpin.models.findings import Code, Finding, Fix, FixKind, error, note, warning
+from accelpin.models.findings import Code, Finding, Fix, FixKind, Origin, error, note, warning
 from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import Request, RequirementLine, missing_path
@@ -81,7 +81,24 @@ def read_request(session: Session) -> Request:
         _check_python(session, path, add_script(reader, path))
     policy = session.policy
     request = with_denied_names(reader.request(), policy.denial, policy.repository_aliases)
+    if request.constraints:
+        request = _without_other_uv_settings(session, request)
     _check_conditions(session, request)
+    return request
+
+
+def _without_other_uv_settings(session: Session, request: Request) -> Request:
+    """What `configure uv` has written counts only for the platform and SDK that it is for."""
+    from accelpin.uv_settings.generated import generated_settings  # only constraints need it
+
+    sdk = session.platform.sdk
+    for settings in generated_settings(request):
+        is_other_sdk = sdk and settings.sdk and not session.policy.sdks.accepts(settings.sdk, sdk)
+        if is_other_sdk or settings.accel != session.platform.name:
+            request = settings.removed_from(request)
+            platform = f"{settings.accel}, SDK {settings.sdk}" if settings.sdk else settings.accel
+            message = f"the settings that `configure uv` wrote are used only for {platform}"
+            session.reporter.report(note(Code.UV_LIMIT, message, origin=Origin(settings.file)))
     return request
 
 
@@ -245,7 +262,7 @@ def _check_conditions(session: Session, request: Request) -> None:
     for condition in request.project.conditions:
         if not applies(session.policy, condition):
             message = f"the project {condition.description}, not {session.target.title}"
-            hint = "choose another interpreter with --python, or change that setting"
+            hint = f"{_other_target_hint(session)}, or change that setting"
             raise PolicyError(error(Code.NO_SOLUTION, message, origin=condition.origin, hint=hint))
 
 
@@ -255,5 +272,10 @@ def _check_python(session: Session, path: str, requires_python: str | None) -> N
     version = session.target.version
     if not any(supports_python(text, version) for text in requires_python.split("||")):
         message = f"{path} requires Python {requires_python}, not {version}"
-        hint = "choose another interpreter with --python"
-        raise PolicyError(error(Code.NO_SOLUTION, message, hint=hint))
+        raise PolicyError(error(Code.NO_SOLUTION, message, hint=_other_target_hint(session)))
+
+
+def _other_target_hint(session: Session) -> str:
+    if session.options.machine.get("python-version"):
+        return "choose another target with --python-version or the setting lock-python-version"
+    return "choose another interpreter with --python"

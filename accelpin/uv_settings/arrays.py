@@ -14,9 +14,8 @@ import tomlkit
 from tomlkit.items import Array
 
 from accelpin.models.values import entity
+from accelpin.uv_settings.discovery import MARK, has_mark
 
-MARK = "# accelpin"
-_MARKED = re.compile(rf"{MARK}\s*$")
 _OWN_COMMENT = re.compile(rf"{MARK} configure\b")
 _BEFORE_ITEM = re.compile(r"(?:[\s,]|#[^\n]*)*")
 _AFTER_ITEM = re.compile(r"[ \t]*,?([ \t]*#[^\n]*)?")
@@ -38,11 +37,6 @@ class _Item:
     before: str  # the white space and the comments above it
     text: str
     comment: str  # on its own line, with the space before it
-
-
-def has_mark(line: str) -> bool:
-    """Whether a line ends in the comment that marks it as accelpin's."""
-    return _MARKED.search(line) is not None
 
 
 def inline(value: Any) -> str:

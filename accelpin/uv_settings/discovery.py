@@ -14,6 +14,8 @@ from accelpin.models.toml import Toml
 
 PYPROJECT = "pyproject.toml"
 CONFIGURE = "accelpin configure uv"
+INDEX_PREFIX = "accelpin-"  # begins the name of each index that accelpin writes
+MARK = "# accelpin"
 _COMMAND_COMMENT = re.compile(
     rf"^\s*# {CONFIGURE} --accel (\S+)(?: --sdk (\S+))?\s*$", re.MULTILINE
 )
@@ -66,6 +68,11 @@ def _member_directories(root: Toml) -> list[Path]:
         return {Path(os.path.normpath(path)) for path in paths}
 
     return sorted(matching("members") - matching("exclude") - {top})
+
+
+def has_mark(line: str) -> bool:
+    """Whether a line ends in the comment that marks it as accelpin's."""
+    return line.rstrip().endswith(MARK)
 
 
 def command_comment(platform: Platform, sdk: str | None) -> str:

@@ -17,7 +17,8 @@ import tomlkit
 from tomlkit.items import Array
 
 from accelpin.uv_settings import arrays
-from accelpin.uv_settings.arrays import MARK, Entry, has_mark, inline
+from accelpin.uv_settings.arrays import Entry, inline
+from accelpin.uv_settings.discovery import MARK, has_mark
 
 Keys = tuple[str, ...]
 

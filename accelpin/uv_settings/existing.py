@@ -14,9 +14,9 @@ from accelpin.models.urls import SafeUrl
 from accelpin.policy.indexes import build_served
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import pinned_label, specifier_of
+from accelpin.uv_settings.discovery import INDEX_PREFIX
 from accelpin.uv_settings.indexes import Routes
 from accelpin.uv_settings.project import (
-    INDEX_PREFIX,
     DeclaredIndex,
     DeclaredSource,
     UvProject,

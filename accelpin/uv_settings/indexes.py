@@ -17,7 +17,7 @@ from accelpin.models.findings import Code, Finding, error, note
 from accelpin.models.secrets import Secrets
 from accelpin.models.urls import SafeUrl
 from accelpin.resolution.problem import Problem
-from accelpin.uv_settings.project import INDEX_PREFIX
+from accelpin.uv_settings.discovery import INDEX_PREFIX
 
 
 @dataclass

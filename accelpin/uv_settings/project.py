@@ -19,6 +19,7 @@ from accelpin.models.toml import KeyPath, Toml
 from accelpin.models.urls import SafeUrl, is_url
 from accelpin.models.values import entity
 from accelpin.uv_settings.discovery import (
+    INDEX_PREFIX,
     PYPROJECT,
     directory_of,
     nearest_pyproject,
@@ -27,7 +28,6 @@ from accelpin.uv_settings.discovery import (
 )
 
 UV = ("tool", "uv")
-INDEX_PREFIX = "accelpin-"  # begins the name of each index that accelpin writes
 URL_SETTINGS = ("index-url", "extra-index-url", "find-links")
 _TYPE_NAMES: dict[type, str] = {dict: "a table", list: "an array", str: "a string"}
 _MAX_LOCK_BYTES = 50_000_000

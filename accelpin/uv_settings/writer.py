@@ -13,11 +13,12 @@ from accelpin.models.errors import UsageError
 from accelpin.models.findings import Code, Origin, error
 from accelpin.models.requirements import RequirementLine
 from accelpin.policy.versions import DENIED
-from accelpin.uv_settings.arrays import MARK, Entry, inline
+from accelpin.uv_settings.arrays import Entry, inline
+from accelpin.uv_settings.discovery import INDEX_PREFIX, MARK
 from accelpin.uv_settings.document import Document
 from accelpin.uv_settings.existing import Replacements
 from accelpin.uv_settings.indexes import Routes
-from accelpin.uv_settings.project import INDEX_PREFIX, URL_SETTINGS, UV, UvProject, location
+from accelpin.uv_settings.project import URL_SETTINGS, UV, UvProject, location
 from accelpin.uv_settings.settings import UvSettings
 
 REQUIRED_VERSION = ">=0.11.25"  # the first uv that can drop the dependency of one package

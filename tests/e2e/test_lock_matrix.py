@@ -193,8 +193,8 @@ def test_the_platforms_agree_on_ordinary_packages(fleet):
     )
     rewrites = load(fleet, "pylock.cpu.toml")["tool"]["accelpin"]["rewrites"]
     assert [r["message"] for r in rewrites if r["package"] != "torch"] == [
-        "numpy 1.26.4 is used instead of 2.2.0: another target needs it",
-        "vision 1 is used instead of 2: another target needs it",
+        "numpy 1.26.4 is used instead of 2.2.0, so that the targets agree",
+        "vision 1 is used instead of 2, so that the targets agree",
     ]
 
 

@@ -409,7 +409,7 @@ def test_as_windows_saves_it(project, output, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("format = 1", "format = 2", "upgrade accelpin"),
+        ("format = 1", "format = 3", "upgrade accelpin"),
         ('name = "app"', 'name\xa0= "app"', "no-break"),
         ('name = "app"', '<<<<<<< HEAD\nname = "app"', "merge conflict"),
         ('version = "1.0"\nindex', 'version = "1.1"\nindex', "pylock.toml:14: Version in"),

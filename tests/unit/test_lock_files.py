@@ -76,8 +76,8 @@ def test_every_kind_of_package_is_read_back(tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "expected"),
     [
-        ("pylock.toml", "format = 1", "format = 2", NewerLockFormatError),
-        ("lock.txt", "format = 1", "format = 2", NewerLockFormatError),
+        ("pylock.toml", "format = 1", "format = 3", NewerLockFormatError),
+        ("lock.txt", "format = 1", "format = 3", NewerLockFormatError),
         ("pylock.toml", '"1.0"\nenvironments = [', '"2.0"\nextras = [1,', NewerLockFormatError),
         ("pylock.toml", "format = 1", "format = 0", UsageError),
         ("lock.txt", "format = 1", "format = 'upgrade'", UsageError),

@@ -23,7 +23,7 @@ def run(invocation: Invocation) -> int:
     for written in result.locks:
         if lock_options.check:
             state = (
-                "matches its inputs and the rules" if result.is_offline_check else "is up to date"
+                "matches its inputs and the rules" if written.is_offline_check else "is up to date"
             )
             console.info(f"{written.lock.file} {state}")
             continue

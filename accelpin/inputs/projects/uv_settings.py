@@ -215,6 +215,7 @@ def _metadata(table: Table) -> DeclaredMetadata:
         requires=tuple(requires),
         requires_python=table.string("requires-python"),
         extras=frozenset(map(canonicalize_name, extras)),
+        origin=table.origin(),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from accelpin.setup import record
 _NAME = ".venv"
 _CREATED = ".created-by-accelpin"
 _ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")
+_ISOLATED = re.compile(r"^include-system-site-packages\s*=\s*false", re.MULTILINE | re.IGNORECASE)
 _OTHER_TARGET = "activate an environment, or pass --python"
 
 
@@ -47,7 +49,9 @@ def create_venv(path: str, base: TargetPython, environ: Mapping[str, str]) -> No
     if os.path.lexists(path):
         message = f"{path} exists, but has no working Python interpreter"
         raise UsageError(error(Code.BAD_TARGET, message, hint=f"remove it; or {_OTHER_TARGET}"))
-    command = [base.python, "-I", "-m", "venv", "--system-site-packages", os.path.abspath(path)]
+    command = [base.python, "-I", "-m", "venv", os.path.abspath(path)]
+    if not _is_isolated(base):
+        command.append("--system-site-packages")
     if base.bundled_pip is None:  # Debian puts ensurepip in a package of its own
         command.append("--without-pip")
     try:
@@ -65,6 +69,12 @@ def create_venv(path: str, base: TargetPython, environ: Mapping[str, str]) -> No
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
         raise
+
+
+def _is_isolated(base: TargetPython) -> bool:
+    """Say whether this is a virtual environment that hides the packages of the Python below it."""
+    config = base.prefix / "pyvenv.cfg"
+    return config.is_file() and bool(_ISOLATED.search(config.read_text(errors="replace")))
 
 
 def _add_outer_environment(new: TargetPython, outer: TargetPython) -> None:

@@ -181,6 +181,16 @@ class TestTarget:
         assert image.run("undo").removed == ["lib==1"]
         assert image.snapshot() == before
 
+    @pytest.mark.parametrize("included", ["true", "false"])
+    def test_a_new_venv_sees_the_system_only_if_the_image_does(self, image, included):
+        config = image.prefix / "pyvenv.cfg"
+        setting = "include-system-site-packages = "
+        config.write_text(config.read_text().replace(f"{setting}false", setting + included))
+
+        setup(image, "app")
+
+        assert setting + included in (image.folder / "app/.venv/pyvenv.cfg").read_text()
+
     @pytest.mark.parametrize(("arguments", "status"), [("--dry-run", 0), ("-r absent.txt", 2)])
     def test_no_venv_is_left_without_an_install(self, image, arguments, status):
         setup(image, f"app {arguments}", status)

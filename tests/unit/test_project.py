@@ -127,8 +127,9 @@ def test_every_code_is_in_the_manual():
 def test_every_key_is_in_the_manual():
     text = (ROOT / "docs/rules.md").read_text()
     for name, kind in KINDS.items():
-        row = re.search(rf"^\| `{name}` \|.*", text, re.MULTILINE)[0]
-        assert [k for k in kind.fields if f"`{k}" not in row and k not in ("build", "reason")] == []
+        item = re.search(rf"^- \*\*`{name}`.*(\n  .*)*", text, re.MULTILINE)[0]
+        missing = {key for key in kind.fields if f"`{key}" not in item}
+        assert missing <= {"build", "reason"}, name
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "rules").glob("*.toml")), ids=lambda p: p.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from packaging.utils import NormalizedName
@@ -24,7 +24,7 @@ from accelpin.resolution.overrides import (
 )
 from accelpin.resolution.problem import Problem
 from accelpin.resolution.solver import Solver
-from accelpin.resolution.target_fixes import find_unfit, for_unavailable, last_resort
+from accelpin.resolution.target_fixes import find_narrowed, find_unfit, for_unavailable, last_resort
 from accelpin.resolution.unfit import is_unavailable
 
 # The values of `RequirementLine.relaxed` after --adapt has loosened a line.
@@ -32,6 +32,8 @@ RELAXED_UPWARD = 1  # `==2.1` has become `>=2.1`
 RELAXED_FULLY = 2  # only the user's own minimum is left
 
 _AVOIDABLE = (Code.DENIED_DEPENDENCY, Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
+
+_Reason = Callable[[Solver, Dependency, Dependency], str]
 
 
 def can_relax(line: RequirementLine) -> bool:
@@ -95,6 +97,9 @@ def for_conflict(solver: Solver, chain: Sequence[Dependency]) -> Fix | None:
             return for_unavailable(solver, dependency)
     unfit = find_unfit(solver, dependencies, chain)
     culprit = unfit.dependency if unfit else _find_culprit(solver, dependencies, lines)
+    narrowed = None if culprit else find_narrowed(solver, dependencies)
+    if narrowed:
+        culprit = narrowed[0]
     if culprit is None:
         return None  # an ordinary conflict, which pip would report too
 
@@ -107,11 +112,18 @@ def for_conflict(solver: Solver, chain: Sequence[Dependency]) -> Fix | None:
         is_limited = culprit.kind is DependencyKind.KNOWN and dependency.name == culprit.name
         return not is_anchor, not is_limited, max(line.relaxed for line in lines[dependency.name])
 
+    def reason(moved: Dependency, otherwise: _Reason) -> str:
+        if unfit:
+            return unfit.describe(moved)
+        if narrowed:
+            return f"{culprit}, and {narrowed[1]}"
+        return otherwise(solver, moved, culprit)
+
     relaxable = [d for d in dependencies if any(map(can_relax, lines.get(d.name, ())))]
     if relaxable:
         chosen = min(reversed(relaxable), key=priority)  # of equal ones, the deepest
         text = f"--adapt loosens your requirement on {chosen.name}"
-        why = unfit.describe(chosen) if unfit else _why_relaxed(solver, chosen, culprit)
+        why = reason(chosen, _why_relaxed)
         return Fix(FixKind.RELAX, text, package=chosen.name, why=why, is_for_target=bool(unfit))
 
     for dependency in dependencies:
@@ -121,9 +133,7 @@ def for_conflict(solver: Solver, chain: Sequence[Dependency]) -> Fix | None:
                 dependency,
                 loosened(problem, dependency),
                 text=f"--adapt loosens that project's {dependency.text}",
-                why=unfit.describe(dependency)
-                if unfit
-                else _why_overridden(solver, dependency, culprit),
+                why=reason(dependency, _why_overridden),
             )
             return replace(fix, is_for_target=bool(unfit))
 

@@ -11,7 +11,13 @@ from accelpin.policy.versions import relaxed
 from accelpin.resolution.graph import Dependency
 from accelpin.resolution.overrides import can_loosen, loosened, override_fix
 from accelpin.resolution.solver import Solver
-from accelpin.resolution.unfit import Unfit, alternative_for, describe_unavailable, why_unfit
+from accelpin.resolution.unfit import (
+    Unfit,
+    alternative_for,
+    describe_unavailable,
+    newest_unfit,
+    why_unfit,
+)
 
 
 @frozen
@@ -49,6 +55,21 @@ def _groups(
     for dependency in dict.fromkeys(chain):
         by_name.setdefault(dependency.name, []).append(dependency)
     yield from (group for group in by_name.values() if len(group) > 1)
+
+
+def find_narrowed(
+    solver: Solver, dependencies: Sequence[Dependency]
+) -> tuple[Dependency, Unfit] | None:
+    """Return a conflict's dependency whose parent has other versions, but none for the target.
+
+    On the author's Python, one of those versions may have agreed with the project's pins.
+    """
+    for dependency in reversed(dependencies):
+        parent = dependency.parent
+        on_parent = [other for other in dependencies if parent and other.name == parent.name]
+        if on_parent and (unfit := newest_unfit(solver.finder, on_parent)):
+            return dependency, unfit
+    return None
 
 
 def last_resort(solver: Solver, found: UnfitDependency) -> Fix | None:

@@ -39,6 +39,14 @@ def why_unfit(finder: CandidateFinder, dependencies: Sequence[Dependency]) -> Un
     name = dependencies[0].name
     if not _comes_from_index(finder, dependencies) or any(finder.find(name, dependencies)):
         return None
+    return newest_unfit(finder, dependencies)
+
+
+def newest_unfit(finder: CandidateFinder, dependencies: Sequence[Dependency]) -> Unfit | None:
+    """Return the newest version that matches these dependencies and that the target cannot use."""
+    name = dependencies[0].name
+    if not _comes_from_index(finder, dependencies):
+        return None
     problem = finder.problem
     candidates = finder.candidates
 

@@ -179,6 +179,27 @@ class TestParents:
 
         assert adapted(repository, "a==1", "b==1")[1] == {"a==1": "a==2", "b==1": "b==2"}
 
+    IMAGES = ("ski 1 sdist other: io", "ski 2 binary other: io>=2", "io 1", "io 2", "io 3")
+
+    @pytest.mark.parametrize("lines", [("aug==1", "io==1"), ("io==1", "aug==1"), ("ski", "io==1")])
+    def test_a_pin_that_only_versions_without_a_wheel_accept(self, lines):
+        repository = DatedRepository(*self.IMAGES, "aug 1: ski", "aug 2: ski")
+
+        _, changes = adapted(repository, *lines)
+
+        assert (changes, repository.built) == ({"io==1": "io==2"}, [])
+
+    def test_a_projects_own_pin_that_only_versions_without_a_wheel_accept(self):
+        repository = DatedRepository(*self.IMAGES)
+        repository.add_url(PROJECT, "app 1: ski | io==1", FileKind.GIT)
+
+        assert adapted(repository, f"app @ {PROJECT}")[1] == {"app's io==1": "io==2"}
+
+    def test_a_conflict_that_every_target_has_stays(self):
+        error = error_of(adapted, DatedRepository(*self.IMAGES), "ski>=2", "io==1")
+
+        assert error.code is Code.NO_SOLUTION
+
     def test_hundreds_of_versions_are_each_read_only_up_to_the_answer(self):
         tokenizers = [f"tok {n} sdist other {'binary' if n >= 300 else ''}" for n in range(600)]
         models = [f"models {n}: tok=={n}" for n in range(600)]

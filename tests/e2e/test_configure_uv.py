@@ -1,6 +1,7 @@
 """`configure uv`, judged by what the real uv then installs."""
 
 import json
+from urllib.parse import unquote
 
 import pytest
 
@@ -49,6 +50,19 @@ def test_sync_add_and_run_keep_the_stack(indexes):
     assert not [name for name in world.public.asked() if name.startswith("nvidia")]
     world.run("configure uv --check")
     assert world.check(f"{MUSA} pyproject.toml", status=0) == []
+
+
+def test_the_settings_count_only_for_their_own_platform(indexes):
+    indexes.vendor.add("torch 2.9.1+cpu")
+    write_project(indexes, "torch", "numpy")
+    indexes.write("accelpin.toml", "accel = ['musa', 'cpu']\nsdk = { musa = '5.2.0' }")
+    assert "uv will install for musa on every machine" in indexes.run(CONFIGURE).err
+
+    said = indexes.run("lock --accel cpu -r pyproject.toml -o -")
+
+    assert "torch-2.9.1+cpu" in unquote(said.out) and "numpy-2.3.0" in said.out
+    assert "used only for musa, SDK 5.2.0" in said.err
+    assert indexes.check("pyproject.toml", status=0) == []
 
 
 def test_without_it_uv_installs_cuda(indexes):

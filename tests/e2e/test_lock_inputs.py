@@ -191,6 +191,54 @@ def test_no_credentials_are_recorded(project):
     check_offline(project)
 
 
+def test_no_credentials_of_an_override_are_recorded(project):
+    direct = project.public.add("lib 2").replace("://", "://me:hunter2@")
+
+    said = project.run(f"lock {MUSA} app --override 'app:lib @ {direct}'").err
+
+    assert versions(project)["lib"] == "2"
+    assert "hunter2" not in (project.folder / "pylock.toml").read_text() + said
+    check_offline(project)
+
+
+def test_a_variable_in_a_recorded_url_is_filled_in_again(project):
+    project.environ["TOKEN"] = "a-long-secret-token"
+    index = project.public.url.replace("://", "://me:${TOKEN}@")
+    project.write("r.in", f"-i {index}\nlib")
+    project.run(f"lock --accel cpu -r r.in -i {index.replace('${TOKEN}', 'a-long-secret-token')}")
+    project.public.requests.clear()
+
+    project.run("lock -U")
+
+    passwords = {request.authorization.password for request in project.public.requests}
+    assert passwords == {"a-long-secret-token"}
+    assert "a-long-secret-token" not in (project.folder / "pylock.toml").read_text()
+
+
+def test_a_requirement_that_replaces_recorded_options_warns(project):
+    project.run(f"lock {MUSA} -r pyproject.toml --extra viz")
+
+    said = project.run("lock lib").err
+
+    assert "replace the recorded inputs, which had --requirement=pyproject.toml --extra=viz" in said
+
+
+def test_a_merge_conflict_has_a_way_out(project):
+    project.run(f"lock {MUSA} -r r.in")
+    text = (project.folder / "pylock.toml").read_text()
+    project.write("pylock.toml", f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> other\n")
+
+    assert "`git checkout --ours pylock.toml`" in project.run("lock", 2).err
+
+
+def test_a_lock_of_a_platform_that_the_project_has_dropped_is_named(project):
+    project.write("accelpin.toml", "accel = ['musa', 'cpu']\nsdk = { musa = '5.2.0' }")
+    project.run("lock lib")
+    project.write("accelpin.toml", "accel = ['musa']\nsdk = { musa = '5.2.0' }")
+
+    assert "pylock.cpu.toml: this lock is for cpu, which" in project.run("lock").err
+
+
 def test_the_offline_check_needs_no_token(project):
     project.environ["TOKEN"] = "hunter2"
     project.write("r.in", "-i " + project.public.url.replace("://", "://${TOKEN}@") + "\nlib")
@@ -331,7 +379,9 @@ def test_a_missing_input_names_the_lock(project):
     os.remove("r.in")
 
     for command in ("lock", "lock --check --offline"):
-        assert "pylock.toml: cannot read r.in" in project.run(command, 2).err
+        said = project.run(command, 2).err
+        assert "pylock.toml: cannot read r.in" in said
+        assert "restore that file, or give the inputs again" in said
 
 
 @pytest.mark.parametrize(

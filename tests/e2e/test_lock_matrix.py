@@ -1,6 +1,8 @@
 """One lock for each platform, each for several machines and Pythons."""
 
+import errno
 import json
+import os
 import platform
 import sys
 
@@ -10,6 +12,7 @@ from packaging.pylock import Pylock
 from packaging.tags import Tag
 
 from accelpin.environment.cross_target import assumed_target, with_target_options
+from accelpin.filesystem import write_all
 from accelpin.lockfile.reader import LockFile
 from tests.support.world import MUSA, PLUGIN, TORCH
 
@@ -84,6 +87,14 @@ def test_each_target_selects_its_own_files(fleet):
         (fleet.folder / "1.toml").unlink()
     assert "Locked 6 packages for musa, SDK 5.2.0 in pylock.toml" in result.err
     fleet.run("check --strict --severity source-moved=off pylock.toml")
+
+
+def test_only_a_lock_for_several_targets_has_the_newer_format(fleet):
+    fleet.run(f"lock {MUSA} {FOUR} -r r.in")
+    fleet.run(f"lock {MUSA} --platform aarch64 --python-version 3.10 -r r.in -o 1.toml")
+
+    assert load(fleet)["tool"]["accelpin"]["format"] == 2
+    assert load(fleet, "1.toml")["tool"]["accelpin"]["format"] == 1
 
 
 def test_each_page_is_requested_once(fleet):
@@ -325,6 +336,24 @@ def test_no_file_is_replaced_if_one_cannot_be_written(fleet):
     fleet.run(f"lock {BOTH} lib", 3)
 
     assert [path.name for path in fleet.folder.glob("*pylock*")] == ["pylock.cpu.toml"]
+
+
+@pytest.mark.parametrize("blocked", ["first", "last"])
+def test_files_are_put_back_if_a_later_one_cannot_be_replaced(tmp_path, monkeypatch, blocked):
+    paths = [tmp_path / name for name in ("first", "new", "last")]
+    paths[0].write_text("old"), paths[2].write_text("old")
+    replace = os.replace
+
+    def failing(source, target):
+        if os.path.basename(target) == blocked:
+            raise PermissionError(errno.EPERM, "immutable")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", failing)
+    with pytest.raises(PermissionError):
+        write_all(dict.fromkeys(paths, b"new"))
+
+    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"first": "old", "last": "old"}
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ from accelpin.adapt.changes import Changes, import_will_fail
 from accelpin.config.keys import override
 from accelpin.models.findings import Finding, Fix, FixKind, Origin
 from accelpin.models.plan import Repair
-from accelpin.models.requirements import Change, RequirementLine
+from accelpin.models.requirements import RELAXED_FULLY, RELAXED_UPWARD, Change, RequirementLine
 from accelpin.models.rules import ADAPT, Layer
 from accelpin.models.values import frozen
 from accelpin.policy.rules import Policy
 from accelpin.policy.versions import named_version, relaxed, with_specifier
-from accelpin.resolution.fixes import RELAXED_FULLY, RELAXED_UPWARD, can_relax
+from accelpin.resolution.fixes import can_relax
 from accelpin.resolution.messages import join_hints
 from accelpin.resolution.problem import Adaptation, Preference, Problem
 

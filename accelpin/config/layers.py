@@ -41,6 +41,12 @@ class _LazyRules(Sequence[Any]):
     def __len__(self) -> int:
         return len(self._tables)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._rules == tuple(other)
+
+    def __hash__(self) -> int:
+        return hash(self._rules)
+
 
 @frozen
 class Settings:

@@ -24,6 +24,10 @@ SKIPPED = "skipped"
 Hash = tuple[str, str]  # algorithm and hex digest
 BuildSettings = tuple[tuple[str, str], ...]  # a key may repeat
 
+# The values of `RequirementLine.relaxed` after --adapt has loosened a line.
+RELAXED_UPWARD = 1  # `==2.1` has become `>=2.1`
+RELAXED_FULLY = 2  # only the user's own minimum is left
+
 
 @frozen
 class RequirementLine:
@@ -45,7 +49,7 @@ class RequirementLine:
     # Set by --adapt:
     guessed: bool = False  # converted from another name or format, so the version may not exist
     is_locked: bool = False  # a package of a lock, which the user cannot loosen by hand
-    relaxed: int = 0  # 1 if its pin has become a lower bound, 2 if the pin was removed
+    relaxed: int = 0  # or RELAXED_UPWARD, or RELAXED_FULLY
     minimum: SpecifierSet | None = None  # the user's own lower bound, once the line is relaxed
 
     def admits(self, version: Version | None) -> bool:

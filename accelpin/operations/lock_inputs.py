@@ -140,6 +140,8 @@ def _options_to_record(target: LockTarget) -> Iterator[Option]:
     job = target.job
     platform = target.session.platform
     settings = job.layers.without_command_line()
+    if job.recorded and "--adapt" in job.recorded.arguments and not job.arguments.has("adapt"):
+        yield Option("adapt", "", COMMAND_LINE)  # a lock that was adapted stays so
     for option in job.arguments.options:
         if option.name in TARGET_SETTINGS:
             if settings.value(TARGET_SETTINGS[option.name]):

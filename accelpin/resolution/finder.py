@@ -8,6 +8,7 @@ from packaging.utils import NormalizedName
 from packaging.version import Version
 
 from accelpin.models.files import IndexFile
+from accelpin.models.requirements import RELAXED_UPWARD
 from accelpin.models.target import InstalledPackage
 from accelpin.policy.versions import is_exact
 from accelpin.resolution.bounds import Bounds
@@ -180,8 +181,10 @@ class CandidateFinder:
         if found:
             return
 
-        # PEP 440: pre-releases are used if no final version matches.
-        if not yanked and option is None:
+        # PEP 440: pre-releases are used if no final version matches. That is not meant for a
+        # minimum that --adapt has made from a pin: it goes on to the older final versions.
+        was_pinned = any(d.line and d.line.relaxed == RELAXED_UPWARD for d in dependencies)
+        if not yanked and option is None and not was_pinned:
             yanked = [file for file in prereleases if file.yanked is not None]
             if len(yanked) < len(prereleases):
                 yield from (file for file in prereleases if file.yanked is None)

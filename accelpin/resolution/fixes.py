@@ -9,7 +9,7 @@ from packaging.utils import NormalizedName
 
 from accelpin.models.files import FileKind, IndexFile
 from accelpin.models.findings import Code, Fix, FixKind
-from accelpin.models.requirements import RequirementLine
+from accelpin.models.requirements import RELAXED_UPWARD, RequirementLine
 from accelpin.policy.versions import is_exact, named_version, pinned_label
 from accelpin.resolution import availability
 from accelpin.resolution.bounds import BoundKind
@@ -26,10 +26,6 @@ from accelpin.resolution.problem import Problem
 from accelpin.resolution.solver import Solver
 from accelpin.resolution.target_fixes import find_narrowed, find_unfit, for_unavailable, last_resort
 from accelpin.resolution.unfit import is_unavailable
-
-# The values of `RequirementLine.relaxed` after --adapt has loosened a line.
-RELAXED_UPWARD = 1  # `==2.1` has become `>=2.1`
-RELAXED_FULLY = 2  # only the user's own minimum is left
 
 _AVOIDABLE = (Code.DENIED_DEPENDENCY, Code.FOREIGN_BUILD, Code.WRONG_SOURCE)
 

@@ -964,7 +964,7 @@ def test_the_line_with_a_hash(world):
 def test_a_new_lock_in_place_of_another_tools(world):
     write_tree(world.folder, CUDA_LOCK)
     said = world.run(f"check {MUSA} pylock.toml", 1).out
-    (command,) = re.findall(r"a new lock with `accelpin (.*?)`", said)
+    (command,) = re.findall(r"convert it with `accelpin (.*?)`", said)
 
     (new_lock,) = re.findall(r"Locked .* in (\S+)", world.run(command).err)
 

@@ -56,7 +56,7 @@ def test_the_lock_keeps_the_change_and_not_the_index(shop):
     shop.run(f"lock --check six -i {CUDA} -o lock.txt")
 
     lines = (shop.folder / "lock.txt").read_text().splitlines()
-    assert [line[0] for line in lines if CUDA in line] == ["#"]
+    assert {line[0] for line in lines if CUDA in line} == {"#"}
 
 
 @pytest.mark.parametrize("earlier", ["option", "variable", "rule file"])

@@ -314,9 +314,9 @@ NO_MODULE = "ModuleNotFoundError: No module named"
     ("on", "error", "cause", "fix"),
     [
         ("--accel cpu", f"{NO_MODULE} 'triton'", "does not install", "--allow triton triton"),
-        (MUSA, f"{NO_MODULE} 'triton'", "is not installed", "accelpin install triton"),
-        (MUSA, f"{NO_MODULE} 'flash_attn'", "rule flash-attn", "accelpin setup --shims"),
-        (MUSA, f"{NO_MODULE} 'xformers'", "rule cuda-attention", "accelpin setup --shims"),
+        (MUSA, f"{NO_MODULE} 'triton'", "is not installed", f"accelpin install {MUSA} triton"),
+        (MUSA, f"{NO_MODULE} 'flash_attn'", "rule flash-attn", f"setup {MUSA} --shims"),
+        (MUSA, f"{NO_MODULE} 'xformers'", "rule cuda-attention", f"setup {MUSA} --shims"),
         (MUSA, f"{NO_MODULE} 'cupy'", "rule cuda-only", "remove the import of cupy"),
         (MUSA, "AssertionError: Torch not compiled with CUDA enabled", "says cuda", "torchada"),
         ("--accel rocm", "AssertionError: Torch not compiled with CUDA enabled", "cuda", "doctor"),

@@ -61,6 +61,16 @@ class TestNoWheel:
 
         assert adapted(repository, "lib==3")[1] == {"lib==3": "lib==2"}
 
+    def test_it_moves_down_rather_than_to_a_pre_release(self):
+        repository = DatedRepository("lib 2 binary", "lib 3 sdist other", "lib 4b1 binary")
+
+        assert adapted(repository, "lib==3")[1] == {"lib==3": "lib==2"}
+
+    def test_it_moves_to_a_pre_release_if_only_that_has_a_wheel(self):
+        repository = DatedRepository("lib 3 other", "lib 4b1 binary")
+
+        assert adapted(repository, "lib==3")[1] == {"lib==3": "lib==4b1"}
+
     def test_an_unpinned_package_is_held_back_with_a_note(self):
         repository = DatedRepository("lib 1 binary", "lib 2 sdist", "lib 3 sdist other")
 

@@ -34,8 +34,20 @@ def stack(musa):
     return musa
 
 
+@pytest.fixture(params=["clone", "copy", "hardlink", "hardlink across file systems"])
+def cached_stack(stack, request):
+    """The same, with each way in which files come from the cache."""
+    stack.environ["ACCELPIN_LINK_MODE"] = request.param.split()[0]
+    if request.param.endswith("file systems"):
+        stack.environ["ACCELPIN_CACHE_DIR"] = str(request.getfixturevalue("other_file_system"))
+    return stack
+
+
 def both_states(world):
-    """Return the old and the new state, and a function that puts the old one back."""
+    """Return the old and the new state, and a function that puts the old one back.
+
+    The cache then has the unpacked wheels.
+    """
     copy = shutil.copytree(world.prefix, world.folder / "copy", symlinks=True)
 
     def reset():
@@ -49,32 +61,62 @@ def both_states(world):
     return old, new, reset
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_kill_at_random_moments(stack, seed):
-    """Ten for each seed: by the clock, which mostly strikes pip's turn, or by the step."""
-    rng, (old, new, reset) = random.Random(seed), both_states(stack)
+def swap_steps(steps):
+    """Return the numbers of the steps that move a new file into the environment."""
+    moves = [(number, step) for number, step in enumerate(steps, 1) if step.startswith("os.rename")]
+    return [number for number, step in moves if "/.accelpin/" not in step]
+
+
+def middle_of_the_swap(world):
+    """Return the number of that step. The environment is left as it is."""
+    _, _, reset = both_states(world)
+    swap = swap_steps(world.steps(REPLACE))
+    reset()
+    return swap[len(swap) // 2]
+
+
+def assert_kills_leave_a_whole_state(world, seed):
+    """Ten kills: by the clock, or by the step, in staging, in the swap and after it."""
+    rng, (old, new, reset) = random.Random(seed), both_states(world)
+    steps = world.steps(REPLACE)
+    reset()
+    first, *_, last = swap_steps(steps)
+    chosen = [0, 0, *rng.sample(range(1, first), 3), *rng.sample(range(first, last), 3)]
     outcomes = set()
-    for start in range(0, 130, 13):  # it takes some 120 steps, and is complete from about the 100th
-        step = 0 if start < 90 and rng.random() < 0.3 else start + rng.randint(1, 13)
-        with stack.spawn(REPLACE, f"SIGKILL {step} {stack.prefix}") as process:
+    for step in (*chosen, rng.randrange(last, len(steps)), len(steps)):
+        with world.spawn(REPLACE, f"SIGKILL {step} {world.prefix}") as process:
             if not step:
-                time.sleep(rng.uniform(0.3, 1.0))
+                time.sleep(rng.uniform(0.2, 1.0))
                 process.kill()
         if rng.random() < 0.4:
-            stack.spawn("undo --dry-run -qq", f"SIGKILL {rng.randint(1, 30)} {stack.prefix}").wait()
+            world.spawn("undo --dry-run -qq", f"SIGKILL {rng.randint(1, 30)} {world.prefix}").wait()
 
-        stack.run(f"install {MUSA} --no-deps -q torch")
+        world.run(f"install {MUSA} --no-deps -q torch")
 
-        assert stack.snapshot() in (old, new)
-        outcomes.add("old" if stack.snapshot() == old else "new")
+        assert world.snapshot() in (old, new)
+        outcomes.add("old" if world.snapshot() == old else "new")
         reset()
     assert outcomes == {"old", "new"}
 
 
+def test_a_kill_at_random_moments(cached_stack, request):
+    assert_kills_leave_a_whole_state(cached_stack, seed=request.node.name)
+
+
+def test_a_kill_at_random_moments_while_pip_unpacks(stack):
+    stack.environ["PIP_NO_CACHE_DIR"] = "1"
+
+    assert_kills_leave_a_whole_state(stack, seed=0)
+
+    assert not (stack.folder / "cache").exists()
+
+
 @pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGHUP", "ENOSPC"])
 def test_a_fault_that_can_be_answered_is_undone_at_once(stack, how):
-    old, _, _ = both_states(stack)
-    for step in (5, 45, 65):
+    old, _, reset = both_states(stack)
+    first, *_, last = swap_steps(stack.steps(REPLACE))
+    reset()
+    for step in (5, first // 2, first - 1, (first + last) // 2):
         process = stack.spawn(REPLACE, f"{how} {step} {stack.prefix}", stderr=subprocess.PIPE)
         said = process.communicate()[1]
 
@@ -84,11 +126,12 @@ def test_a_fault_that_can_be_answered_is_undone_at_once(stack, how):
 
 
 def test_a_terminal_that_is_gone(stack):
+    step = middle_of_the_swap(stack)
     old, scratch = stack.snapshot(), stack.folder / "scratch"
     scratch.mkdir()
     stack.environ["TMPDIR"] = str(scratch)
     ours, theirs = os.openpty()
-    process = stack.spawn(REPLACE, f"SIGSTOP 45 {stack.prefix}", stderr=theirs)
+    process = stack.spawn(REPLACE, f"SIGSTOP {step} {stack.prefix}", stderr=theirs)
     os.waitpid(process.pid, os.WUNTRACED)
     os.close(ours)
     os.close(theirs)
@@ -104,18 +147,26 @@ def test_under_nohup_a_hangup_changes_nothing(stack):
     def nohup():
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
-    assert stack.spawn(REPLACE, f"SIGHUP 45 {stack.prefix}", preexec_fn=nohup).wait() == 0
+    fault = f"SIGHUP {middle_of_the_swap(stack)} {stack.prefix}"
+    assert stack.spawn(REPLACE, fault, preexec_fn=nohup).wait() == 0
     assert stack.evaluate("alpha") == "alpha 2.0 public"
 
 
-def test_two_installs_at_once(stack):
-    _, new, _ = both_states(stack)
+def test_two_installs_at_once(cached_stack):
+    stack = cached_stack
+    _, new, reset = both_states(stack)
+    step = swap_steps(stack.steps(REPLACE))[0]
+    reset()
+    first = stack.spawn(REPLACE, f"SIGSTOP {step} {stack.prefix}")
+    os.waitpid(first.pid, os.WUNTRACED)
 
-    processes = [stack.spawn(REPLACE, stderr=subprocess.PIPE) for _ in range(2)]
-    said = b"".join(process.communicate()[1] for process in processes)
+    second = stack.spawn(REPLACE, stderr=subprocess.PIPE, text=True)
+    said = second.stderr.readline()
+    first.send_signal(signal.SIGCONT)
+    second.communicate()
 
-    assert [process.returncode for process in processes] == [0, 0] and stack.snapshot() == new
-    assert any(f"Waiting for process {process.pid} on".encode() in said for process in processes)
+    assert f"Waiting for process {first.pid} on" in said
+    assert [first.wait(), second.returncode] == [0, 0] and stack.snapshot() == new
 
 
 FULL_DISK = """
@@ -125,25 +176,38 @@ from tests.support.world import snapshot
 mount, source, *command = sys.argv[1:]
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", mount], check=True)
 top = Path(shutil.copytree(source, mount + "/env", symlinks=True))
+subprocess.run([*command, "--python", top], check=True)  # fills the cache
+shutil.rmtree(top)
+shutil.copytree(source, top, symlinks=True)
 old, statuses = snapshot(top), []
-for free in range(0, 200, 16):
+for free in range(0, 200, 12):
     with open(mount + "/filler", "wb") as filler:
         os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(mount).free - 1024 * free)
     statuses.append(subprocess.run([*command, "--python", top]).returncode)
     if statuses[-1] == 0:
         break
     assert statuses[-1] == 3 and snapshot(top) == old
-assert len(statuses) > 3 and statuses[-1] == 0
+assert len(statuses) > 2 and statuses[-1] == 0
 subprocess.run([top / "bin/python", "-Bc", "import torch, torch_musa, alpha, beta"], check=True)
 """
 
 
-def test_a_disk_that_is_really_full(stack):
+@pytest.mark.parametrize(
+    ("cache", "mode"),
+    [
+        ("cache", "hardlink"),
+        ("disk/cache", "hardlink"),
+        ("disk/cache", "copy"),
+        ("disk/cache", "clone"),
+    ],
+)
+def test_a_disk_that_is_really_full(stack, cache, mode):
     """A small tmpfs in a mount namespace of its own, with a little more room each time."""
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("no mount namespace can be made here")
     (stack.folder / "disk").mkdir()
-    install = [sys.executable, "-m", "accelpin", *REPLACE.split()]
+    install = [sys.executable, "-m", "accelpin", *REPLACE.split(), "--link-mode", mode]
+    stack.environ["ACCELPIN_CACHE_DIR"] = str(stack.folder / cache)
     command = ["unshare", "-rm", sys.executable, "-c", FULL_DISK, "disk", stack.prefix, *install]
     environ = {**stack.environ, "PYTHONPATH": f"{GUARD}:{ROOT}"}
 
@@ -151,6 +215,7 @@ def test_a_disk_that_is_really_full(stack):
 
     assert done.returncode == 0, done.stderr
     assert "free, and the packages need" in done.stderr and "No space left" in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -112,6 +113,13 @@ class World:
         environ = {**self.environ, "PYTHONPATH": os.pathsep.join((str(GUARD), str(ROOT)))}
         environ.update({"TESTS_FAULT": fault} if fault else {})
         return subprocess.Popen(arguments, env=environ, **options)
+
+    def steps(self, command):
+        """Run a command, and return each of its changes to the environment, as `spawn` counts."""
+        process = self.spawn(command, f"LIST 0 {self.prefix}", stdout=subprocess.PIPE, text=True)
+        steps = re.findall(r"^step: (.*)", process.communicate()[0], re.MULTILINE)
+        assert process.returncode == 0
+        return steps
 
     def plain(self, text):
         """Replace what differs from run to run."""

@@ -55,6 +55,7 @@ def new_problem(
         library_rules=load_library_rules(session.policy.rules),
         project=project,
         repairs=session.options.repairs,
+        is_repeat=session.options.is_repeat,
         progress=SearchProgress(session.reporter.info),
     )
     return replace(problem, as_of=_as_of(session, problem))

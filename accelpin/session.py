@@ -36,7 +36,13 @@ from accelpin.models.lock import Lock, LockSelection
 from accelpin.models.reporter import Reporter
 from accelpin.models.requirements import Request
 from accelpin.models.rules import Platform
-from accelpin.models.target import EMPTY_ENVIRONMENT, Environment, InstalledPackage, TargetPython
+from accelpin.models.target import (
+    EMPTY_ENVIRONMENT,
+    PROJECT_VENV,
+    Environment,
+    InstalledPackage,
+    TargetPython,
+)
 from accelpin.models.urls import SafeUrl
 from accelpin.models.values import entity
 from accelpin.policy.provenance import classify
@@ -121,7 +127,11 @@ class Session:
         """Return a session in which the vendor's packages, and no others, count as installed."""
         if self.is_cross:
             message = "--image-stack cannot look at another machine"
-            raise UsageError(error(Code.USAGE, message, hint="run the command in the image"))
+            hint = (
+                "run it in the image, without --platform or --python-version; "
+                "if an existing lock has those targets, name another file with -o"
+            )
+            raise UsageError(error(Code.USAGE, message, hint=hint))
         everything = self.with_installed(scan(self.target.search_path)).environment
         environment = replace(everything, upgrade_stack=False).only_kept_stack()
         if not environment.stack:
@@ -288,7 +298,7 @@ def find_interpreter(
     runtime: Runtime, layers: Layers, project_venv: str | None = None
 ) -> TargetPython:
     """Run the target interpreter, to learn its version, tags and paths."""
-    stated = (project_venv, "the project's own") if project_venv else layers.settings.python
+    stated = (project_venv, PROJECT_VENV) if project_venv else layers.settings.python
     return find_target(stated, runtime.environ, runtime.probe)
 
 

@@ -75,7 +75,8 @@ def diagnose(
         details = (*finding.details, f"cause: {rule.cause} (rule {rule.id})")
         hint = join_hints(rule.fix, _retry_hint(rule, isolated=isolated, retries=retries))
         finding = replace(finding, details=details, hint=hint or None)
-        return BuildError(finding, module=module, rule=rule, is_final=not rule.retry)
+        # It may be an old build requirement, and not the project, that imports a missing module.
+        return BuildError(finding, module=module, rule=rule, is_final=not (rule.retry or module))
     if module:
         hint = f"the build imports {module} without declaring it: add it to your requirements"
         if isolated:

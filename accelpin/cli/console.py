@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,12 +16,12 @@ from accelpin.config.arguments import Arguments
 from accelpin.config.commands import Command
 from accelpin.models.errors import AccelpinError, PolicyError
 from accelpin.models.files import IndexFile
-from accelpin.models.findings import Code, Finding, Fix, FixKind, Severity
+from accelpin.models.findings import COMMAND_LINE, Code, Finding, Fix, FixKind, Severity
 from accelpin.models.reporter import Milestone, Progress, Reporter
 from accelpin.models.requirements import Option
 from accelpin.models.rules import Platform
 from accelpin.models.secrets import Secrets
-from accelpin.models.target import TargetPython
+from accelpin.models.target import PROJECT_VENV, TargetPython
 from accelpin.reporting.grouping import grouped
 from accelpin.reporting.text import adapted_lines, clean, finding_lines, platform_line
 
@@ -65,6 +66,7 @@ class Console(Reporter):
         self._offers_adapt = False
         self._is_guarded = is_guarded
         self._environment_options: Sequence[Option] = ()
+        self._other_projects_venv: Sequence[Option] = ()  # --python, for `setup DIRECTORY`
         self.verbosity = NORMAL
         self.header_level = NORMAL  # of the lines that name the platform and the target
 
@@ -111,7 +113,12 @@ class Console(Reporter):
 
     def hint(self, text: str) -> str:
         """Return a hint whose commands act on the environment of this run."""
-        return with_options(text, self._environment_options)
+        text = with_options(text, self._environment_options)
+        return with_options(text, self._other_projects_venv, skipped=("setup",))
+
+    def with_hints(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Return findings whose hints act on the environment of this run."""
+        return [replace(f, hint=self.hint(f.hint)) if f.hint else f for f in findings]
 
     def show_environment_state(self) -> None:
         """After a failure, say whether the environment has changed."""
@@ -124,9 +131,8 @@ class Console(Reporter):
         changes = [finding.change for finding in findings if finding.change]
         if changes:
             self.message(adapted_lines(changes), IMPORTANT)
-        for finding in grouped([finding for finding in findings if not finding.change]):
-            shown = replace(finding, hint=self.hint(finding.hint)) if finding.hint else finding
-            self.message(finding_lines(shown), self._level(finding))
+        for finding in self.with_hints(grouped([f for f in findings if not f.change])):
+            self.message(finding_lines(finding), self._level(finding))
 
     def report_failure(self, error: AccelpinError) -> None:
         """Each refusal says whether --adapt would help."""
@@ -145,6 +151,9 @@ class Console(Reporter):
 
     def starting(self, platform: Platform | None, target: TargetPython, is_cross: bool) -> None:
         interpreter = f"{target.python} (Python {target.version}, {target.chosen_by})"
+        venv = os.path.relpath(target.prefix) if target.chosen_by == PROJECT_VENV else None
+        if venv and os.path.dirname(venv):
+            self._other_projects_venv = [Option("python", venv, COMMAND_LINE)]
         lines = [platform_line(platform)] if platform else []
         lines.append(f"Target: {target.title if is_cross else interpreter}")
         self.message(lines, self.header_level)

@@ -17,11 +17,13 @@ _COMMAND = re.compile(
 )
 
 
-def with_options(hint: str, options: Sequence[Option]) -> str:
+def with_options(hint: str, options: Sequence[Option], skipped: Sequence[str] = ()) -> str:
     """Add options to each accelpin command in a hint that takes them, and does not have them."""
 
     def complete(match: re.Match[str]) -> str:
         command, rest = match.groups()
+        if command in skipped:
+            return match[0]
         accepted = {spec.name for spec in COMMANDS[command].specs}
         words = ["accelpin", command]
         for option in options:

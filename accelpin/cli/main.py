@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from accelpin.environment.interpreter import Probe
 
 _PROBING_COMMANDS = ("install", "lock")
+# Without this, a forgotten `activate` after `setup` would send packages into the vendor's image.
+_USING_PROJECT_VENV = ("install", "sync", "uninstall", "undo", "list", "explain", "doctor", "guard")
 
 
 def main(argv: Sequence[str], environ: Mapping[str, str], is_guarded: bool = False) -> int:
@@ -45,6 +47,10 @@ def main(argv: Sequence[str], environ: Mapping[str, str], is_guarded: bool = Fal
             options = read_options(name, arguments)
             probe = _start_probe(arguments, environ, cleanup) if name in _PROBING_COMMANDS else None
             runtime = Runtime(environ, console, secrets, probe)
+            if name in _USING_PROJECT_VENV and os.path.isdir(".venv"):
+                from accelpin.operations.project_environment import in_venv_of_setup
+
+                options = in_venv_of_setup(runtime, options)
             # Each command is imported only when it runs.
             command = importlib.import_module(f"accelpin.cli.commands.{name}")
             status = int(command.run(Invocation(name, arguments, options, runtime, console)))

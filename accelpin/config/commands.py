@@ -62,7 +62,7 @@ _ADAPT = OptionSpec(
 _EXTRA = OptionSpec("--extra", "NAME", "install this extra of pyproject.toml or a lock", many=True)
 _LOCK_PARTS = (
     OptionSpec("--no-default-groups", "", "with a lock, leave out its default groups, such as dev"),
-    OptionSpec("--no-install-project", "", "with a lock, leave out the project itself"),
+    OptionSpec("--no-install-project", "", "with a lock or setup, leave out the project itself"),
 )
 _TEXT_OR_JSON = OptionSpec("--format", "FORMAT", "text or json", choices=("text", "json"))
 _REPORT_FORMAT = OptionSpec(

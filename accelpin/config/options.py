@@ -113,6 +113,7 @@ class Options:
     project_directory: Path | None = None  # for relative requirements, and for `--as-of auto`
     project_venv: str | None = None  # the target, in place of the Python on PATH
     repairs: tuple[Repair, ...] = ()
+    is_repeat: bool = False  # an earlier `setup` has installed the same request
 
     def has(self, finder_option: str) -> bool:
         """Whether a switch such as no-deps was given, or is in pip's settings."""

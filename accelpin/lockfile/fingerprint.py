@@ -119,6 +119,8 @@ def _plain(value: Any, urls: UrlFormatter) -> Any:
         return [value.package, value.index, _cutoff_text(value)]
     if isinstance(value, ProjectSettings):  # the order of its lists has no meaning
         lists = {key: items for key, items in vars(value).items() if key not in _FOR_MESSAGES}
+        if not (value.sources or value.conflicts):
+            del lists["chosen"]  # only those depend on it
         return {key: _plain(frozenset(items), urls) for key, items in lists.items() if items}
     if is_dataclass(value):
         return {

@@ -15,6 +15,7 @@ from accelpin.models.files import CoreMetadata
 from accelpin.models.values import entity, frozen
 
 HOME = ".accelpin"  # in each site-packages directory
+PROJECT_VENV = "the project's own"  # `TargetPython.chosen_by` for the .venv that `setup` uses
 RECORD_FILE = f"{HOME}/record.json"
 RECORD_FORMAT = 1
 

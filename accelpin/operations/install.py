@@ -21,6 +21,7 @@ from accelpin.install.planner import extraneous_packages, make_plan, with_reinst
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import direct_url
 from accelpin.install.series import Series
+from accelpin.lockfile.completeness import lost_dependencies
 from accelpin.models.errors import AccelpinError, usage_error
 from accelpin.models.files import PUBLIC, FileKind, IndexFile
 from accelpin.models.findings import Code, Finding
@@ -131,6 +132,9 @@ def apply_plan(
         raise
     findings = [*session.reporter.findings, *plan.findings]
     findings += [finding for wheel in wheels for finding in wheel.findings]
+    if session.lock and not session.layers.settings.adapt:
+        incoming = [wheel.metadata for wheel in wheels]
+        findings += lost_dependencies(session.policy, session.lock, incoming)
     if options.no_warn_conflicts:
         findings = [finding for finding in findings if finding.code is not Code.BREAKS_INSTALLED]
     origins = _origins(session, repository, plan, wheels)

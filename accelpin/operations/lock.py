@@ -14,6 +14,7 @@ from accelpin.interrupts import deferred_interrupts
 from accelpin.lockfile import markers, output
 from accelpin.lockfile.agreement import Outcome, agree
 from accelpin.lockfile.compare import differences, keep_reasons, upgraded_names
+from accelpin.lockfile.completeness import lost_requirements
 from accelpin.lockfile.create import lock_metadata, locked_packages
 from accelpin.lockfile.merge import merged
 from accelpin.lockfile.output import STDOUT
@@ -167,7 +168,13 @@ class _LockRun:
         targets = self._targets[job]
         for target in targets:
             target.read_inputs(targets[0])
-        if changes := changed_inputs(targets):
+        lost = []
+        for target in targets:
+            session = target.session
+            if target.existing and not session.options.has("only-deps"):
+                lines = target.request.requirements
+                lost += lost_requirements(session.policy, target.existing, lines)
+        if changes := changed_inputs(targets) or list(dict.fromkeys(lost)):
             raise _stale(job, changes, _WITHOUT_OFFLINE)
         self._runtime.reporter.report(*unchecked_inputs(targets[0]))
         return PlatformLock(job.existing.read(None), "", (), is_offline_check=True)

@@ -304,8 +304,11 @@ def _added(
 
 
 def _inputs_of(job: LockJob) -> object:
-    """Locks from other files or of another date are meant to differ, and are not made to agree."""
-    ignored = (*TARGET_SETTINGS, "sdk", "source")
+    """Locks from other files or of another date are meant to differ, and are not made to agree.
+
+    One platform's lock may have an extra or a group that the others lack.
+    """
+    ignored = (*TARGET_SETTINGS, "sdk", "source", "extra", "group")
     options = [(o.name, o.value) for o in job.arguments.options if o.name not in ignored]
     as_of = job.model.as_of if job.model else None
     return frozenset(options), frozenset(job.arguments.positional), as_of

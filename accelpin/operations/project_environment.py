@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,14 @@ from accelpin.config.options import Options
 from accelpin.config.settings import load_layers
 from accelpin.runtime import Runtime
 from accelpin.session import find_interpreter
-from accelpin.setup.virtualenv import create_venv, existing_venv, has_active_environment, venv_path
+from accelpin.setup.virtualenv import (
+    create_venv,
+    existing_venv,
+    has_active_environment,
+    has_setup_record,
+    is_used_by_setup,
+    venv_path,
+)
 
 
 def own_venv(runtime: Runtime, options: Options, directory: str) -> str | None:
@@ -32,6 +40,13 @@ def in_existing_venv(runtime: Runtime, options: Options, directory: str) -> Opti
     return replace(options, project_venv=own_venv(runtime, options, directory))
 
 
+def in_venv_of_setup(runtime: Runtime, options: Options) -> Options:
+    """Like `in_existing_venv` for the working directory, but only if `setup` has used it."""
+    if not is_used_by_setup(os.curdir):
+        return options
+    return in_existing_venv(runtime, options, os.curdir)
+
+
 @contextmanager
 def creating_venv(runtime: Runtime, options: Options, path: str) -> Iterator[Options]:
     """Create the environment, and yield options for it. It is removed if the block fails."""
@@ -45,5 +60,6 @@ def creating_venv(runtime: Runtime, options: Options, path: str) -> Iterator[Opt
         runtime.reporter.info(f"Created {path}, which sees the packages of {base.python}")
         yield replace(options, project_venv=path)
     except BaseException:
-        shutil.rmtree(path, ignore_errors=True)
+        if not has_setup_record(path):  # else the interrupt came after the last install
+            shutil.rmtree(path, ignore_errors=True)
         raise

@@ -11,7 +11,7 @@ from accelpin.config.options import Options
 from accelpin.inputs.formats import add_file, add_group, add_script, detect_format
 from accelpin.inputs.repository_names import with_denied_names
 from accelpin.models.errors import AccelpinError, PolicyError, UsageError, usage_error
-from accelpin.models.findings import Code, Finding, Fix, FixKind, Origin, error, note, warning
+from accelpin.models.findings import Code, Finding, Fix, FixKind, error, note, warning
 from accelpin.models.lock import Lock, LockedPackage
 from accelpin.models.plan import Resolution
 from accelpin.models.requirements import Request, RequirementLine, missing_path
@@ -22,7 +22,8 @@ from accelpin.policy.projects import applies
 from accelpin.policy.rejections import Rejection
 from accelpin.reporting.text import count
 from accelpin.repository import IndexRepository, given_options, new_reader, open_repository
-from accelpin.resolution.candidates import supports_python
+from accelpin.resolution.history import is_only_too_new, supports_python
+from accelpin.resolution.messages import ignored_python_bound
 from accelpin.resolution.resolver import resolve
 from accelpin.session import Session
 
@@ -82,23 +83,17 @@ def read_request(session: Session) -> Request:
     policy = session.policy
     request = with_denied_names(reader.request(), policy.denial, policy.repository_aliases)
     if request.constraints:
-        request = _without_other_uv_settings(session, request)
+        request = _without_uv_settings(request)
     _check_conditions(session, request)
     return request
 
 
-def _without_other_uv_settings(session: Session, request: Request) -> Request:
-    """What `configure uv` has written counts only for the platform and SDK that it is for."""
+def _without_uv_settings(request: Request) -> Request:
+    """What `configure uv` has written is for uv. The rules themselves apply here."""
     from accelpin.uv_settings.generated import generated_settings  # only constraints need it
 
-    sdk = session.platform.sdk
     for settings in generated_settings(request):
-        is_other_sdk = sdk and settings.sdk and not session.policy.sdks.accepts(settings.sdk, sdk)
-        if is_other_sdk or settings.accel != session.platform.name:
-            request = settings.removed_from(request)
-            platform = f"{settings.accel}, SDK {settings.sdk}" if settings.sdk else settings.accel
-            message = f"the settings that `configure uv` wrote are used only for {platform}"
-            session.reporter.report(note(Code.UV_LIMIT, message, origin=Origin(settings.file)))
+        request = settings.removed_from(request)
     return request
 
 
@@ -270,9 +265,17 @@ def _check_python(session: Session, path: str, requires_python: str | None) -> N
     if not requires_python or session.options.has("ignore-requires-python"):
         return
     version = session.target.version
-    if not any(supports_python(text, version) for text in requires_python.split("||")):
-        message = f"{path} requires Python {requires_python}, not {version}"
-        raise PolicyError(error(Code.NO_SOLUTION, message, hint=_other_target_hint(session)))
+    alternatives = requires_python.split("||")
+    if any(supports_python(text, version) for text in alternatives):
+        return
+    is_too_new = any(is_only_too_new(text, version) for text in alternatives)
+    if is_too_new and session.layers.settings.adapt:
+        session.reporter.report(ignored_python_bound(path, requires_python, version))
+        return
+    message = f"{path} requires Python {requires_python}, not {version}"
+    fix = Fix(FixKind.RELAX, "--adapt ignores the upper bound") if is_too_new else None
+    finding = error(Code.NO_SOLUTION, message, hint=_other_target_hint(session))
+    raise PolicyError(replace(finding, fix=fix))
 
 
 def _other_target_hint(session: Session) -> str:

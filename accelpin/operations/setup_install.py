@@ -6,7 +6,9 @@ import hashlib
 import os
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -14,7 +16,7 @@ from packaging.requirements import Requirement
 from accelpin.config.options import InputOptions, Options
 from accelpin.inputs.discovery import DependencyFile
 from accelpin.inputs.file_kinds import DependencyFileKind as Kind
-from accelpin.inputs.formats import detect_format
+from accelpin.inputs.formats import detect_format, parts_of
 from accelpin.models.errors import AccelpinError, OperationError, PolicyError
 from accelpin.models.findings import COMMAND_LINE, Code, Finding, Origin, join_first, warning
 from accelpin.models.plan import Plan, Repair
@@ -22,6 +24,7 @@ from accelpin.models.requirements import Option
 from accelpin.operations.resolve import read_request
 from accelpin.operations.setup_steps import Step, Steps, installed_from
 from accelpin.policy.system import missing_system_packages, system_fix
+from accelpin.repository import new_reader
 from accelpin.session import Session
 from accelpin.setup import record
 from accelpin.setup.inputs import ProjectFiles
@@ -45,7 +48,8 @@ def with_project_inputs(options: Options, files: ProjectFiles) -> list[Options]:
         if files.is_package and (is_build or chosen.kind is Kind.PYPROJECT):
             as_package = replace(inputs, extras=())
             project = _project_argument(files.directory, inputs.extras)
-            ways = [replace(options, inputs=replace(as_package, editables=(project,)))]
+            editable = replace(options, inputs=replace(as_package, editables=(project,)))
+            ways = [] if inputs.no_install_project else [editable]
             if not is_build:
                 return [*ways, replace(options, inputs=_with_file(inputs, chosen))]
             only_deps = replace(options, inputs=replace(as_package, requirements=(project,)))
@@ -120,11 +124,13 @@ class ProjectInstaller:
         is_same = earlier is not None and earlier.digest == self._digest
         repairs = earlier.repairs if earlier and is_same else ()
         is_forced = any(ways[0].has(name) for name in _ONLY_FIRST_TIME)
+        is_repeat = is_same and not is_forced
         failure = None
+        ways = [*ways, *self._without_a_build(ways[-1])]
         for options in ways:
             self._options = options
             try:
-                self._install(replace(options, repairs=repairs), is_same and not is_forced)
+                self._install(replace(options, repairs=repairs, is_repeat=is_repeat), is_repeat)
                 break
             except (PolicyError, OperationError) as exc:
                 if options is ways[-1]:
@@ -133,10 +139,24 @@ class ProjectInstaller:
         # The later installs change as little as they can, and the report describes the first.
         finder = [option for option in options.finder if option.name not in _ONLY_FIRST_TIME]
         install = replace(options.install, report=None)
-        self._options = replace(options, finder=tuple(finder), install=install)
+        self._options = replace(options, finder=tuple(finder), install=install, is_repeat=is_repeat)
         is_wanted = self._files.is_package and not ways[0].inputs.no_install_project
         if is_wanted and not self.has_project:
             self._install_project_alone(failure)
+
+    def _without_a_build(self, options: Options) -> Iterator[Options]:
+        """If even a project's metadata cannot be built, setup.py may still list what it needs."""
+        path = self._files.build_file
+        if not options.has("only-deps") or os.path.basename(path) != "setup.py":
+            return
+        session = self._steps.session_for(options)
+        with suppress(AccelpinError):
+            reader = next(parts_of(path, partial(new_reader, session, offline=True))).reader
+            requirements = tuple(line.text for line in reader.requirements)
+            if requirements:
+                finder = tuple(option for option in options.finder if option.name != "only-deps")
+                inputs = replace(options.inputs, requirements=requirements)
+                yield replace(options, inputs=inputs, finder=finder)
 
     def install_system_packages(self) -> None:
         """Install what the vendor's SDK imports. A failure is only a warning."""
@@ -213,8 +233,10 @@ class ProjectInstaller:
                 return
             except (PolicyError, OperationError) as exc:
                 failure = exc
+        source = os.path.normpath(os.path.join(self._files.directory, "src"))
+        where = f"with PYTHONPATH={source}" if os.path.isdir(source) else "from its own directory"
         hint = (
-            "run its code from its own directory; to see the whole error, run: "
+            f"its Python code may still run {where}; to see the whole error, run: "
             f"accelpin install --adapt -e {shlex.quote(project)}"
         )
         self.report_not_installed("the project itself, only its dependencies", failure, hint)

@@ -71,8 +71,11 @@ class Repairer:
     @property
     def useful_shims(self) -> tuple[ShimRule, ...]:
         """The shims for the present failures that are not installed."""
-        missing = [f.cause.missing for f in self.result.failures if f.cause.missing]
-        chosen = choose_shims(self._session.policy, missing, uses_cuda=self.result.uses_cuda)
+        policy = self._session.policy
+        curable = [f for f in self.result.failures if not f.is_beyond_shims(policy)]
+        missing = [failure.cause.missing for failure in curable if failure.cause.missing]
+        missing += map(str, self.result.denied_in_functions)
+        chosen = choose_shims(policy, missing, uses_cuda=self.result.uses_cuda)
         installed = {shim.id for shim in self.shims}
         return tuple(shim for shim in chosen if shim.id not in installed)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 
@@ -16,10 +15,8 @@ from accelpin.models.errors import PolicyError
 from accelpin.models.findings import Code, Finding, error, format_size
 from accelpin.models.reporter import Milestone
 from accelpin.models.values import entity
-from accelpin.operations.project_environment import in_existing_venv
 from accelpin.runtime import Runtime
 from accelpin.session import open_environment
-from accelpin.setup.virtualenv import is_used_by_setup
 
 _MOST_DETAILS = 8
 
@@ -35,8 +32,6 @@ class UndoResult:
 def undo(runtime: Runtime, options: Options, forget: bool = False) -> UndoResult | None:
     """Return None if the last install was interrupted: rolling that back is the undo."""
     dry_run = options.install.dry_run
-    if is_used_by_setup(os.curdir):
-        options = in_existing_venv(runtime, options, os.curdir)
     with open_environment(runtime, options, changing=not dry_run, announce=True) as access:
         if access.was_restored:
             return None

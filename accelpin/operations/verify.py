@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from accelpin.environment.installed import scan
 from accelpin.models.errors import UsageError, usage_error
 from accelpin.models.findings import Code, Finding, Origin, Severity, error
 from accelpin.models.requirements import RequirementLine
+from accelpin.models.rules import DenyRule
 from accelpin.models.text import decode
 from accelpin.models.values import entity, frozen
 from accelpin.operations.project_environment import in_existing_venv
@@ -52,6 +54,8 @@ class VerifyOptions:
 class VerifyResult:
     findings: tuple[Finding, ...]  # notes, warnings and then errors, so that errors end a report
     failures: tuple[ImportFailure, ...]  # one for each failing line, whatever its severity
+    stopping: frozenset[Origin]  # the lines at which an entry point fails
+    denied_in_functions: tuple[ImportedName, ...]  # these fail only when the function is called
     entry_points: tuple[str, ...]
     required: frozenset[ImportedName]  # what the entry points need from third parties
     uses: tuple[Use, ...]  # of third parties, in every file, guarded or not
@@ -159,7 +163,15 @@ class _Verification:
         self._findings += self._static_findings(unproved, proved)
         self._findings += filter(None, map(self._messages.failure, failures))
 
-        findings = list(dict.fromkeys([*self._findings, *self._sources.notes]))
+        stopping = {failure.origin for failure in failures if failure.entry_point}
+        for file, unread in self._sources.notes.items():
+            if unread.code is Code.SYNTAX_ERROR and file in unproved:
+                detail = f"the entry point {unproved[file]} reaches this file"
+                unread = replace(unread, details=(detail, *unread.details))
+                stopping.add(unread.origin)
+            self._findings.append(unread)
+
+        findings = list(dict.fromkeys(self._findings))
         texts = _texts_of(findings)
         settings = self._session.layers.settings
         honoured = not settings.rules_file if settings.excuses is None else settings.excuses
@@ -169,6 +181,8 @@ class _Verification:
         return VerifyResult(
             findings=tuple(sorted(findings, key=lambda f: _SEVERITY_ORDER.index(f.severity))),
             failures=tuple(failures),
+            stopping=frozenset(filter(None, stopping)),
+            denied_in_functions=tuple(use.imported for use, _ in self._denied_in_functions()),
             entry_points=tuple(graph.entry_points),
             required=frozenset(
                 use.imported
@@ -269,16 +283,20 @@ class _Verification:
                     yield self._messages.missing_own_module(missing, reached.get(file))
         if submodules := self._project.checkout.empty_submodules():
             yield self._messages.empty_submodules(submodules)
-        for use in self._graph.uses:
-            top_level = use.imported.top_level
-            if use.guard is Guard.FUNCTION and not self._runner.locate(top_level).is_found:
-                denial = denial_of_module(policy, use.imported.module)
-                if denial:
-                    yield self._messages.denied_in_function(use, denial)
+        for use, denial in self._denied_in_functions():
+            yield self._messages.denied_in_function(use, denial)
         if policy.rules.stack.porting:  # a platform without this advice accepts the name cuda
             for file, source in sorted(self._sources.parsed.items()):
                 if source.cuda:
                     yield self._messages.cuda(file, *source.cuda)
+
+    def _denied_in_functions(self) -> Iterator[tuple[Use, DenyRule]]:
+        for use in self._graph.uses:
+            top_level = use.imported.top_level
+            if use.guard is Guard.FUNCTION and not self._runner.locate(top_level).is_found:
+                denial = denial_of_module(self._session.policy, use.imported.module)
+                if denial:
+                    yield use, denial
 
     def _is_third_party(self, use: Use) -> bool:
         return not self._runner.locate(use.imported.top_level).is_stdlib

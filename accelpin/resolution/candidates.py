@@ -20,6 +20,7 @@ from accelpin.policy.evidence import is_labelled
 from accelpin.policy.rejections import Rejection
 from accelpin.policy.rows import SelectedStack
 from accelpin.policy.versions import base_of, nearest_first
+from accelpin.resolution.history import is_only_too_new
 from accelpin.resolution.history import supports_python as supports_python
 from accelpin.resolution.messages import describe_row, join_hints
 from accelpin.resolution.problem import Problem
@@ -312,6 +313,9 @@ class CandidateEvaluator:
         python = self.problem.python
         if supports_python(requires_python, python):
             return None
+        is_adapted = self.problem.adaptation and file.kind is FileKind.DIRECTORY
+        if is_adapted and is_only_too_new(requires_python, python):
+            return None  # the vendor's stack decides the Python; the result has a warning
         self.unfit[file] = False
         return Rejection(Code.NO_SOLUTION, f"requires Python {requires_python}, not {python}")
 

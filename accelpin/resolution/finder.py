@@ -105,7 +105,7 @@ class CandidateFinder:
             installed = None
         seen_versions = {installed.version} if installed else set()
         preference = self.problem.preferred.get(name)
-        is_moved = preference is not None and preference.is_unfit
+        is_moved = preference is not None and preference.is_unfit and not self.problem.is_repeat
         if installed and not self.should_upgrade(name) and not is_moved:
             yield installed
             installed = None

@@ -12,7 +12,7 @@ from packaging.version import Version
 from accelpin.models.filenames import parse_version
 from accelpin.models.files import FileKind, Listing
 from accelpin.models.plan import Release
-from accelpin.policy.versions import nearest_first
+from accelpin.policy.versions import nearest_first, relaxed
 from accelpin.resolution.version_ranges import VersionRange
 
 # A version that is older than another by more than this is no replacement for it.
@@ -121,3 +121,10 @@ def supports_python(requires_python: str, python: Version) -> bool:
         return SpecifierSet(requires_python).contains(python, prereleases=True)
     except ValueError:
         return True  # pip also ignores an invalid field
+
+
+def is_only_too_new(requires_python: str, python: Version) -> bool:
+    """Whether a Python version fails only on the upper bound of a Requires-Python field."""
+    if supports_python(requires_python, python):
+        return False
+    return relaxed(SpecifierSet(requires_python), upward=True).contains(python, prereleases=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from packaging.version import Version
 
 from accelpin.models.files import IndexFile
+from accelpin.models.findings import Code, Finding, warning
 from accelpin.models.rules import Row
 from accelpin.policy.rules import Policy
 
@@ -54,3 +55,9 @@ def live_rules_hint(policy: Policy, sdk: str) -> str:
 def join_hints(*hints: str | None) -> str:
     """Join the hints that are not empty."""
     return "; ".join(filter(None, hints))
+
+
+def ignored_python_bound(project: str, requires_python: str, python: Version) -> Finding:
+    """Return the warning for a project that --adapt installs on a newer Python than it allows."""
+    message = f"{project} requires Python {requires_python}, but is installed for {python}"
+    return warning(Code.ADAPTED, message, hint="`accelpin verify` checks its imports")

@@ -96,6 +96,7 @@ class Problem:
     as_of: str | None = None  # YYYY-MM-DD: public versions of that date are preferred
     library_rules: LibraryRules = LibraryRules()
     repairs: tuple[Repair, ...] = ()
+    is_repeat: bool = False  # a version that was installed in place of a moved pin stays
     adaptation: Adaptation | None = None  # set with --adapt
     # Builds a package ahead of the install, so that --adapt can react to a failure.
     trial_build: Callable[[ResolvedPackage, Resolution], object] | None = None

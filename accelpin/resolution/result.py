@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.utils import NormalizedName, canonicalize_name
 
@@ -16,6 +16,8 @@ from accelpin.resolution.broken_bounds import broken_bounds
 from accelpin.resolution.dates import about_dates
 from accelpin.resolution.graph import Candidate, Dependency, describe_chain
 from accelpin.resolution.held_back import skipped_files
+from accelpin.resolution.history import is_only_too_new
+from accelpin.resolution.messages import ignored_python_bound
 from accelpin.resolution.outdated_builds import outdated_builds
 from accelpin.resolution.package_findings import PackageFindings
 from accelpin.resolution.problem import Problem
@@ -59,6 +61,8 @@ def build_resolution(solver: Solver, solution: Solution) -> Resolution:
             build_settings=build_settings.get(name, ()),
         )
 
+    findings += _about_python_bounds(solver, chosen.values())
+
     selected = solver.selected
     anchor = problem.policy.anchor
     is_anchor_kept = bool(anchor and problem.environment.kept(anchor))
@@ -69,6 +73,17 @@ def build_resolution(solver: Solver, solution: Solution) -> Resolution:
         sdk=selected.sdk if has_stack else problem.sdk,
         findings=tuple(dict.fromkeys(findings)),
     )
+
+
+def _about_python_bounds(solver: Solver, chosen: Iterable[Candidate]) -> Iterator[Finding]:
+    problem = solver.problem
+    if problem.adaptation is None or problem.selection.ignore_requires_python:
+        return
+    for candidate in chosen:
+        if candidate.file and candidate.file.kind is FileKind.DIRECTORY:
+            required = problem.repository.metadata(candidate.file).requires_python
+            if required and is_only_too_new(required, problem.python):
+                yield ignored_python_bound(candidate.name, required, problem.python)
 
 
 def _about_repairs(

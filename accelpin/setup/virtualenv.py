@@ -17,6 +17,7 @@ from accelpin.setup import record
 
 _NAME = ".venv"
 _CREATED = ".created-by-accelpin"
+_INCOMPLETE = ".being-created-by-accelpin"  # it stays if `setup` is killed
 _ACTIVE_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")
 _ISOLATED = re.compile(r"^include-system-site-packages\s*=\s*false", re.MULTILINE | re.IGNORECASE)
 _OTHER_TARGET = "activate an environment, or pass --python"
@@ -35,17 +36,24 @@ def venv_path(directory: str) -> str:
 def existing_venv(directory: str) -> str | None:
     """Return the project's own environment, if it has one that works."""
     path = venv_path(directory)
-    return path if interpreter_in(path) else None
+    return path if interpreter_in(path) and not Path(path, _INCOMPLETE).exists() else None
 
 
 def is_used_by_setup(directory: str) -> bool:
     """Say whether `setup` has created the project's own environment, or has installed into it."""
-    venv = Path(venv_path(directory))
-    return (venv / _CREATED).exists() or any(venv.glob(f"lib*/python*/site-packages/{record.FILE}"))
+    venv = venv_path(directory)
+    return Path(venv, _CREATED).exists() or has_setup_record(venv)
+
+
+def has_setup_record(venv: str) -> bool:
+    """Say whether an environment has an install of `setup` that was not taken back."""
+    return any(Path(venv).glob(f"lib*/python*/site-packages/{record.FILE}"))
 
 
 def create_venv(path: str, base: TargetPython, environ: Mapping[str, str]) -> None:
     """Create an environment that sees the packages of `base`. On failure, nothing is left."""
+    if Path(path, _INCOMPLETE).exists():
+        shutil.rmtree(path)
     if os.path.lexists(path):
         message = f"{path} exists, but has no working Python interpreter"
         raise UsageError(error(Code.BAD_TARGET, message, hint=f"remove it; or {_OTHER_TARGET}"))
@@ -55,6 +63,7 @@ def create_venv(path: str, base: TargetPython, environ: Mapping[str, str]) -> No
     if base.bundled_pip is None:  # Debian puts ensurepip in a package of its own
         command.append("--without-pip")
     try:
+        _mark_incomplete(path)
         result = subprocess.run(
             command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
         )
@@ -63,12 +72,21 @@ def create_venv(path: str, base: TargetPython, environ: Mapping[str, str]) -> No
             message = f"cannot create {path} with {base.python}"
             raise OperationError(error(Code.BAD_TARGET, message, *reason, hint=_OTHER_TARGET))
         Path(path, ".gitignore").write_text("*\n")
-        Path(path, _CREATED).touch()
         if base.is_virtual:
             _add_outer_environment(find_target((path, "setup"), environ), base)
+        Path(path, _INCOMPLETE).rename(Path(path, _CREATED))
     except BaseException:
         shutil.rmtree(path, ignore_errors=True)
         raise
+
+
+def _mark_incomplete(path: str) -> None:
+    try:
+        os.mkdir(path)
+        Path(path, _INCOMPLETE).touch()
+    except OSError as exc:
+        message = f"cannot create {path}: {exc.strerror}"
+        raise OperationError(error(Code.BAD_TARGET, message, hint=_OTHER_TARGET)) from None
 
 
 def _is_isolated(base: TargetPython) -> bool:

@@ -37,6 +37,13 @@ def supplies(shim: ShimRule, path: str) -> bool:
     return name in contents or name in shim.adds_names.get(module, {})
 
 
+def is_beyond_shims(policy: Policy, missing: str, needed: str) -> bool:
+    """Whether a shim adds the `missing` module, but none adds what the code needs from it."""
+    shims = policy.rules.shims
+    has_module = any(missing in shim.adds_modules for shim in shims)
+    return has_module and not any(supplies(shim, needed.removesuffix(".*")) for shim in shims)
+
+
 def merge_shims(installed: Iterable[ShimRule], chosen: Iterable[ShimRule]) -> tuple[ShimRule, ...]:
     """Add shims to an installed set. A chosen shim replaces an installed one with the same id."""
     by_id = {shim.id: shim for shim in (*installed, *chosen)}

@@ -1,7 +1,7 @@
-"""Leave out of a request what `configure uv` has written for another platform.
+"""Leave out of a request what `configure uv` has written.
 
-Those settings are one platform's rules in uv's terms. They are not the project's own wishes, and
-the other platforms have rules of their own.
+Those settings are one platform's rules in uv's terms. They are not the project's own wishes: they
+would hold back an upgrade, and the other platforms have rules of their own.
 """
 
 from __future__ import annotations
@@ -25,7 +25,6 @@ class GeneratedSettings:
 
     file: str
     accel: str
-    sdk: str | None
     marked: frozenset[int]  # the numbers of the lines that end in its mark
 
     def removed_from(self, request: Request) -> Request:
@@ -39,12 +38,16 @@ class GeneratedSettings:
             exclusions=tuple(e for e in project.exclusions if not self._is_marked(e.origin)),
             metadata=tuple(m for m in project.metadata if not self._is_marked(m.origin)),
             builds=tuple(self._users_builds(project.builds)),
-            conditions=tuple(c for c in project.conditions if not self._is_marked(c.origin)),
+            conditions=tuple(c for c in project.conditions if not self._starts_marked(c.origin)),
         )
         return replace(request, constraints=self._users(request.constraints), project=project)
 
     def _is_marked(self, origin: Origin) -> bool:
         return origin.file == self.file and origin.line in self.marked
+
+    def _starts_marked(self, key: Origin) -> bool:
+        """Whether the first item of an array, which is on the line below its key, is marked."""
+        return self._is_marked(replace(key, line=(key.line or 0) + 1))
 
     def _has_index(self, index: ProjectIndex | None) -> bool:
         """The default index is the same for every platform, so it stays."""
@@ -75,4 +78,4 @@ def generated_settings(request: Request) -> Iterator[GeneratedSettings]:
         if platform := configured_platform(text):
             lines = enumerate(text.split("\n"), start=1)
             marked = frozenset(number for number, line in lines if has_mark(line))
-            yield GeneratedSettings(file, *platform, marked)
+            yield GeneratedSettings(file, platform[0], marked)

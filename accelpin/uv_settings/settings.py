@@ -159,13 +159,16 @@ class Translator:
         return sorted({*_literals(patterns), *matching})
 
     def _add_vendor_packages(self) -> None:
-        """uv applies a source to a constraint, and so to a dependency at any depth."""
+        """uv applies a source to a constraint, and so to a dependency at any depth.
+
+        It ignores a constraint that has no version, and then its source too.
+        """
         stack = self._stack
         settings = self._settings
         left_out = self._denied | self._excluded.get(_ANY_PARENT, set())
         for name in sorted({*stack.pinned, *stack.unpinned} - left_out):
             package = stack.pinned.get(name)
-            constraints = self._pins(package) if package else [name]
+            constraints = self._pins(package) if package else [f"{name}>=0"]
             settings.constraints += constraints
             settings.vendor_packages.append(name)
             if package or name in stack.resolution.packages:

@@ -11,6 +11,7 @@ from accelpin.models.rules import DenyRule, FailureRule
 from accelpin.models.target import InstalledPackage
 from accelpin.models.values import entity, frozen
 from accelpin.policy.rules import Policy
+from accelpin.shims.selection import is_beyond_shims
 from accelpin.verify.finder import Location
 from accelpin.verify.graph import ImportedName
 from accelpin.verify.owners import Owners
@@ -56,6 +57,12 @@ class ImportFailure:
     cause: Cause
     entry_point: str | None  # one that reaches the line, or None
     is_entry_import: bool = False  # whether this is the failure of an --import
+
+    def is_beyond_shims(self, policy: Policy) -> bool:
+        """Whether a shim would add the missing module, and this line would still fail."""
+        if self.is_entry_import or not (self.cause.is_in_project and self.cause.missing):
+            return False
+        return is_beyond_shims(policy, self.cause.missing, str(self.imported))
 
 
 class CauseFinder:

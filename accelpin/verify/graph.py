@@ -14,6 +14,7 @@ from accelpin.verify.project import Project, is_package
 from accelpin.verify.sources import Guard, Import, PathChange, Sources
 
 _NOT_LIBRARIES = ("__future__", "__main__")
+_NAMES_OF_EVERY_MODULE = ("__doc__", "__file__", "__name__", "__package__", "__path__", "__spec__")
 
 
 @frozen
@@ -43,10 +44,11 @@ class Use:
 
 @frozen
 class MissingModule:
-    """A line that imports a module of the project's own that does not exist."""
+    """A line that imports a module of the project's own, or a name in one, that does not exist."""
 
     use: Use
     file: str | None  # where it would be
+    is_name: bool = False  # the module exists, but has no such name or submodule
 
 
 @dataclass
@@ -181,9 +183,23 @@ class ImportGraph:
             paths = [os.path.join(parent, *parts) + ".py" for parent in start.directories]
             node.missing.append(MissingModule(use, paths[0] if paths else None))
         elif statement.name:
+            if self._lacks(module, statement.name, importer=file):
+                use = Use(imported, self._project.origin(file, statement.line), Guard.NONE)
+                paths = [os.path.join(d, f"{statement.name}.py") for d in module.directories]
+                node.missing.append(MissingModule(use, paths[0] if paths else None, is_name=True))
             yield from self._follow_name(
                 node, module, statement.name, importer=file, is_implied=is_implied
             )
+
+    def _lacks(self, module: Module, name: str, importer: str) -> bool:
+        """Whether it is certain that `from module import name` finds nothing."""
+        if name == "*" or name in _NAMES_OF_EVERY_MODULE or module.file is None:
+            return False
+        source = self._sources.get(module.file)
+        is_set_by_this_import = module.file == importer and name in source.bound_once
+        if source.has_other_names or (name in source.bound and not is_set_by_this_import):
+            return False
+        return self._finder.submodule(module.directories, name) is None
 
     def _follow_name(
         self, node: Node, module: Module, name: str, *, importer: str, is_implied: bool

@@ -14,9 +14,10 @@ from accelpin.models.findings import Code, Finding, Origin, Severity, join_first
 from accelpin.models.requirements import RequirementLine
 from accelpin.models.rules import DenyRule
 from accelpin.policy.rules import Policy
+from accelpin.shims.selection import is_beyond_shims
 from accelpin.verify.declared import requirement_named_like
 from accelpin.verify.failures import Cause, ImportFailure
-from accelpin.verify.graph import MissingModule, Use
+from accelpin.verify.graph import ImportedName, MissingModule, Use
 from accelpin.verify.project import Project
 from accelpin.verify.worker import FailureKind
 
@@ -27,6 +28,7 @@ _ENDINGS = {
     FailureKind.OUTPUT: "prints more than {} on import",
     FailureKind.STDIN: "reads standard input on import",
 }
+_BUILD_FILES = ("pyproject.toml", "setup.py")
 _SEARCH = "`accelpin setup` looks for one"
 
 
@@ -63,6 +65,8 @@ class Messages:
         else:
             finding = self._failed_import(failure)
 
+        if failure.is_beyond_shims(self._policy):
+            finding = replace(finding, hint=_no_shim_hint(failure.imported))
         severity = finding.severity
         if failure.is_entry_import and finding.code is not Code.UNCHECKED:
             severity = Severity.ERROR
@@ -93,19 +97,26 @@ class Messages:
         module = use.imported.top_level
         message = f"a function imports {module}, which is not installed on {self._policy.platform}"
         hint = denied_module_fix(self._policy, module, denial)
+        if is_beyond_shims(self._policy, module, str(use.imported)):
+            hint = _no_shim_hint(use.imported)
         return note(Code.DENIED_IMPORT, message, _denied_by(denial), origin=use.origin, hint=hint)
 
     def missing_own_module(self, missing: MissingModule, entry_point: str | None) -> Finding:
         """A package can add modules when it is imported, so only a generated file is an error."""
         project = self._project
-        finding = Finding(
-            Severity.WARNING if entry_point else Severity.NOTE,
-            Code.MISSING_MODULE,
-            f"the project has no module {missing.use.imported.module}",
-            origin=missing.use.origin,
-            hint="if the project's build creates it, run: "
-            f"accelpin install -e {os.path.join(project.directory, '')}",
-        )
+        imported = missing.use.imported
+        message = f"the project has no module {imported.module}"
+        hint = "see the project's documentation for a step that creates it"
+        if any(os.path.isfile(os.path.join(project.root, name)) for name in _BUILD_FILES):
+            directory = os.path.join(project.directory, "")
+            hint = f"if the project's build creates it, run: accelpin install -e {directory}"
+        if missing.is_name:
+            message = f"the project's module {imported.module} has no {imported.name}"
+            if missing.file is None:
+                hint = "correct this line, or that module"
+        severity = Severity.WARNING if entry_point else Severity.NOTE
+        origin = missing.use.origin
+        finding = Finding(severity, Code.MISSING_MODULE, message, origin=origin, hint=hint)
         if not entry_point:
             return finding
         details = [f"the entry point {entry_point} reaches this line"]
@@ -247,6 +258,10 @@ def grouped(findings: Sequence[Finding]) -> list[Finding]:
             has_porting_hint = True
         result.append(first)
     return result
+
+
+def _no_shim_hint(imported: ImportedName) -> str:
+    return f"no shim has {imported}: change this code, or make the import optional"
 
 
 def _error(code: Code, message: str, details: Sequence[str], hint: str) -> Finding:

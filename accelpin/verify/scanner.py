@@ -31,6 +31,7 @@ _SIMPLE_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Re
 _LONGEST_PATH = 4096
 _PATH_METHODS = ("sys.path.append", "sys.path.insert", "sys.path.extend", "site.addsitedir")
 _SAME_PATH = ("str", "fspath", "abspath", "realpath", "normpath", "resolve", "absolute", "as_posix")
+_CAN_ADD_NAMES = (b"globals(", b"locals(", b"vars(", b"exec(", b"sys.modules", b"__path__")
 
 
 def _dotted(node: ast.AST) -> str:
@@ -172,6 +173,7 @@ class _Scanner:
             "patches": self._patches,
             "bound": list(self._bindings),
             "bound_once": [] if is_open else bound_once,
+            "has_other_names": is_open,
             "exported": self._exported,
         }
 
@@ -353,7 +355,9 @@ def _scan(file: str) -> dict[str, Any]:
         with open(file, "rb") as stream:
             data = stream.read()
         tree = ast.parse(data)
-        return {**_Scanner(file).scan(tree), "cuda": _first_cuda_use(tree, data)}
+        fields = _Scanner(file).scan(tree)
+        fields["has_other_names"] |= any(word in data for word in _CAN_ADD_NAMES)
+        return {**fields, "cuda": _first_cuda_use(tree, data)}
     except SyntaxError as exc:
         return {"syntax_error": exc.msg, "line": exc.lineno}
     except ValueError as exc:  # before Python 3.12, for a null byte

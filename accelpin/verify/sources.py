@@ -57,6 +57,7 @@ class Source:
     patches: tuple[tuple[int, str], ...] = ()  # line, dotted name
     bound: frozenset[str] = frozenset()  # its global names
     bound_once: frozenset[str] = frozenset()  # those that only one statement can set
+    has_other_names: bool = True  # it may have names that are not in `bound`
     exported: tuple[str, ...] = ()  # __all__
     cuda: tuple[int, str] | None = None  # the first line that says cuda or nccl, and the word
 
@@ -67,7 +68,7 @@ class Sources:
     def __init__(self, project: Project, start_worker: Callable[[], Worker], python: str) -> None:
         """`python` names the target in messages, as in "Python 3.12"."""
         self.parsed: dict[str, Source] = {}
-        self.notes: list[Finding] = []  # about the files that could not be parsed
+        self.notes: dict[str, Finding] = {}  # about the files that could not be parsed
         self._project = project
         self._start_worker = start_worker
         self._python = python
@@ -81,7 +82,7 @@ class Sources:
                 self.parsed[file] = _source(reply)
             else:
                 self.parsed[file] = Source()
-                self.notes.append(self._note(file, reply))
+                self.notes[file] = self._note(file, reply)
         return self.parsed[file]
 
     def _scan(self, file: str) -> dict[str, Any]:
@@ -118,6 +119,7 @@ def _source(reply: Mapping[str, Any]) -> Source:
         patches=tuple(map(tuple, reply["patches"])),
         bound=frozenset(reply["bound"]),
         bound_once=frozenset(reply["bound_once"]),
+        has_other_names=reply["has_other_names"],
         exported=tuple(reply["exported"]),
         cuda=tuple(reply["cuda"]) if reply["cuda"] else None,
     )

@@ -61,8 +61,31 @@ def test_the_settings_count_only_for_their_own_platform(indexes):
     said = indexes.run("lock --accel cpu -r pyproject.toml -o -")
 
     assert "torch-2.9.1+cpu" in unquote(said.out) and "numpy-2.3.0" in said.out
-    assert "used only for musa, SDK 5.2.0" in said.err
     assert indexes.check("pyproject.toml", status=0) == []
+
+
+def test_a_source_holds_for_an_indirect_package_without_a_pin(indexes):
+    indexes.vendor.add("mate 0.2.8")
+    indexes.public.add("mate 9", "needy 1: mate")
+    write_project(indexes, "needy")
+    indexes.run(CONFIGURE)
+
+    run_uv(indexes, "sync")
+
+    assert "mate 0.2.8 vendor" in indexes.origins()
+    assert "mate" not in indexes.public.asked()
+
+
+def test_its_settings_leave_accelpins_own_locks_alone(indexes):
+    indexes.vendor.add("torch 2.7.1+cpu")
+    write_project(indexes, "torch")
+    indexes.run("lock --accel cpu -r pyproject.toml")
+
+    indexes.run("configure uv --accel cpu")
+
+    indexes.run("lock --check --offline")
+    indexes.vendor.add("torch 2.9.1+cpu")
+    assert "torch 2.7.1+cpu -> 2.9.1+cpu" in indexes.run("lock -U").err
 
 
 def test_without_it_uv_installs_cuda(indexes):

@@ -175,9 +175,10 @@ class TestAsOf:
         assert (result.added[1], seen(world)) == ("lib==2 (public)", "tool 2 public")
         assert "old versions lack later security fixes" in result.err
 
-    def test_a_build_that_fails_with_them_gets_the_newest(self, world, dates):
+    @pytest.mark.parametrize("message", ["''", '"No module named " + repr("imp")'])
+    def test_a_build_that_fails_with_them_gets_the_newest(self, world, dates, message):
         add_years(world, dates, "tool")
-        code = f"{SEES_TOOL}; assert 'tool 3' in SEEN"
+        code = f"{SEES_TOOL}\nif 'tool 3' not in SEEN: raise ModuleNotFoundError({message})"
         world.public.add_sdist("ext 1", build_requires=["tool"], code=code)
 
         assert "so the newest are tried" in world.install("--as-of 2022-06-01 ext").err

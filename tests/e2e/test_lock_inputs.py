@@ -89,6 +89,29 @@ def test_locks_of_different_inputs_are_not_made_to_agree(project):
     assert versions(project) == {"lib": "2"}
 
 
+def test_a_lock_with_an_extra_of_its_own_still_agrees(project):
+    project.public.add("plot 2: lib==1")
+    project.vendor.add("torch 2.9.1+cpu")
+    project.run("lock --accel musa --accel cpu --sdk musa=5.2.0 -r pyproject.toml")
+    project.run("lock --accel musa --extra viz")
+    project.public.add("lib 2")
+
+    project.run("lock -U")
+
+    assert versions(project, "pylock.cpu.toml")["lib"] == "1"
+    assert "plot" in versions(project, "pylock.musa.toml")
+
+
+def test_a_lock_that_has_lost_a_package(project):
+    project.run(f"lock {MUSA} app plot")
+    entries = (project.folder / "pylock.toml").read_text().split("[[packages]]\n")
+    kept = [text for text in entries if not text.startswith(('name = "lib"', 'name = "plot"'))]
+    project.write("pylock.toml", "[[packages]]\n".join(kept))
+
+    assert "plot is required, but is not in the lock" in check_offline(project, 1)
+    assert "app 1 requires lib, which is not in the lock" in project.run("sync").err
+
+
 def test_options_that_decide_the_result_are_repeated(project, server):
     private = Index(server, "private")
     private.add("secret 1", "secret 2rc1")

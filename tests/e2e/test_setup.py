@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import venv
 
 import pytest
 
@@ -155,6 +157,46 @@ class TestPackage:
         assert "warning[not-installed]: could not install the project itself" in result.err
         assert "no compiler here" in result.err
 
+    def test_a_setup_py_that_cannot_run_still_gives_its_list(self, world):
+        world.public.add("needed 1")
+        files = Package.parse("app 1").project(code="raise SystemExit('no compiler here')")
+        del files["PKG-INFO"]
+        setup_py = "from setuptools import setup\nsetup(install_requires=['needed'])"
+        project(world, {**files, "setup.py": setup_py})
+
+        result = setup(world, "app")
+
+        assert installed(world) == ["needed-1"]
+        assert "could not install the project itself" in result.err
+
+    def static_package(self, world, more=""):
+        world.public.add("needed 1")
+        files = Package.parse("app 1: needed").project(code=EDITABLE)
+        del files["PKG-INFO"]
+        table = f"[project]\nname = 'app'\nversion = '1'\ndependencies = ['needed']\n{more}\n"
+        project(world, {**files, "pyproject.toml": f"{table}{files['pyproject.toml'].decode()}"})
+
+    def test_it_can_be_left_out(self, world):
+        self.static_package(world)
+
+        setup(world, "app --no-install-project")
+
+        assert installed(world) == ["needed-1"]
+
+    @pytest.mark.parametrize("option", ["", "--no-install-project"])
+    def test_its_upper_bound_on_python_is_only_a_warning(self, world, option):
+        self.static_package(world, "requires-python = '>=3.6,<3.8'")
+
+        result = setup(world, f"app {option}")
+
+        assert installed(world) == ["app-1", "needed-1"][bool(option) :]
+        assert re.search("requires Python .*<3.8.*, but is installed for 3", result.err)
+
+    def test_its_minimum_python_holds(self, world):
+        self.static_package(world, "requires-python = '>=3.99'")
+
+        assert "requires Python >=3.99" in setup(world, "app", status=1).err
+
 
 class TestTarget:
     @pytest.fixture
@@ -196,6 +238,49 @@ class TestTarget:
         setup(image, f"app {arguments}", status)
 
         assert sorted(os.listdir("app")) == ["main.py", "requirements.txt"]
+
+    def test_later_commands_in_the_project_find_its_venv(self, image, monkeypatch):
+        image.public.add("more 1")
+        before = image.snapshot()
+        setup(image, "app")
+        monkeypatch.chdir("app")
+
+        image.run(f"install {MUSA} more")
+
+        assert "more" in image.run("list").out
+        assert image.run("uninstall -y more").removed == ["more==1"]
+        assert image.snapshot() == before
+
+    def test_a_venv_that_setup_has_not_used_is_not_the_target(self, image):
+        venv.create(".venv", symlinks=True)
+
+        image.run(f"install {MUSA} lib")
+
+        assert "lib-1" in installed(image)
+
+    def test_a_hint_names_the_venv_of_another_directory(self, image):
+        project(image, {"main.py": "import triton\n"})
+
+        said = setup(image, "app", status=1).err
+
+        assert "hint: accelpin install --python app/.venv triton" in said
+
+    def test_a_venv_whose_creation_was_killed_is_made_again(self, image):
+        venv.create("app/.venv", symlinks=True)
+        image.write("app/.venv/.being-created-by-accelpin", "")
+        os.remove("app/.venv/bin/activate")
+
+        assert "Created app/.venv" in setup(image, "app").err
+        assert os.path.exists("app/.venv/bin/activate")
+
+    def test_an_interrupt_after_the_last_install_keeps_the_venv(self, image, monkeypatch):
+        def interrupt(*arguments):
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr("accelpin.operations.setup.combined", interrupt)
+
+        assert "The install was complete." in setup(image, "app", status=130).err
+        assert list(image.folder.glob("app/.venv/lib/*/site-packages/lib"))
 
     def test_a_broken_venv_is_not_overwritten(self, image):
         mine = image.write("app/.venv/mine.txt", "mine")
@@ -275,6 +360,33 @@ class TestRepairs:
         assert "Adapted" not in result.err
         assert world.run("undo").removed == ["lib==20"]
 
+    def test_a_second_run_keeps_a_version_that_the_user_has_chosen(self, world):
+        world.public.add("lib 1", requires_python="<3")
+        world.public.add("lib 2", "lib 3")
+        project(world, {"requirements.txt": "lib==1\n"})
+        setup(world, "app")
+        assert installed(world) == ["lib-2"]
+        world.install("lib==3")
+
+        setup(world, "app")
+
+        assert installed(world) == ["lib-3"]
+
+    @pytest.mark.parametrize(
+        ("files", "said"),
+        [
+            ({"main.py": "print 'hi'"}, "the entry point app/main.py reaches this file"),
+            ({"main.py": "import undeclared"}, "no installed package provides"),
+        ],
+    )
+    def test_it_says_if_an_entry_point_fails_without_an_error(self, world, files, said):
+        world.public.add("lib 1")
+        project(world, {"requirements.txt": "lib\n", **files})
+
+        result = setup(world, "app")
+
+        assert said in result.err and "an entry point will still fail" in result.err
+
     def test_new_requirements_drop_the_old_repairs(self, drifted):
         setup(drifted, "app")
         project(drifted, {"requirements.txt": "hub>=1.3\n", "main.py": "import hub\n"})
@@ -300,6 +412,28 @@ class TestShims:
         assert "Shims:\n  torch-six: " in with_shims.err
         assert musa.evaluate("torch._six", "int_classes") == "<class 'int'>"
         assert musa.snapshot() == after
+
+    def test_an_import_in_a_function(self, musa):
+        code = "def forward():\n    from flash_attn import flash_attn_func\n"
+        project(musa, {"requirements.txt": "torch\nflash-attn\n", "main.py": code})
+
+        assert "accelpin setup --shims app" in setup(musa, "app").err
+        assert "Shims:\n  flash-attn: " in setup(musa, "app --shims").err
+
+    @pytest.mark.parametrize(
+        "line",
+        [
+            "from xformers.ops import SwiGLU",
+            "import flash_attn.layers",
+            "from torch._six import PY2",
+        ],
+    )
+    def test_none_is_offered_for_a_name_that_it_lacks(self, musa, line):
+        project(musa, {"requirements.txt": "torch\n", "main.py": line})
+
+        said = setup(musa, "app", status=1).err
+
+        assert "hint: no shim has " in said and "--shims" not in said
 
 
 class TestSystemPackages:

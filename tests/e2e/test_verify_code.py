@@ -24,9 +24,9 @@ def project(world):
     [
         ({"run.py": "import a.b.c", "a/b/c.py": ""}, "a/b/__init__.py"),
         ({"run.py": "from a.b import c"}, "a/b/c.py"),
-        ({"a/__init__.py": "from .b import c", "a/b/c.py": "from ..d import x"}, "a/d.py"),
+        ({"a/__init__.py": "from .b import c", "a/b/c.py": "from ..d import gone"}, "a/d.py"),
         ({"a/__init__.py": "from . import b"}, "a/b.py"),
-        ({"a/__init__.py": "from a.b import x"}, "a/b.py"),
+        ({"a/__init__.py": "from a.b import gone"}, "a/b.py"),
         ({"src/a/__init__.py": "import a.b"}, "src/a/b.py"),
         ({"run.py": "from a import *", "a/__init__.py": "__all__ = ['b']"}, "a/b.py"),
         ({"run.py": "import importlib\nimportlib.import_module('a.b')"}, "a/b.py"),
@@ -61,8 +61,8 @@ def project(world):
         ({".gitignore": "made.py", "a/__init__.py": "from . import made"}, "a/made.py"),
         (
             {
-                "a/__init__.py": "from .b import Model",
-                "a/b.py": "try:\n    from .c import Model\nexcept Exception:\n    pass",
+                "a/__init__.py": "from .b import gone",
+                "a/b.py": "try:\n    from .c import gone\nexcept Exception:\n    pass",
             },
             "a/c.py",
         ),
@@ -306,3 +306,37 @@ def test_wrong_usage(project, world, arguments, expected):
     project.write({"a/b.py": "", "empty/README": ""})
 
     assert expected in world.run(f"verify --accel cpu {arguments}", 2).err
+
+
+@pytest.mark.parametrize(
+    ("files", "line"),
+    [
+        ({"run.py": "from util import y", "util.py": "x = 1"}, "run.py:1"),
+        ({"a/__init__.py": "from . import _C"}, "a/__init__.py:1"),
+        ({"a/__init__.py": "", "run.py": "from a import b"}, "run.py:1"),
+    ],
+)
+def test_a_name_that_the_projects_own_module_lacks(project, files, line):
+    project.write(files)
+
+    assert project.summary() == [f"{line} warning missing-module"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "if 1:\n    y = 1",
+        "for y in (1,): pass",
+        "with open(__file__) as y: pass",
+        "x, *y = 1, 2",
+        "class y: pass",
+        "def f():\n    global y",
+        "from os.path import *",
+        "globals()['y'] = 1",
+        "def __getattr__(name): return 1",
+    ],
+)
+def test_each_way_to_define_a_name(project, code):
+    project.write({"run.py": "from util import y, __file__", "util.py": code})
+
+    assert project.summary() == []

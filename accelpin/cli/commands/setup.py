@@ -47,23 +47,24 @@ def _shim_lines(result: SetupResult) -> Iterator[str]:
 
 def _show_verification(console: Console, result: VerifyResult) -> None:
     """Show in full what stops an entry point, and the rest briefly."""
-    stopping = {failure.origin for failure in result.failures if failure.entry_point}
     failing_lines = {failure.origin for failure in result.failures}
     shown: list[Finding] = []
     others: list[Finding] = []
     for finding in result.findings:
-        stops = finding.origin in stopping and finding.code is not Code.CUDA_CODE
+        stops = finding.origin in result.stopping and finding.code is not Code.CUDA_CODE
         lacks_code = finding.origin not in failing_lines and _is_missing_code(finding)
         is_shown = finding.is_error or stops or lacks_code or console.verbosity >= VERBOSE
         (shown if is_shown else others).append(finding)
-    console.message(text_lines(grouped(shown), result.texts), IMPORTANT)
+    console.message(text_lines(console.with_hints(grouped(shown)), result.texts), IMPORTANT)
     console.info(summary(result))
+    if not result.has_errors and any(finding.origin in result.stopping for finding in shown):
+        console.important("  an entry point will still fail, as shown above")
     explained = {finding.message for finding in shown}
     warnings = [finding for finding in others if finding.severity is Severity.WARNING]
     failing = [f for f in warnings if f.code is not Code.UNCHECKED and f.message not in explained]
     lines = [f"    {finding.origin}: {finding.message}" for finding in grouped(failing)]
     if lines:
-        console.message(["  other files will fail, but no entry point reaches them:"], IMPORTANT)
+        console.message(["  these fail too, but not on the import of an entry point:"], IMPORTANT)
         console.message(lines[:_MOST_WARNINGS], IMPORTANT)
     if len(lines) > _MOST_WARNINGS:
         console.important(f"    and {len(lines) - _MOST_WARNINGS} more")

@@ -25,7 +25,7 @@ def run(invocation: Invocation) -> int:
     if writer:
         console.print_document(writer(result.findings))
     else:
-        for finding in filter(console.is_shown, grouped(result.findings)):
+        for finding in filter(console.is_shown, console.with_hints(grouped(result.findings))):
             # Most projects have many notes on cuda, so each takes one line.
             texts = {} if finding.code is Code.CUDA_CODE else result.texts
             console.print(text_lines([finding], texts))

@@ -85,7 +85,7 @@ constraint-dependencies = [
   "attrs",
   # more to come
   # accelpin configure uv --accel musa --sdk 5.2.0
-  "liteccl-ops",  # accelpin
+  "liteccl-ops>=0",  # accelpin
 """)
     assert after.endswith('requires-dist = ["torch"]\n\n# Lint\n[tool.ruff]\n')
     assert "# package = false\n" in after and "# CUDA\n" in after

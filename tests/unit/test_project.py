@@ -37,7 +37,7 @@ MAY_IMPORT = {
     "lockfile": "build environment inputs install network policy reporting resolution",
     "uv_settings": "inputs policy resolution",
     "doctor": "environment policy shims wheel",
-    "verify": "doctor environment inputs policy",
+    "verify": "doctor environment inputs policy shims",
     "setup": "environment inputs resolution verify",
     "guard": "config filesystem inputs install policy",
     "runtime": "environment",

@@ -91,7 +91,7 @@ class CauseFinder:
 
     def of_third_party(self, imported: ImportedName, traceback: Traceback) -> Cause:
         """Describe the failure of a module or a name from outside the project."""
-        return self._cause(imported, traceback, traceback.frames, runs_project=False)
+        return self._cause(imported, traceback, traceback.frames, runs_project=imported.is_call)
 
     def _cause(
         self,

@@ -29,6 +29,11 @@ class ImportedName:
     def top_level(self) -> str:
         return self.module.partition(".")[0]
 
+    @property
+    def is_call(self) -> bool:
+        """Whether it is a function that the code calls on import, and that verify calls too."""
+        return self.name.endswith("()")
+
     def __str__(self) -> str:
         return f"{self.module}.{self.name}" if self.name else self.module
 

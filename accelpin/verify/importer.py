@@ -75,9 +75,12 @@ def _locate(name: str) -> dict[str, Any]:
 
 
 def _read_attribute(module: str, path: str) -> None:
-    """Follow `path` through modules. Reading an attribute of any other object could run code."""
+    """Follow `path` through modules. Reading an attribute of any other object could run code.
+
+    If it ends in parentheses, the function that it leads to is called.
+    """
     value: Any = importlib.import_module(module)
-    for name in path.split("."):
+    for name in path.replace("()", "").split("."):
         if not isinstance(value, ModuleType):
             return
         try:
@@ -91,6 +94,8 @@ def _read_attribute(module: str, path: str) -> None:
                 value = importlib.import_module(submodule)
             except Exception:
                 return  # the line that imports it has the finding
+    if path.endswith("()"):
+        value()
 
 
 def _missing(exc: BaseException) -> tuple[str | None, str | None]:

@@ -220,6 +220,8 @@ class Messages:
         if cause.kind is FailureKind.EXCEPTION:
             summary = ": ".join(filter(None, (cause.exception, lines[0])))
             message = f"{subject} fails to import: {summary}"
+            if failure.imported.is_call:
+                message = f"{failure.imported} is called on import, and fails: {summary}"
         else:
             message = f"{subject} {_ENDINGS[cause.kind].format(lines[0] or 0)}"
         if cause.kind in (FailureKind.CRASH, FailureKind.EXIT) and cause.output.strip():

@@ -31,6 +31,13 @@ _SIMPLE_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Re
 _LONGEST_PATH = 4096
 _PATH_METHODS = ("sys.path.append", "sys.path.insert", "sys.path.extend", "site.addsitedir")
 _SAME_PATH = ("str", "fspath", "abspath", "realpath", "normpath", "resolve", "absolute", "as_posix")
+# These only ask about the device, and need no argument, so it is safe to try them.
+_NEED_A_DEVICE = (
+    "torch.cuda.current_device",
+    "torch.cuda.current_stream",
+    "torch.cuda.get_device_capability",
+    "torch.cuda.get_device_name",
+)
 _CAN_ADD_NAMES = (b"globals(", b"locals(", b"vars(", b"exec(", b"sys.modules", b"__path__")
 
 
@@ -340,6 +347,8 @@ class _Scanner:
         if function in _PATH_METHODS and node.args:
             for item in getattr(node.args[-1], "elts", node.args[-1:]):
                 self._add_path(item, is_first=function.endswith("insert"))
+        elif function in _NEED_A_DEVICE and guard == NONE:
+            self._attributes.append((node.lineno, f"{_dotted(node.func)}()"))
         elif function == "importlib.import_module" and len(node.args) == 1:
             module = _literal(node.args[0])
             if isinstance(module, str) and all(map(str.isidentifier, module.split("."))):

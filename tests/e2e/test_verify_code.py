@@ -340,3 +340,34 @@ def test_each_way_to_define_a_name(project, code):
     project.write({"run.py": "from util import y, __file__", "util.py": code})
 
     assert project.summary() == []
+
+
+NO_CUDA = "def current_device():\n    raise AssertionError('Torch not compiled with CUDA enabled')"
+
+
+@pytest.mark.parametrize(
+    ("code", "fails"),
+    [
+        ("import torch\nDEVICE = torch.cuda.current_device()", True),
+        ("import torch\nclass A:\n    def f(device=torch.cuda.current_device()): pass", True),
+        ("from torch import cuda\nDEVICE = cuda.current_device()", True),
+        ("import torch\ndef f():\n    torch.cuda.current_device()", False),
+        ("import torch\nDEVICE = torch.cuda.current_device() if 0 else 'cpu'", False),
+        ("import torch\ntry:\n    torch.cuda.current_device()\nexcept Exception: pass", False),
+    ],
+)
+def test_a_call_on_import_that_needs_cuda(project, code, fails):
+    project.have("torch 2.9.1+cpu", "torch", "from . import cuda", cuda=NO_CUDA)
+    project.write({"run.py": code})
+
+    errors = [finding for finding in project.findings() if finding["severity"] == "error"]
+
+    assert [finding["line"] for finding in errors] == [len(code.splitlines())] * fails
+    assert all("current_device() is called on import" in error["message"] for error in errors)
+
+
+def test_such_a_call_passes_where_it_works(project):
+    project.have("torch 2.9.1+cpu", "torch", "from . import cuda", cuda="current_device = int")
+    project.write({"run.py": "import torch\nDEVICE = torch.cuda.current_device()"})
+
+    assert project.summary() == ["run.py:2 note cuda-code"]

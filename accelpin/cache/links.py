@@ -101,9 +101,17 @@ def _read(reader: int, copy_to: int | None = None) -> tuple[int, int]:
     size = 0
     checksum = 0
     while chunk := os.read(reader, _CHUNK_BYTES):
-        size += len(chunk)
         checksum = zlib.crc32(chunk, checksum)
-        while copy_to is not None and chunk:
-            written = os.write(copy_to, chunk)
-            chunk = chunk[written:]
+        if copy_to is not None:
+            _write(copy_to, chunk, size)
+        size += len(chunk)
     return size, checksum
+
+
+def _write(writer: int, chunk: bytes, offset: int) -> None:
+    """A large chunk starts on its way to the disk now, so that the install's flush is shorter."""
+    rest = chunk
+    while rest:
+        rest = rest[os.write(writer, rest) :]
+    if len(chunk) == _CHUNK_BYTES and sys.platform == "linux":
+        os.posix_fadvise(writer, offset, len(chunk), os.POSIX_FADV_DONTNEED)

@@ -14,16 +14,21 @@ import os
 import shutil
 import stat
 import threading
-from collections.abc import Iterable, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from accelpin.cache.links import Linker, size_and_checksum
 from accelpin.cache.store import TREES, Cache, read_checked, with_checksum
 
 _MANIFEST = "manifest"
 _FILES = "files"
+_LARGE_BYTES = 1_000_000
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 class DamagedTreeError(Exception):
@@ -85,7 +90,9 @@ class TreeCache:
         draft = self._cache.draft()
         try:
             _make_directories(draft / _FILES, paths)
-            files = [self._store_file(str(directory), f"{draft}/{_FILES}", path) for path in paths]
+            sizes = [(path, os.lstat(f"{directory}/{path}").st_size) for path in paths]
+            store = partial(self._store_file, str(directory), f"{draft}/{_FILES}")
+            files = _for_each_file(store, sizes)
             manifest = json.dumps({"description": description, "files": files})
             (draft / _MANIFEST).write_bytes(with_checksum(manifest.encode()))
             self._publish(draft, self._entry(key))
@@ -96,8 +103,10 @@ class TreeCache:
         return self._cache.area(TREES) / hashlib.sha256(os.fsencode(key)).hexdigest()[:40]
 
     def _restore_files(self, source: str, target: str, files: Iterable[_File]) -> None:
-        for file in files:
+        def restore(file: _File) -> None:
             self._restore_file(f"{source}/{file.path}", f"{target}/{file.path}", file)
+
+        _for_each_file(restore, [(file, file.size) for file in files])
 
     def _restore_file(self, source: str, target: str, file: _File) -> None:
         """A copy is checked by its contents. A hard link is not read, only its status is."""
@@ -141,6 +150,15 @@ class TreeCache:
     def _raise_if_cancelled(self) -> None:
         if self._is_cancelled.is_set():
             raise CancelledError
+
+
+def _for_each_file(action: Callable[[T], R], sized: Sequence[tuple[T, int]]) -> list[R]:
+    """Large files get a thread of their own: their work releases the GIL, and torch has both."""
+    large = [file for file, size in sized if size >= _LARGE_BYTES]
+    small = [file for file, size in sized if size < _LARGE_BYTES]
+    with ThreadPoolExecutor(1) as thread:
+        of_large = thread.map(action, large)
+        return [*map(action, small), *of_large]
 
 
 def _read_manifest(entry: Path) -> tuple[Any, list[_File]]:

@@ -21,7 +21,6 @@ from accelpin.install.planner import extraneous_packages, make_plan, with_reinst
 from accelpin.install.prepare import PreparedWheel
 from accelpin.install.records import direct_url
 from accelpin.install.series import Series
-from accelpin.lockfile.completeness import lost_dependencies
 from accelpin.models.errors import AccelpinError, usage_error
 from accelpin.models.files import PUBLIC, FileKind, IndexFile
 from accelpin.models.findings import Code, Finding
@@ -133,6 +132,8 @@ def apply_plan(
     findings = [*session.reporter.findings, *plan.findings]
     findings += [finding for wheel in wheels for finding in wheel.findings]
     if session.lock and not session.layers.settings.adapt:
+        from accelpin.lockfile.completeness import lost_dependencies  # only a lock needs it
+
         incoming = [wheel.metadata for wheel in wheels]
         findings += lost_dependencies(session.policy, session.lock, incoming)
     if options.no_warn_conflicts:

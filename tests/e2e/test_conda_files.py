@@ -14,7 +14,7 @@ channels:
   - pytorch
   - nvidia
 dependencies:
-  - python=3.9.18  # the oldest
+  - python=3.8.18  # the oldest
   - pytorch=1.11.0  # keep me
   - pytorch-cuda=11.7
   # arrays
@@ -81,7 +81,7 @@ def test_adapt_gives_the_stack_and_the_python_packages(shop, save):
     assert set(STACK) < set(result.added)
     assert others(result) == ["numpy==1.25.2", "timm==0.6.1"]
     assert "pytorch=1.11.0 -> torch==2.9.1" in result.err
-    assert "python=3.9.18 -> skipped" in result.err and "the target is " in result.err
+    assert "python=3.8.18 -> skipped" in result.err and "the target is " in result.err
     assert set(shop.public.asked()) == {"numpy", "timm"}
 
 

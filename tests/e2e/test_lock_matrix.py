@@ -6,10 +6,12 @@ import os
 import platform
 import sys
 
+import pip
 import pytest
 import tomli
 from packaging.pylock import Pylock
 from packaging.tags import Tag
+from packaging.version import Version
 
 from accelpin.environment.cross_target import assumed_target, with_target_options
 from accelpin.filesystem import write_all
@@ -122,6 +124,8 @@ def test_the_same_bytes_in_any_order_and_when_locked_again(fleet):
 @pytest.mark.parametrize("tool", ["accelpin", "pip", "uv"])
 @pytest.mark.skipif(sys.platform != "linux", reason="the wheels are for Linux")
 def test_every_installer_takes_this_machines_part(world, tool):
+    if tool == "pip" and Version(pip.__version__) < Version("26.1"):
+        pytest.skip("this pip cannot install from a lock")
     here = (platform.machine(), f"3.{sys.version_info.minor}")
     other = ("ppc64le", "3.8")
     add_compiled(world.public, "fast 1", [here, other, (here[0], other[1]), (other[0], here[1])])

@@ -208,6 +208,7 @@ def test_an_unreadable_manifest_is_an_error(tmp_path, text, cause):
 
 def test_start_up_imports_only_the_hook(world):
     write_tree(world.site, VENDORS)
+    (world.site / "empty.pth").touch()  # Python 3.9 imports modules to read any .pth file
     code = "import sys; print(*sys.modules)"
     before = set(run(world, code).split())
     unpack(world, choose("xformers", "flash_attn", "torch._six", uses_cuda=True))

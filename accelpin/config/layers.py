@@ -146,6 +146,10 @@ class Layers:
             return None
         return documents[-1].settings[key], _where(documents[-1], key)
 
+    def listed_platforms(self) -> tuple[Sequence[str], str]:
+        """Return the names in the setting accel, and where it was given. Both may be empty."""
+        return self.setting("accel") or ((), "")
+
     def index_urls(self) -> list[Option]:
         """Return the index-url of each layer that has one, lowest layer first."""
         return [

@@ -148,7 +148,7 @@ def _given_platforms(layers: Layers, expand_prefixes: bool) -> dict[str, str]:
 
     With `expand_prefixes`, a name such as flagos means all the platforms called flagos-*.
     """
-    given, where = layers.setting("accel") or ((), "")
+    given, where = layers.listed_platforms()
     names = []
     for name in given:
         prefixed = [other for other in layers.platforms if other.startswith(f"{name}-")]

@@ -326,7 +326,7 @@ class _FileChecker:
         """Settings from `configure uv` for one of the project's platforms count only for that."""
         from accelpin.uv_settings.generated import generated_settings  # only constraints need it
 
-        listed, _ = self._layers.without_command_line().setting("accel") or ((), "")
+        listed, _ = self._layers.without_command_line().listed_platforms()
         others = {*listed, *(other.name for other in self._given_platforms)} - {platform.name}
         for settings in generated_settings(request):
             if settings.accel in others:

@@ -265,7 +265,7 @@ def _check_requires_python(project: UvProject, stack: Stack) -> Iterator[Finding
 
 def _check_one_platform(session: Session) -> Iterator[Finding]:
     """A project may list several platforms, but uv's settings can hold the rules of only one."""
-    names, where = session.layers.without_command_line().setting("accel") or ((), "")
+    names, where = session.layers.without_command_line().listed_platforms()
     if others := [name for name in names if name != session.platform.name]:
         message = f"uv will install for {session.platform.name} on every machine"
         detail = f"{where} also lists {', '.join(others)}"

@@ -177,7 +177,7 @@ def _for_recorded_inputs(
     jobs = [_repeating(runtime, given, file, _accel(file), lock_options) for file in selected]
 
     # A platform of the project that has no lock yet gets one from the same inputs.
-    _, where = given.layers.setting("accel") or ((), "")
+    _, where = given.layers.listed_platforms()
     may_add = where == "--accel" or (where == given.layers.project_file and not lock_options.output)
     for name in named if may_add else ():
         if name not in map(_accel, files):

@@ -233,7 +233,7 @@ def _platform(
         message = f"this lock is for {accel}, which no rule here defines"
         hint = "pass --rules with the file that defines it"
         raise UsageError(error(Code.LOCK_MISMATCH, message, origin=Origin(job.path), hint=hint))
-    named, where = layers.setting("accel") or ((), "")
+    named, where = layers.listed_platforms()
     reason = where if accel in named else job.path
     if job.metadata:
         return with_sdk(layers, accel, reason, None, job.metadata.sdk, job.path)
